@@ -1,0 +1,51 @@
+//! Jobs in Slurm's terms: what was asked, what Slurm will give, and what ran.
+
+mod cluster;
+mod directory;
+mod resources;
+mod run;
+pub mod sbatch;
+mod sizing;
+pub mod spelling;
+mod submission;
+
+use std::fmt;
+
+pub use cluster::{Cluster, Grain, NodeShape, Partition};
+pub use directory::{Association, Directory, Qos, Roster};
+pub use resources::{GresCounts, Resources};
+pub use run::{Outcome, Run, RunKey, STATES};
+pub use sizing::{Sizing, Unfit};
+pub use submission::{Count, Submission, Text, TimeLimit};
+
+/// Short names are stored inline, so that a hook need not allocate for them.
+pub type Name = compact_str::CompactString;
+
+/// Seconds since 1970, as Slurm counts them.
+pub type UnixTime = i64;
+
+/// The form in which account, QOS and pool names are compared: Slurm lowers them too.
+pub fn folded(name: &str) -> Name {
+    let mut name = Name::new(name);
+    name.make_ascii_lowercase();
+    name
+}
+
+/// A user's text made fit for one line of a message: short, and without control characters.
+pub struct Shown<'a>(pub &'a str);
+
+impl fmt::Display for Shown<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const LONGEST: usize = 200;
+        let mut letters = self.0.chars();
+        for letter in letters.by_ref().take(LONGEST) {
+            fmt::Write::write_char(out, if letter.is_control() { '?' } else { letter })?;
+        }
+        letters.next().map_or(Ok(()), |_| out.write_str("..."))
+    }
+}
+
+/// A count with its noun: "1 node", "2 nodes".
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,63 @@
+//! One stay of a job on one set of resources.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Name, Resources, TimeLimit, UnixTime};
+
+/// The ways in which a run ends, in sacct's words.
+pub const STATES: &[&str] = &[
+    "BOOT_FAIL",
+    "CANCELLED",
+    "COMPLETED",
+    "DEADLINE",
+    "FAILED",
+    "NODE_FAIL",
+    "OUT_OF_MEMORY",
+    "PREEMPTED",
+    "REQUEUED",
+    "RESIZING",
+    "REVOKED",
+    "SPECIAL_EXIT",
+    "TIMEOUT",
+];
+
+/// What makes two reports one run. Job ids wrap and requeued jobs keep theirs, so the id is not enough.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RunKey {
+    /// Empty for the ledger's own cluster.
+    pub cluster: Name,
+    /// Slurm's raw job id.
+    pub job: Name,
+    pub start: UnixTime,
+}
+
+/// All that is known of a run when it starts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub key: RunKey,
+    /// What users call an array task or a component of a heterogeneous job: `12_3`, `12+1`.
+    pub label: Option<Name>,
+    pub account: Name,
+    pub user: Name,
+    pub partition: Name,
+    pub qos: Name,
+    pub resources: Resources,
+    pub time_limit: TimeLimit,
+}
+
+impl Run {
+    pub fn job(&self) -> &Name {
+        self.label.as_ref().unwrap_or(&self.key.job)
+    }
+}
+
+/// All that is known only when it ends.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    pub end: UnixTime,
+    /// Without suspension.
+    pub seconds: u64,
+    /// One of [`STATES`], or empty where nobody saw the end.
+    pub state: Name,
+    pub backfilled: bool,
+}

@@ -1,0 +1,82 @@
+//! The options that sbatch knows. Most do not bear on a verdict, but each must be told from a script's name.
+
+use clap::{Arg, ArgAction, ArgMatches, Command};
+
+use super::{REST, Setting};
+
+/// As for getopt: `/` gives the letter, `:` marks a value, `::` a value that may be left out.
+const OPTIONS: &str = "account/A: acctg-freq: array/a: batch: bb: bbf: begin/b: chdir/D: cluster: cluster-constraint: \
+    clusters/M: comment: consolidate-segments constraint/C: container: container-id: container-type: context: contiguous \
+    core-spec/S: cores-per-socket: cpu-freq: cpus-per-gpu: cpus-per-task/c: deadline: delay-boot: dependency/d: \
+    distribution/m: error/e: exclude/x: exclusive:: export: export-file: extra: extra-node-info/B: get-user-env:: gid: \
+    gpu-bind: gpu-freq: gpus/G: gpus-per-node: gpus-per-socket: gpus-per-task: gres: gres-flags: hint: hold/H ignore-pbs \
+    input/i: job-name/J: kill-on-invalid-dep: licenses/L: mail-type: mail-user: mcs-label: mem: mem-bind: mem-per-cpu: \
+    mem-per-gpu: mincpus: network: nice:: no-kill/k:: no-requeue nodefile/F: nodelist/w: nodes/N: ntasks/n: \
+    ntasks-per-core: ntasks-per-gpu: ntasks-per-node: ntasks-per-socket: ntasks-per-tres: oom-kill-step:: open-mode: \
+    output/o: overcommit/O oversubscribe/s parsable partition/p: power: prefer: priority: profile: propagate:: qos/q: \
+    quiet/Q reboot requeue:: reservation: resv-ports:: segment: signal: sockets-per-node: spread-job spread-segments \
+    stepmgr switches: tasks-per-node: test-only thread-spec: threads-per-core: time/t: time-min: tmp: tres-bind: \
+    tres-per-task: uid: use-min-nodes verbose/v wait/W wait-all-nodes: wckey: wrap:";
+
+/// The `SBATCH_` variables that bear on a verdict, each with its option.
+const VARIABLES: &[(&str, &str)] = &[
+    ("ACCOUNT", "account"),
+    ("ARRAY_INX", "array"),
+    ("CONSTRAINT", "constraint"),
+    ("CPUS_PER_GPU", "cpus-per-gpu"),
+    ("EXCLUSIVE", "exclusive"),
+    ("GPUS", "gpus"),
+    ("GPUS_PER_NODE", "gpus-per-node"),
+    ("GPUS_PER_SOCKET", "gpus-per-socket"),
+    ("GPUS_PER_TASK", "gpus-per-task"),
+    ("GRES", "gres"),
+    ("HINT", "hint"),
+    ("JOB_NAME", "job-name"),
+    ("MEM_PER_CPU", "mem-per-cpu"),
+    ("MEM_PER_GPU", "mem-per-gpu"),
+    ("MEM_PER_NODE", "mem"),
+    ("OVERCOMMIT", "overcommit"),
+    ("PARTITION", "partition"),
+    ("QOS", "qos"),
+    ("RESERVATION", "reservation"),
+    ("THREADS_PER_CORE", "threads-per-core"),
+    ("TIMELIMIT", "time"),
+    ("WCKEY", "wckey"),
+];
+
+fn long_name(option: &'static str) -> &'static str {
+    option.split(['/', ':']).next().unwrap_or(option)
+}
+
+/// Gives `command` sbatch's options, hidden from its help, and the script as its last argument.
+pub fn declare(command: Command) -> Command {
+    let options = OPTIONS.split_whitespace().map(|option| {
+        let letter = option.split_once('/').and_then(|(_, rest)| rest.chars().next());
+        let arg =
+            Arg::new(long_name(option)).long(long_name(option)).short(letter).hide(true).action(ArgAction::Append);
+        match option.matches(':').count() {
+            0 => arg.num_args(0).default_missing_value(""),
+            1 => arg.allow_hyphen_values(true),
+            _ => arg.num_args(0..=1).require_equals(true).default_missing_value(""),
+        }
+    });
+    let rest = Arg::new(REST).value_name("SCRIPT").num_args(0..).trailing_var_arg(true);
+    command
+        .infer_long_args(true)
+        .args(options)
+        .arg(rest.help("A batch script, whose #SBATCH lines are read, and its arguments"))
+}
+
+/// In the order typed, since the last of two that clash wins.
+pub(super) fn settings(matches: &ArgMatches) -> Vec<Setting> {
+    let given = OPTIONS.split_whitespace().map(long_name).filter_map(|name| {
+        Some((matches.indices_of(name)?.next_back()?, (name, matches.get_many::<String>(name)?.next_back()?.clone())))
+    });
+    let mut given: Vec<(usize, Setting)> = given.collect();
+    given.sort();
+    given.into_iter().map(|(_, setting)| setting).collect()
+}
+
+pub(super) fn from_environment(variable: impl Fn(&str) -> Option<String>) -> Vec<Setting> {
+    VARIABLES.iter().filter_map(|(suffix, option)| Some((*option, variable(&format!("SBATCH_{suffix}"))?))).collect()
+}

@@ -1,0 +1,216 @@
+//! How Slurm writes times, sizes, generic resources, arrays and host lists.
+
+use super::{GresCounts, Resources, TimeLimit};
+
+fn whole(digits: &str) -> Option<u64> {
+    // `parse` alone would take a leading plus sign.
+    digits.starts_with(|first: char| first.is_ascii_digit()).then(|| digits.parse().ok())?
+}
+
+/// Seconds in `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`.
+pub fn seconds(text: &str) -> Option<u64> {
+    let (days, clock) = match text.split_once('-') {
+        Some((days, clock)) => (Some(whole(days)?), clock),
+        None => (None, text),
+    };
+    let parts = clock.split(':').count();
+    let units: &[u64] = match (days, parts) {
+        (_, 4..) => return None,
+        (None, 1 | 2) => &[60, 1],
+        _ => &[3600, 60, 1],
+    };
+    let start = days.unwrap_or(0).checked_mul(86_400)?;
+    clock.split(':').zip(units).try_fold(start, |sum, (part, unit)| sum.checked_add(whole(part)?.checked_mul(*unit)?))
+}
+
+/// The value of `--time`. Slurm rounds it up to minutes.
+pub fn time_limit(text: &str) -> Option<TimeLimit> {
+    if ["-1", "infinite", "unlimited"].iter().any(|word| text.eq_ignore_ascii_case(word)) {
+        return Some(TimeLimit::Unlimited);
+    }
+    let minutes = u32::try_from(seconds(text)?.div_ceil(60)).ok()?;
+    Some(TimeLimit::from_minutes(minutes.into()))
+}
+
+/// Seconds as `--time` takes them.
+pub fn clock(seconds: u64) -> String {
+    let (days, hours, minutes) = (seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60);
+    match days {
+        0 => format!("{hours}:{minutes:02}:{:02}", seconds % 60),
+        _ => format!("{days}-{hours:02}:{minutes:02}:{:02}", seconds % 60),
+    }
+}
+
+/// A number with an optional K, M, G, T or P, each 1024 times the last. Without one it counts `bare`s.
+fn scaled(text: &str, bare: u64) -> Option<f64> {
+    let (digits, suffix) =
+        text.split_at(text.find(|letter: char| !letter.is_ascii_digit() && letter != '.').unwrap_or(text.len()));
+    let scale = match suffix.as_bytes() {
+        [] => bare,
+        [unit] | [unit, b'b' | b'B'] | [unit, b'i', b'B'] => {
+            1 << (10 * (1 + b"KMGTP".iter().position(|known| known.eq_ignore_ascii_case(unit))?))
+        }
+        _ => return None,
+    };
+    Some(digits.parse::<f64>().ok()? * scale as f64)
+}
+
+/// A count as in `tmpfs:100G` or sacct's `1.50K`.
+pub fn count(text: &str) -> Option<u64> {
+    whole(text).or_else(|| scaled(text, 1).map(|count| count.round() as u64))
+}
+
+/// Memory, in which a bare number is megabytes.
+pub fn megabytes(text: &str) -> Option<u64> {
+    scaled(text, 1 << 20).map(|bytes| (bytes / f64::from(1 << 20)).ceil() as u64)
+}
+
+/// Megabytes as `--mem` takes them.
+pub fn memory(megabytes: u64) -> String {
+    match megabytes {
+        1.. if megabytes.is_multiple_of(1024) => format!("{}G", megabytes / 1024),
+        _ => format!("{megabytes}M"),
+    }
+}
+
+/// The entries of a GRES list in any release's spelling: `gpu:2`, `gres:gpu:a100:2`, `gres/gpu=1`, `gpu:4(S:0-1)`.
+pub fn gres(list: &str) -> impl Iterator<Item = (&str, u64)> {
+    // What stands in a node's parentheses may hold commas, and leaves pieces that begin with a digit.
+    list.split(',').filter(|entry| entry.starts_with(char::is_alphabetic)).filter_map(|entry| {
+        let entry = entry.split('(').next()?;
+        let entry = entry.strip_prefix("gres:").or_else(|| entry.strip_prefix("gres/")).unwrap_or(entry);
+        let counted = entry.rsplit_once([':', '=']).and_then(|(name, digits)| Some((name, count(digits)?)));
+        let (name, count) = counted.unwrap_or((entry, 1));
+        let name = name.trim_end_matches(":no_consume");
+        (name != "cpu" && !name.eq_ignore_ascii_case("none") && !name.contains('/')).then_some((name, count))
+    })
+}
+
+/// An allocation as sacct and the job record write it: `cpu=4,mem=62.50G,node=1,gres/gpu=4`.
+pub fn tres(list: &str) -> Option<Resources> {
+    let mut resources = Resources { nodes: 1, cpus: 0, memory_mb: 0, gres: GresCounts::default() };
+    for entry in list.split(',') {
+        let (name, value) = entry.trim().split_once('=')?;
+        if name.eq_ignore_ascii_case("cpu") {
+            resources.cpus = count(value)?;
+        } else if name.eq_ignore_ascii_case("mem") {
+            resources.memory_mb = megabytes(value)?;
+        } else if name.eq_ignore_ascii_case("node") {
+            resources.nodes = count(value)?;
+        } else if let Some((_, kind)) = name.split_once('/').filter(|(class, _)| class.eq_ignore_ascii_case("gres")) {
+            resources.gres.add(kind, count(value)?);
+        }
+    }
+    (resources.cpus > 0).then_some(resources)
+}
+
+/// How many tasks `--array` makes. An index named twice is one task.
+pub fn array_tasks(indices: &str) -> Option<u64> {
+    /// Slurm's MaxArraySize cannot be set higher.
+    const INDICES: u64 = 4_000_001;
+    /// Past this many, tasks are counted as written, so that one request cannot keep the controller busy.
+    const MOST_MARKS: u64 = 1 << 18;
+    let indices = indices.split('%').next()?.trim_start_matches('[').trim_end_matches(']');
+    let range = |text: &str| {
+        let (span, step) = text.split_once(':').map_or(Some((text, 1)), |(span, step)| Some((span, whole(step)?)))?;
+        let (first, last) = span.split_once('-').unwrap_or((span, span));
+        let (first, last) = (whole(first)?, whole(last)?);
+        (first <= last && last < INDICES && (1..INDICES).contains(&step)).then_some((first, last, step))
+    };
+    let written = indices
+        .split(',')
+        .map(|text| range(text).map(|(first, last, step)| (last - first) / step + 1))
+        .sum::<Option<u64>>()?;
+    if !indices.contains(',') || written > MOST_MARKS {
+        return Some(written.min(INDICES));
+    }
+    let every =
+        indices.split(',').filter_map(range).flat_map(|(first, last, step)| (first..=last).step_by(step as usize));
+    let mut every: Vec<u64> = every.collect();
+    every.sort();
+    every.dedup();
+    Some(every.len() as u64)
+}
+
+/// How many nodes `a[1-3,7],b` names.
+pub fn hosts(list: &str) -> Option<u64> {
+    let (mut total, mut product, mut rest) = (0_u64, 1_u64, list);
+    while let Some(at) = rest.find([',', '[']) {
+        if rest[at..].starts_with(',') {
+            (total, product, rest) = (total.checked_add(product)?, 1, &rest[at + 1..]);
+        } else {
+            let (ranges, after) = rest[at + 1..].split_once(']')?;
+            (product, rest) = (product.checked_mul(array_tasks(ranges)?)?, after);
+        }
+    }
+    total.checked_add(product)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_follow_the_six_forms_of_the_sbatch_manual() {
+        let forms = [
+            ("90", 5400),
+            ("90:30", 5430),
+            ("1:30:05", 5405),
+            ("2-3", 183_600),
+            ("2-3:04", 183_840),
+            ("1-0:0:1", 86_401),
+        ];
+        for (text, expected) in forms {
+            assert_eq!(seconds(text), Some(expected), "{text}");
+        }
+        for bad in ["", "1h", "1:2:3:4", "-5", "+5", "1-", "99999999999999999999"] {
+            assert_eq!(seconds(bad), None, "{bad}");
+        }
+        assert_eq!(time_limit("0:01"), Some(TimeLimit::Minutes(1)));
+        assert_eq!(time_limit("0"), Some(TimeLimit::Unlimited));
+        assert_eq!(clock(56_220), "15:37:00");
+        assert_eq!(clock(90_061), "1-01:01:01");
+    }
+
+    #[test]
+    fn memory_is_in_powers_of_1024() {
+        for (text, expected) in
+            [("100", 100), ("2g", 2048), ("62.50G", 64_000), ("2252800K", 2200), ("1TB", 1 << 20), ("1K", 1)]
+        {
+            assert_eq!(megabytes(text), Some(expected), "{text}");
+        }
+        assert_eq!(megabytes("2X"), None);
+    }
+
+    #[test]
+    fn gres_reads_alike_in_every_release() {
+        let read = |list| gres(list).collect::<Vec<_>>();
+        assert_eq!(read("gres:gpu:a100:2"), [("gpu:a100", 2)]);
+        assert_eq!(read("cpu=2,gres/gpu=1"), [("gpu", 1)]);
+        assert_eq!(read("gpu,gres/gpu:a100,tmpfs:2K"), [("gpu", 1), ("gpu:a100", 1), ("tmpfs", 2048)]);
+        assert_eq!(read("gpu:1g.5gb:4(S:0,2-3),gpu:2080ti"), [("gpu:1g.5gb", 4), ("gpu:2080ti", 1)]);
+    }
+
+    #[test]
+    fn a_typed_gpu_beside_the_total_counts_once() {
+        assert_eq!(tres("cpu=1,gres/gpu:a100=1,gres/gpu:v100=1").unwrap().gpus(), 2);
+        assert_eq!(tres("cpu=1,gres/gpu=2,gres/gpu:a100=2,gres/gpumem=80G").unwrap().gpus(), 2);
+    }
+
+    #[test]
+    fn arrays_count_their_tasks_whatever_the_limit() {
+        for (text, expected) in
+            [("0-99%5", 100), ("0-99:2", 50), ("1,3,5-7", 5), ("1-5,3-8", 8), ("7", 1), ("0-4000000", 4_000_001)]
+        {
+            assert_eq!(array_tasks(text), Some(expected), "{text}");
+        }
+        for bad in ["5-1", "1-5:0", "", "x", "0-4000001"] {
+            assert_eq!(array_tasks(bad), None, "{bad}");
+        }
+    }
+
+    #[test]
+    fn host_lists_count_their_nodes() {
+        assert_eq!(hosts("a[01-03,7],b,r[1-2]n[1-3]"), Some(11));
+    }
+}

@@ -1,0 +1,197 @@
+//! A job as it was asked for. A field that nobody gave is `None`.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::{Index, IndexMut};
+
+use serde::{Deserialize, Serialize};
+
+use super::spelling;
+
+/// Declares the keys of a table of fields, with the list of them all.
+macro_rules! fields {
+    ($(#[$about:meta])* $key:ident { $($(#[$note:meta])* $field:ident,)* }) => {
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum $key { $($(#[$note])* $field,)* }
+
+        impl $key {
+            pub const ALL: &[Self] = &[$(Self::$field,)*];
+        }
+    };
+}
+
+fields! {
+    /// The fields that hold text.
+    Text {
+        Account,
+        Partition,
+        Qos,
+        User,
+        Name,
+        Reservation,
+        Features,
+        Licenses,
+        WorkDir,
+        Comment,
+        Wckey,
+        MailUser,
+        NodeList,
+        Exclude,
+        Output,
+        Error,
+        SubmitHost,
+        Array,
+        GresPerJob,
+        GresPerNode,
+        GresPerSocket,
+        GresPerTask,
+        CpusPerGres,
+        MemoryPerGres,
+    }
+}
+
+fields! {
+    /// The fields that hold a number. A flag is 1 or 0.
+    Count {
+        Uid,
+        /// Minutes. 0 is no limit, as for sbatch.
+        TimeLimit,
+        TimeMin,
+        MinNodes,
+        MaxNodes,
+        Tasks,
+        TasksPerNode,
+        TasksPerGpu,
+        CpusPerTask,
+        MinCpus,
+        MinCpusPerNode,
+        ThreadsPerCore,
+        SocketsPerNode,
+        /// Megabytes. 0 is all that the node has, as for sbatch.
+        MemoryPerNode,
+        MemoryPerCpu,
+        Exclusive,
+        Overcommit,
+        Requeue,
+        Interactive,
+        /// The tasks that a queued array still has to start.
+        ArrayTasks,
+        Arguments,
+        ArgumentBytes,
+    }
+}
+
+/// One table serves sbatch's options, Slurm's request, its job record and an edit, so that rules need no more.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Submission<'a> {
+    pub texts: [Option<Cow<'a, str>>; Text::ALL.len()],
+    pub counts: [Option<u64>; Count::ALL.len()],
+}
+
+impl<'a> Submission<'a> {
+    /// The field's text, or nothing.
+    pub fn text(&self, field: Text) -> &str {
+        self[field].as_deref().unwrap_or("")
+    }
+
+    pub fn flag(&self, field: Count) -> bool {
+        self[field].is_some_and(|value| value > 0)
+    }
+
+    /// Sets a count, and drops the one that it excludes.
+    pub fn set_count(&mut self, field: Count, value: u64) {
+        match field {
+            Count::MemoryPerNode => self[Count::MemoryPerCpu] = None,
+            Count::MemoryPerCpu => self[Count::MemoryPerNode] = None,
+            _ => {}
+        }
+        self[field] = Some(value);
+    }
+
+    pub fn time_limit(&self) -> Option<TimeLimit> {
+        self[Count::TimeLimit].map(TimeLimit::from_minutes)
+    }
+
+    /// Indices that cannot be read count as one task: Slurm refuses them itself.
+    pub fn array_tasks(&self) -> u64 {
+        self[Count::ArrayTasks].or_else(|| spelling::array_tasks(self[Text::Array].as_deref()?)).unwrap_or(1)
+    }
+
+    /// This job as `edit` would leave it. In an edit, an empty text clears its field.
+    pub fn edited(&self, edit: &Self) -> Self {
+        let mut job = self.clone();
+        for &field in Text::ALL {
+            if let Some(text) = &edit[field] {
+                job[field] = (!text.is_empty()).then(|| text.clone());
+            }
+        }
+        for &field in Count::ALL {
+            if let Some(value) = edit[field] {
+                job.set_count(field, value);
+            }
+        }
+        // Slurm lifts the top of a node range to a new bottom.
+        job[Count::MaxNodes] = job[Count::MaxNodes].map(|top| top.max(job[Count::MinNodes].unwrap_or(0)));
+        job
+    }
+}
+
+impl<'a> Index<Text> for Submission<'a> {
+    type Output = Option<Cow<'a, str>>;
+
+    fn index(&self, field: Text) -> &Self::Output {
+        &self.texts[field as usize]
+    }
+}
+
+impl IndexMut<Text> for Submission<'_> {
+    fn index_mut(&mut self, field: Text) -> &mut Self::Output {
+        &mut self.texts[field as usize]
+    }
+}
+
+impl Index<Count> for Submission<'_> {
+    type Output = Option<u64>;
+
+    fn index(&self, field: Count) -> &Self::Output {
+        &self.counts[field as usize]
+    }
+}
+
+impl IndexMut<Count> for Submission<'_> {
+    fn index_mut(&mut self, field: Count) -> &mut Self::Output {
+        &mut self.counts[field as usize]
+    }
+}
+
+/// Ordered by length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum TimeLimit {
+    Minutes(u64),
+    Unlimited,
+}
+
+impl TimeLimit {
+    pub fn from_minutes(minutes: u64) -> Self {
+        if minutes == 0 { Self::Unlimited } else { Self::Minutes(minutes) }
+    }
+
+    /// The inverse of [`Self::from_minutes`].
+    pub fn minutes(self) -> u64 {
+        self.seconds().map_or(0, |seconds| seconds / 60)
+    }
+
+    pub fn seconds(self) -> Option<u64> {
+        match self {
+            Self::Minutes(minutes) => Some(minutes.saturating_mul(60)),
+            Self::Unlimited => None,
+        }
+    }
+}
+
+impl fmt::Display for TimeLimit {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.seconds().map_or("unlimited time".into(), spelling::clock))
+    }
+}
