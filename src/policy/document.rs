@@ -1,0 +1,343 @@
+//! A policy file as it is written. The comments here are what editors show, through the schema.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::scalars::{At, Day, Formula, Megabytes, Quantity, Seconds, Units};
+
+pub fn schema() -> serde_json::Value {
+    schemars::schema_for!(Document).to_value()
+}
+
+pub type Named<T> = BTreeMap<At<String>, At<T>>;
+
+/// The policy of a Slurm cluster's allocation office.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "bursar.toml")]
+pub struct Document {
+    /// The version of this format: 1.
+    pub version: Option<At<u32>>,
+    /// The zone in which days begin, such as "Europe/Rome". By default the machine's.
+    pub timezone: Option<At<String>>,
+    /// What amounts are called. By default "core-hours".
+    pub unit: Option<At<String>>,
+    /// Whom a refusal tells the user to write to.
+    pub contact: Option<At<String>>,
+    /// More policy files and spreadsheets of grants. Wildcards are allowed.
+    pub include: Option<Vec<At<String>>>,
+    pub mode: Option<At<Mode>>,
+    pub on_error: Option<At<OnError>>,
+    pub short_of_funds: Option<At<ShortOfFunds>>,
+    /// Whether sbatch tells of a spent quota or a grant near its end.
+    pub warnings: Option<At<bool>>,
+    pub ledger: Option<At<LedgerTable>>,
+    pub pacing: Option<At<Pacing>>,
+    pub log: Option<At<LogTable>>,
+    /// Tariffs by partition. "*" stands for those not listed.
+    #[schemars(with = "Option<BTreeMap<String, PartitionTable>>")]
+    pub partition: Option<Named<PartitionTable>>,
+    /// Charge factors by QOS. One that is not listed has the factor 1.
+    #[schemars(with = "Option<BTreeMap<String, QosTable>>")]
+    pub qos: Option<Named<QosTable>>,
+    /// Settings by account. "*" stands for those that the policy does not name.
+    #[schemars(with = "Option<BTreeMap<String, AccountTable>>")]
+    pub account: Option<Named<AccountTable>>,
+    pub grant: Option<Vec<At<GrantTable>>>,
+    pub discount: Option<Vec<At<DiscountTable>>>,
+    pub rule: Option<Vec<At<RuleTable>>>,
+    pub throttle: Option<Vec<At<Throttle>>>,
+    pub example: Option<Vec<At<ExampleTable>>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    #[default]
+    Enforce,
+    /// Charge and log the verdicts, but change no job.
+    Shadow,
+    /// Apply rules and set priority, but never refuse for the grant's sake.
+    Pace,
+}
+
+/// What happens to a job when its funds cannot be checked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OnError {
+    #[default]
+    Admit,
+    Reject,
+}
+
+/// What happens to a job that would fit but for other jobs' holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ShortOfFunds {
+    #[default]
+    Reject,
+    Park,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LedgerTable {
+    /// By default /var/lib/bursar/ledger.db.
+    pub path: Option<PathBuf>,
+    /// Time before this day is not charged: opening adjustments stand for it.
+    pub since: Option<Day>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Pacing {
+    /// The site factor with the whole quota left.
+    pub weight: u32,
+    pub period: Period,
+}
+
+impl Default for Pacing {
+    fn default() -> Self {
+        Self { weight: 10_000, period: Period::Month }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Period {
+    Month,
+    Quarter,
+    /// The last month, this one and the next.
+    ThreeMonths,
+    /// The whole of the live grants.
+    Grant,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LogTable {
+    pub facility: Option<Facility>,
+    pub level: Option<Level>,
+    /// Where syslog listens, if not at /dev/log.
+    pub socket: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Facility {
+    #[default]
+    Daemon,
+    User,
+    Local0,
+    Local1,
+    Local2,
+    Local3,
+    Local4,
+    Local5,
+    Local6,
+    Local7,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Error,
+    /// Also refusals and parked jobs.
+    #[serde(alias = "warning")]
+    Warn,
+    /// Also every acceptance and charge.
+    #[default]
+    Info,
+    /// Also every pass over the queue.
+    Debug,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PartitionTable {
+    /// The kind of budget that it draws on.
+    pub pool: Option<At<String>>,
+    pub node: Option<NodeTable>,
+    /// No charge, and no grant needed.
+    pub free: Option<bool>,
+    /// Units per hour. By default the node's CPUs times the largest share of a node that the job takes.
+    pub rate: Option<At<Formula>>,
+    /// A shorter run is charged for this long.
+    pub minimum_time: Option<Seconds>,
+    /// The least that a run costs, unless a factor of 0 waives it.
+    pub minimum_charge: Option<Units>,
+}
+
+/// What one node is billed as.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NodeTable {
+    pub cpus: NonZeroU64,
+    pub gpus: Option<u64>,
+    pub memory: Option<Megabytes>,
+    /// Other generic resources that are billed, such as { tmpfs = "3T" }.
+    pub gres: Option<BTreeMap<String, Quantity>>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct QosTable {
+    /// Multiplies the charge. With 0, the grant must still be live and in credit.
+    pub factor: Option<At<Formula>>,
+    /// No charge, and no grant needed.
+    pub free: Option<bool>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AccountTable {
+    /// Its grant, if it has one, limits and paces its children together.
+    pub parent: Option<At<String>>,
+    /// Other Slurm accounts that count as this one.
+    pub aliases: Option<Vec<At<String>>>,
+    pub mode: Option<Mode>,
+    /// The most that each named user may spend of the live grants.
+    pub caps: Option<BTreeMap<String, Units>>,
+    /// Users who see every member's usage, and get the mail.
+    pub managers: Option<Vec<String>>,
+}
+
+/// A budget for one account in one pool. A top-up is another grant.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GrantTable {
+    pub account: String,
+    /// May be left out where there is only one.
+    pub pool: Option<String>,
+    /// The first day.
+    pub start: Day,
+    /// The last day.
+    pub end: Day,
+    pub budget: Units,
+    /// How far below zero the budget may go, in units.
+    pub overdraft: Option<Units>,
+}
+
+/// All discounts that match a run compound.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DiscountTable {
+    pub name: Option<String>,
+    /// A condition. Without one, it applies to every run.
+    pub when: Option<At<Formula>>,
+    /// Multiplies the charge. 0 waives it.
+    pub factor: At<Formula>,
+}
+
+/// Rules run in order, and each sees the changes of those before it.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RuleTable {
+    pub name: Option<String>,
+    /// A condition. Without one, it applies to every job.
+    pub when: Option<At<Formula>>,
+    /// Fields to overwrite.
+    #[schemars(with = "Option<BTreeMap<String, Formula>>")]
+    pub set: Option<Named<Formula>>,
+    /// Fields to fill in where nobody has given them.
+    #[schemars(with = "Option<BTreeMap<String, Formula>>")]
+    pub default: Option<Named<Formula>>,
+    /// Items to add to fields that hold lists.
+    #[schemars(with = "Option<BTreeMap<String, Formula>>")]
+    pub append: Option<Named<Formula>>,
+    /// Bounds to bring fields within.
+    #[schemars(with = "Option<BTreeMap<String, Bounds>>")]
+    pub clamp: Option<Named<Bounds>>,
+    /// What sbatch prints as it accepts the job.
+    pub warn: Option<At<Formula>>,
+    /// What sbatch prints as it refuses the job.
+    pub reject: Option<At<Formula>>,
+    pub code: Option<RefusalCode>,
+    /// Fields that `scontrol update` may not change.
+    pub freeze: Option<Vec<At<String>>>,
+    /// Skip the rules after this one.
+    pub stop: Option<bool>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "bounds such as { min = 1, max = 8 }")]
+pub struct Bounds {
+    pub min: Option<At<Formula>>,
+    pub max: Option<At<Formula>>,
+}
+
+/// Which of Slurm's errors a refusal returns. slurmrestd shows only that error's text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RefusalCode {
+    #[default]
+    Policy,
+    Access,
+    Account,
+    Partition,
+    PartitionClosed,
+    Qos,
+    TimeLimit,
+    TimeMissing,
+    Nodes,
+    Shape,
+    Memory,
+    Gres,
+    Feature,
+    License,
+}
+
+/// Queued jobs beyond these numbers are parked, then released in order.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Throttle {
+    pub per: Per,
+    pub queued_jobs: Option<NonZeroU64>,
+    pub queued_nodes: Option<NonZeroU64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Per {
+    User,
+    Account,
+}
+
+/// A job that `bursar check` submits, on empty books.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExampleTable {
+    /// sbatch's options.
+    pub submit: String,
+    pub user: Option<String>,
+    /// The day of submission. By default today.
+    pub at: Option<Day>,
+    pub expect: Expectation,
+}
+
+/// Each key is compared with that of `bursar quote --json`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Expectation {
+    /// "accept" or "reject".
+    pub verdict: Option<String>,
+    pub reason: Option<String>,
+    /// The name of the rule that refuses.
+    pub rule: Option<String>,
+    /// A part of what sbatch prints.
+    pub message: Option<String>,
+    pub account: Option<String>,
+    pub partition: Option<String>,
+    pub qos: Option<String>,
+    pub features: Option<String>,
+    pub licenses: Option<String>,
+    pub nodes: Option<u64>,
+    pub minutes: Option<u64>,
+    pub rate: Option<f64>,
+    pub cost: Option<f64>,
+    pub site_factor: Option<u32>,
+}

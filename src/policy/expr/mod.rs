@@ -1,0 +1,146 @@
+//! The expression language: typed when the policy loads, with no loops, no I/O and no definitions.
+
+mod functions;
+mod lexer;
+mod parser;
+mod template;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod variables;
+
+use std::{fmt, io};
+
+pub use lexer::duration;
+pub use template::Template;
+pub use tree::{UNLIMITED, items};
+pub use variables::{Facts, Funds, MEGABYTE, Target, VARIABLES, Variable};
+
+use super::suggestion;
+use crate::job::{Name, spelling};
+use parser::Parser;
+use tree::Number;
+
+/// The type of a value.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Number,
+    Truth,
+    Duration,
+    Size,
+    Date,
+    Text,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Number => "a number",
+            Self::Truth => "a condition",
+            Self::Duration => "a duration",
+            Self::Size => "a size",
+            Self::Date => "a date",
+            Self::Text => "a text",
+        })
+    }
+}
+
+/// Where an expression stands, which decides the names that it may use.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scope {
+    Rule,
+    Tariff,
+    Discount,
+}
+
+/// The facts that cost something to find, or are not always there.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Needs {
+    pub user: bool,
+    pub qos: bool,
+    pub books: bool,
+    pub outcome: bool,
+}
+
+impl Needs {
+    pub fn include(&mut self, other: Self) {
+        *self = Self {
+            user: self.user | other.user,
+            qos: self.qos | other.qos,
+            books: self.books | other.books,
+            outcome: self.outcome | other.outcome,
+        };
+    }
+}
+
+#[derive(Debug)]
+pub struct Error {
+    /// The byte of the expression at fault.
+    pub offset: usize,
+    pub cause: String,
+}
+
+fn fail<T>(offset: usize, cause: impl Into<String>) -> Result<T, Error> {
+    Err(Error { offset, cause: cause.into() })
+}
+
+pub struct Context<'a> {
+    pub scope: Scope,
+    pub needs: Needs,
+    /// The partitions that have a tariff; empty if any may.
+    pub partitions: &'a [Name],
+    pub doubts: Vec<Error>,
+    /// Reads a list file.
+    pub list: &'a mut dyn FnMut(&str) -> io::Result<String>,
+}
+
+impl Context<'_> {
+    /// Only a doubt, since a rule may route jobs away from a partition that never runs any.
+    pub fn doubt_partition(&mut self, name: &str, offset: usize) {
+        if !self.partitions.is_empty() && !self.partitions.iter().any(|known| known == name) {
+            let hint = suggestion(name, self.partitions.iter().map(Name::as_str));
+            self.doubts.push(Error { offset, cause: format!("partition `{name}` has no tariff{hint}") });
+        }
+    }
+}
+
+/// Anything but a text. A duration is in seconds, a size in bytes.
+#[derive(Debug)]
+pub struct Expression(Number);
+
+impl Expression {
+    /// The whole may stand in braces, as it would in a message.
+    pub fn compile(text: &str, kind: Kind, context: &mut Context<'_>) -> Result<Self, Error> {
+        let braced = text.trim_start().starts_with('{');
+        let start = if braced { text.find('{').map_or(0, |brace| brace + 1) } else { 0 };
+        let (value, end) = Parser::read(text, start, braced, context)?;
+        if !text[end..].trim().is_empty() {
+            return fail(end, "nothing may follow the closing brace");
+        }
+        value.number(kind).map(Self)
+    }
+
+    pub fn condition(text: &str, context: &mut Context<'_>) -> Result<Self, Error> {
+        Self::compile(text, Kind::Truth, context)
+    }
+
+    /// The value of a job's field, which may also be spelt as for sbatch.
+    pub fn setting(text: &str, kind: Kind, context: &mut Context<'_>) -> Result<Self, Error> {
+        let spelt = match kind {
+            Kind::Duration => {
+                spelling::time_limit(text).map(|limit| limit.seconds().map_or(UNLIMITED, |seconds| seconds as f64))
+            }
+            Kind::Size => spelling::megabytes(text).map(|megabytes| megabytes as f64 * MEGABYTE),
+            _ => None,
+        };
+        spelt.map_or_else(|| Self::compile(text, kind, context), |value| Ok(Self(Number::Constant(value))))
+    }
+
+    pub fn number(&self, facts: &Facts<'_>) -> f64 {
+        self.0.value(facts)
+    }
+
+    pub fn holds(&self, facts: &Facts<'_>) -> bool {
+        self.0.holds(facts)
+    }
+}

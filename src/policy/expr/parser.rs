@@ -1,0 +1,356 @@
+//! Reads an expression and checks its types, in one pass.
+
+use super::lexer::{self, Token};
+use super::tree::{Number, Text, TextTest, same};
+use super::variables::Reader;
+use super::{Context, Error, Kind, Scope, VARIABLES, Variable, fail, functions};
+use crate::job::{Name, STATES, folded};
+use crate::policy::suggestion;
+
+const LONGEST: usize = 65_536;
+/// Both bound the depth of the tree, and so the stack that a hook needs.
+const MOST_OPERATORS: usize = 256;
+const DEEPEST: usize = 32;
+
+/// From the loosest to the tightest.
+const LEVELS: &[&[&str]] =
+    &[&["||"], &["&&"], &["==", "!=", "<", "<=", ">", ">=", "in"], &["+", "-"], &["*", "/", "%"]];
+
+pub struct Value {
+    pub offset: usize,
+    pub form: Form,
+    /// The name of the variable, where it is no more than one.
+    pub variable: Option<&'static str>,
+}
+
+pub enum Form {
+    Number(Kind, Number),
+    Text(Text),
+    List(Vec<Value>),
+}
+
+impl Value {
+    pub fn new(offset: usize, form: Form) -> Self {
+        Self { offset, form, variable: None }
+    }
+
+    pub fn kind(&self) -> Result<Kind, Error> {
+        match &self.form {
+            Form::Number(kind, _) => Ok(*kind),
+            Form::Text(_) => Ok(Kind::Text),
+            Form::List(_) => fail(self.offset, "a list can only follow `in`"),
+        }
+    }
+
+    fn mismatch<T>(&self, wanted: Kind) -> Result<T, Error> {
+        let found = self.kind()?;
+        let hint = match (wanted, found) {
+            (Kind::Duration, Kind::Number | Kind::Size) => "; write it as 30m, 4h or 7d",
+            (Kind::Size, Kind::Number | Kind::Duration) => "; write it as 500M or 2G",
+            (Kind::Number, Kind::Size) => "; divide it by a size such as 1G",
+            (Kind::Number, Kind::Duration) => "; divide it by a duration such as 1h",
+            _ => "",
+        };
+        fail(self.offset, format!("expected {wanted}, but this is {found}{hint}"))
+    }
+
+    pub fn number(self, wanted: Kind) -> Result<Number, Error> {
+        match self.form {
+            Form::Number(kind, number) if kind == wanted => Ok(number),
+            // Nothing is nothing in any unit.
+            Form::Number(Kind::Number, zero @ Number::Constant(0.0))
+                if matches!(wanted, Kind::Size | Kind::Duration) =>
+            {
+                Ok(zero)
+            }
+            _ => self.mismatch(wanted),
+        }
+    }
+
+    pub fn text(self) -> Result<Text, Error> {
+        match self.form {
+            Form::Text(text) => Ok(text),
+            _ => self.mismatch(Kind::Text),
+        }
+    }
+}
+
+/// The kind that several values must share. A bare number yields, since it may be a zero.
+pub fn common_kind<'v>(values: impl IntoIterator<Item = &'v Value>) -> Result<Kind, Error> {
+    values.into_iter().try_fold(Kind::Number, |kind, value| Ok(if kind == Kind::Number { value.kind()? } else { kind }))
+}
+
+pub struct Parser<'a, 'c> {
+    source: &'a str,
+    token: Token<'a>,
+    start: usize,
+    end: usize,
+    depth: usize,
+    operators: usize,
+    pub context: &'a mut Context<'c>,
+}
+
+impl<'a, 'c> Parser<'a, 'c> {
+    /// The expression at byte `from`, up to the end or to a closing brace, and the byte after it.
+    pub fn read(
+        source: &'a str,
+        from: usize,
+        braced: bool,
+        context: &'a mut Context<'c>,
+    ) -> Result<(Value, usize), Error> {
+        if source.len() > LONGEST {
+            return fail(0, format!("an expression has at most {LONGEST} bytes; a long list belongs in a list file"));
+        }
+        let mut parser = Self { source, token: Token::End, start: from, end: from, depth: 0, operators: 0, context };
+        parser.advance()?;
+        let value = parser.level(0)?;
+        match (parser.token, braced) {
+            (Token::End, false) | (Token::Symbol("}"), true) => Ok((value, parser.end)),
+            (Token::End, true) => fail(from - 1, "this brace is not closed; a brace as text is written twice"),
+            (Token::Word(word @ ("and" | "or")), _) => {
+                fail(parser.start, format!("`{word}` is written `{}`", if word == "or" { "||" } else { "&&" }))
+            }
+            _ => parser.unexpected("an operator"),
+        }
+    }
+
+    fn advance(&mut self) -> Result<(), Error> {
+        (self.token, self.start, self.end) = lexer::next(self.source, self.end)?;
+        Ok(())
+    }
+
+    fn unexpected<T>(&self, wanted: &str) -> Result<T, Error> {
+        match self.token {
+            Token::End => fail(self.start, format!("expected {wanted}, but the expression ends")),
+            _ => fail(self.start, format!("expected {wanted}, not `{}`", &self.source[self.start..self.end])),
+        }
+    }
+
+    fn take(&mut self, symbol: &str) -> Result<bool, Error> {
+        let found = matches!(self.token, Token::Symbol(next) | Token::Word(next) if next == symbol);
+        if found { self.advance().map(|()| true) } else { Ok(false) }
+    }
+
+    fn expect(&mut self, symbol: &str) -> Result<(), Error> {
+        if self.take(symbol)? { Ok(()) } else { self.unexpected(&format!("`{symbol}`")) }
+    }
+
+    fn count_operator(&mut self) -> Result<(), Error> {
+        self.operators += 1;
+        if self.operators > MOST_OPERATORS {
+            fail(self.start, format!("an expression has at most {MOST_OPERATORS} operators"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn level(&mut self, level: usize) -> Result<Value, Error> {
+        let Some(operators) = LEVELS.get(level) else { return self.operand() };
+        let mut left = self.level(level + 1)?;
+        while let Token::Symbol(operator) | Token::Word(operator) = self.token
+            && operators.contains(&operator)
+        {
+            self.count_operator()?;
+            self.advance()?;
+            let right = self.level(level + 1)?;
+            left = Value::new(left.offset, self.combine(operator, left, right)?);
+        }
+        Ok(left)
+    }
+
+    fn operand(&mut self) -> Result<Value, Error> {
+        if self.depth == DEEPEST {
+            return fail(self.start, format!("an expression nests at most {DEEPEST} deep"));
+        }
+        let (token, offset) = (self.token, self.start);
+        if matches!(token, Token::End)
+            || matches!(token, Token::Symbol(symbol) if !["!", "-", "(", "["].contains(&symbol))
+        {
+            return self.unexpected("a value");
+        }
+        self.advance()?;
+        self.depth += 1;
+        let mut variable = None;
+        let form = match token {
+            Token::Quantity(kind, value) => Form::Number(kind, Number::Constant(value)),
+            Token::Text(text) => Form::Text(Text::Constant(text.into())),
+            Token::Word(word @ ("true" | "false")) => {
+                Form::Number(Kind::Truth, Number::Constant((word == "true").into()))
+            }
+            Token::Word("given") if self.take("(")? => self.given()?,
+            Token::Word(name) if self.take("(")? => {
+                self.count_operator()?;
+                let arguments = self.values(")")?;
+                functions::call(name, offset, arguments, self.context)?
+            }
+            Token::Word(name) => {
+                let found = self.variable(name, offset)?;
+                self.context.needs.include(found.needs);
+                variable = Some(found.name);
+                match found.read {
+                    Reader::Number(read) => Form::Number(found.kind, Number::Variable(read)),
+                    Reader::Text(read) => Form::Text(Text::Variable(read)),
+                }
+            }
+            Token::Symbol("!") => Form::Number(Kind::Truth, not(self.operand()?.number(Kind::Truth)?)),
+            Token::Symbol("-") => arithmetic(
+                "*",
+                Value::new(offset, Form::Number(Kind::Number, Number::Constant(-1.0))),
+                self.operand()?,
+            )?,
+            Token::Symbol("[") => Form::List(self.values("]")?),
+            _ => {
+                let inner = self.level(0)?;
+                self.expect(")")?;
+                inner.form
+            }
+        };
+        self.depth -= 1;
+        Ok(Value { offset, form, variable })
+    }
+
+    fn values(&mut self, close: &str) -> Result<Vec<Value>, Error> {
+        let mut values = Vec::new();
+        while !self.take(close)? {
+            values.push(self.level(0)?);
+            if !self.take(",")? {
+                return self.expect(close).map(|()| values);
+            }
+        }
+        Ok(values)
+    }
+
+    fn variable(&self, name: &str, offset: usize) -> Result<&'static Variable, Error> {
+        match VARIABLES.iter().find(|variable| variable.name == name) {
+            Some(found) if found.needs.outcome && self.context.scope != Scope::Discount => {
+                fail(offset, format!("`{name}` is known only when a run ends, so only a discount can use it"))
+            }
+            Some(found) if found.needs.books && self.context.scope != Scope::Rule => {
+                fail(offset, format!("a price cannot depend on `{name}`, so only a rule can use it"))
+            }
+            Some(found) => Ok(found),
+            None => match suggestion(name, VARIABLES.iter().map(|variable| variable.name)) {
+                hint if hint.is_empty() => fail(offset, format!("unknown name `{name}`; a text goes in quotes")),
+                hint => fail(offset, format!("unknown name `{name}`{hint}")),
+            },
+        }
+    }
+
+    fn given(&mut self) -> Result<Form, Error> {
+        let Token::Word(name) = self.token else { return self.unexpected("the name of a field") };
+        let Some(test) = self.variable(name, self.start)?.given else {
+            return fail(self.start, format!("`{name}` is not something that a user gives"));
+        };
+        self.advance()?;
+        self.expect(")")?;
+        Ok(Form::Number(Kind::Truth, Number::Given(test)))
+    }
+
+    /// A text that is compared with `variable`, in the letter case that the variable has.
+    fn compared_with(&mut self, variable: Option<&str>, value: Value) -> Result<Text, Error> {
+        let offset = value.offset;
+        let text = value.text()?;
+        let Text::Constant(written) = &text else { return Ok(text) };
+        match variable {
+            Some("account" | "qos") => return Ok(Text::Constant(folded(written))),
+            Some("partition") => self.context.doubt_partition(written, offset),
+            Some("state") => {
+                let Some(state) = STATES.iter().find(|state| state.eq_ignore_ascii_case(written)) else {
+                    return fail(
+                        offset,
+                        format!("no run ends as `{written}`{}", suggestion(written, STATES.iter().copied())),
+                    );
+                };
+                return Ok(Text::Constant(Name::new(state)));
+            }
+            _ => {}
+        }
+        Ok(text)
+    }
+
+    fn membership(&mut self, sought: Value, within: Value) -> Result<Number, Error> {
+        let (kind, variable) = (sought.kind()?, sought.variable);
+        let test = match within.form {
+            Form::List(items) if kind == Kind::Text => {
+                let items = items
+                    .into_iter()
+                    .map(|item| self.compared_with(variable, item))
+                    .collect::<Result<Vec<Text>, Error>>()?;
+                let constants =
+                    items.iter().map(|item| if let Text::Constant(text) = item { Some(text.clone()) } else { None });
+                match constants.collect() {
+                    Some(set) => TextTest::Listed(sought.text()?, set),
+                    None => TextTest::Among(sought.text()?, items),
+                }
+            }
+            Form::List(items) => {
+                let items = items.into_iter().map(|item| item.number(kind)).collect::<Result<Vec<Number>, Error>>()?;
+                return Ok(Number::Among(Box::new((sought.number(kind)?, items))));
+            }
+            Form::Text(list) => TextTest::ItemOf(sought.text()?, list),
+            Form::Number(..) => return fail(within.offset, "`in` takes a list, such as [1, 2]"),
+        };
+        Ok(Number::OfText(Box::new(test)))
+    }
+
+    fn combine(&mut self, operator: &str, left: Value, right: Value) -> Result<Form, Error> {
+        let condition = match operator {
+            "+" | "-" | "*" | "/" | "%" => return arithmetic(operator, left, right),
+            "&&" => Number::And(Box::new([left.number(Kind::Truth)?, right.number(Kind::Truth)?])),
+            "||" => Number::Or(Box::new([left.number(Kind::Truth)?, right.number(Kind::Truth)?])),
+            "in" => self.membership(left, right)?,
+            "==" | "!=" if left.kind()? == Kind::Text => {
+                let variables = (left.variable, right.variable);
+                let equal =
+                    TextTest::Equal(self.compared_with(variables.1, left)?, self.compared_with(variables.0, right)?);
+                let equal = Number::OfText(Box::new(equal));
+                if operator == "==" { equal } else { not(equal) }
+            }
+            _ => {
+                let kind = common_kind([&left, &right])?;
+                let compare: fn(f64, f64) -> f64 = match operator {
+                    _ if kind == Kind::Text && left.kind()? == Kind::Number => return right.mismatch(Kind::Number),
+                    "==" => |a, b| same(a, b).into(),
+                    "!=" => |a, b| (!same(a, b)).into(),
+                    _ if matches!(kind, Kind::Text | Kind::Truth) => {
+                        return fail(left.offset, format!("{kind} has no order, so `{operator}` cannot compare it"));
+                    }
+                    "<" => |a, b| (a < b && !same(a, b)).into(),
+                    ">" => |a, b| (a > b && !same(a, b)).into(),
+                    "<=" => |a, b| (a < b || same(a, b)).into(),
+                    _ => |a, b| (a > b || same(a, b)).into(),
+                };
+                Number::Binary(compare, Box::new([left.number(kind)?, right.number(kind)?]))
+            }
+        };
+        Ok(Form::Number(Kind::Truth, condition))
+    }
+}
+
+fn not(condition: Number) -> Number {
+    Number::Unary(|truth| (truth == 0.0).into(), Box::new(condition))
+}
+
+fn arithmetic(operator: &str, left: Value, right: Value) -> Result<Form, Error> {
+    use Kind::{Date, Duration, Number as Plain, Size};
+    let kinds = (left.kind()?, right.kind()?);
+    let kind = match (kinds.0, operator, kinds.1) {
+        (Plain, _, Plain) | (Size, "/", Size) | (Duration, "/", Duration) => Plain,
+        (Size, "+" | "-" | "%", Size) => Size,
+        (Duration, "+" | "-" | "%", Duration) | (Date, "-", Date) => Duration,
+        (unit @ (Size | Duration), "*" | "/", Plain) | (Plain, "*", unit @ (Size | Duration)) => unit,
+        (Date, "+" | "-", Duration) | (Duration, "+", Date) => Date,
+        (one, _, other) => return fail(right.offset, format!("`{operator}` cannot join {one} and {other}")),
+    };
+    if "/%".contains(operator) && matches!(right.form, Form::Number(_, Number::Constant(0.0))) {
+        return fail(right.offset, "this divides by zero");
+    }
+    let apply: fn(f64, f64) -> f64 = match operator {
+        "+" => |a, b| a + b,
+        "-" => |a, b| a - b,
+        "*" => |a, b| a * b,
+        "/" => |a, b| if b == 0.0 { 0.0 } else { a / b },
+        _ => |a, b| if b == 0.0 { 0.0 } else { a % b },
+    };
+    Ok(Form::Number(kind, Number::Binary(apply, Box::new([left.number(kinds.0)?, right.number(kinds.1)?]))))
+}

@@ -1,0 +1,127 @@
+//! A compiled expression, and its value for a job. Types were checked, so evaluation cannot fail.
+
+use foldhash::HashSet;
+use regex::Regex;
+
+use super::Facts;
+use crate::job::{Name, Submission, Text as Field, spelling};
+
+/// Every result is kept within this, and an unlimited time is this long.
+pub const UNLIMITED: f64 = 1e18;
+
+/// A condition is a number too: 1 or 0.
+#[derive(Debug)]
+pub enum Number {
+    Constant(f64),
+    Variable(fn(&Facts<'_>) -> f64),
+    Given(fn(&Submission<'_>) -> bool),
+    Unary(fn(f64) -> f64, Box<Number>),
+    Binary(fn(f64, f64) -> f64, Box<[Number; 2]>),
+    And(Box<[Number; 2]>),
+    Or(Box<[Number; 2]>),
+    If(Box<[Number; 3]>),
+    Among(Box<(Number, Vec<Number>)>),
+    OfText(Box<TextTest>),
+}
+
+#[derive(Debug)]
+pub enum TextTest {
+    Equal(Text, Text),
+    Listed(Text, HashSet<Name>),
+    Among(Text, Vec<Text>),
+    /// The first is an item of the second, which is a list such as a job's features.
+    ItemOf(Text, Text),
+    Matches(Text, Regex),
+    Length(Text),
+    Gres(Name),
+    License(Name),
+}
+
+#[derive(Debug)]
+pub enum Text {
+    Constant(Name),
+    Variable(for<'a> fn(&Facts<'a>) -> &'a str),
+    If(Box<(Number, Text, Text)>),
+    Capture(Box<(Text, Regex)>),
+}
+
+/// The items of a list of features, licences or names, without their counts.
+pub fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split([',', '&', '|', '[', ']', '(', ')'])
+        .filter_map(|item| item.split([':', '*']).next())
+        .filter(|item| !item.is_empty())
+}
+
+/// Decimal fractions are inexact in binary: without this, `ceil(0.1 * 3 * 10)` would be 4.
+pub fn same(one: f64, other: f64) -> bool {
+    (one - other).abs() <= 1e-14 * one.abs().max(other.abs())
+}
+
+impl Number {
+    pub fn holds(&self, facts: &Facts<'_>) -> bool {
+        self.value(facts) != 0.0
+    }
+
+    pub fn value(&self, facts: &Facts<'_>) -> f64 {
+        match self {
+            Self::Constant(value) => *value,
+            Self::Variable(read) => read(facts),
+            Self::Given(test) => test(facts.job).into(),
+            Self::Unary(apply, operand) => apply(operand.value(facts)),
+            Self::Binary(apply, operands) => {
+                apply(operands[0].value(facts), operands[1].value(facts)).clamp(-UNLIMITED, UNLIMITED)
+            }
+            Self::And(operands) => (operands[0].holds(facts) && operands[1].holds(facts)).into(),
+            Self::Or(operands) => (operands[0].holds(facts) || operands[1].holds(facts)).into(),
+            Self::If(parts) => parts[if parts[0].holds(facts) { 1 } else { 2 }].value(facts),
+            Self::Among(parts) => {
+                let sought = parts.0.value(facts);
+                parts.1.iter().any(|item| same(sought, item.value(facts))).into()
+            }
+            Self::OfText(test) => test.value(facts),
+        }
+    }
+}
+
+impl TextTest {
+    fn value(&self, facts: &Facts<'_>) -> f64 {
+        match self {
+            Self::Equal(one, other) => (one.value(facts) == other.value(facts)).into(),
+            Self::Listed(sought, list) => list.contains(sought.value(facts)).into(),
+            Self::Among(sought, list) => list.iter().any(|item| item.value(facts) == sought.value(facts)).into(),
+            Self::ItemOf(sought, list) => {
+                let sought = sought.value(facts);
+                items(list.value(facts)).any(|item| item == sought).into()
+            }
+            Self::Matches(text, pattern) => pattern.is_match(text.value(facts)).into(),
+            Self::Length(text) => text.value(facts).chars().count() as f64,
+            Self::Gres(name) => facts.resources.gres.count(name) as f64,
+            Self::License(name) => {
+                let entries = facts
+                    .job
+                    .text(Field::Licenses)
+                    .split([',', '|'])
+                    .map(|entry| entry.split_once([':', '*']).unwrap_or((entry, "1")));
+                entries
+                    .filter(|(license, _)| license == name)
+                    .map(|(_, count)| spelling::count(count).unwrap_or(1) as f64)
+                    .sum()
+            }
+        }
+    }
+}
+
+impl Text {
+    pub fn value<'a>(&'a self, facts: &Facts<'a>) -> &'a str {
+        match self {
+            Self::Constant(text) => text,
+            Self::Variable(read) => read(facts),
+            Self::If(parts) => if parts.0.holds(facts) { &parts.1 } else { &parts.2 }.value(facts),
+            Self::Capture(parts) => parts
+                .1
+                .captures(parts.0.value(facts))
+                .and_then(|groups| groups.get(1))
+                .map_or("", |group| group.as_str()),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! What admins decide: from TOML to a validated policy.
+
+mod accounts;
+mod calendar;
+mod compile;
+mod definitions;
+mod document;
+pub mod expr;
+mod grant_sheet;
+mod problem;
+mod recovery;
+mod rules;
+mod scalars;
+pub mod sheet;
+mod sources;
+mod tariffs;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub use accounts::{AccountId, Accounts, Grant};
+pub use calendar::{Calendar, Moment};
+pub use document::{
+    Expectation, Facility, Level, Mode, OnError, Pacing, Per, Period, RefusalCode, ShortOfFunds, Throttle, schema,
+};
+pub use problem::{Place, Problem, Problems, nearest, suggestion};
+pub use rules::{Action, Change, Edit, Rule};
+pub use scalars::MOST_UNITS;
+pub use sources::{Sources, Stamps, decoded};
+pub use tariffs::{DEFAULT_POOL, Tariff, Tariffs};
+
+use crate::job::Name;
+
+/// Holds the text of every file of the last good policy.
+pub const SAVED_COPY: &str = "bursar.policy";
+pub const DEFAULT_LEDGER: &str = "/var/lib/bursar/ledger.db";
+
+#[derive(Debug)]
+pub struct Policy {
+    pub path: PathBuf,
+    pub calendar: Calendar,
+    pub unit: String,
+    pub contact: Option<String>,
+    pub mode: Mode,
+    pub on_error: OnError,
+    pub short_of_funds: ShortOfFunds,
+    pub warnings: bool,
+    pub ledger: PathBuf,
+    /// Runs before this day are on record, but cost nothing.
+    pub since: Option<jiff::civil::Date>,
+    pub pacing: Pacing,
+    pub log: Log,
+    pub tariffs: Tariffs,
+    pub accounts: Accounts,
+    pub rules: Vec<Rule>,
+    pub throttles: Vec<Throttle>,
+    pub examples: Vec<Example>,
+    /// What a verdict has to look up for this policy's sake.
+    pub needs: expr::Needs,
+    /// Each setting, tariff and rule by name, in a form that differs if its meaning does.
+    pub definitions: BTreeMap<String, String>,
+    /// What is allowed, but probably a mistake.
+    pub doubts: Vec<Problem>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Log {
+    pub facility: Facility,
+    pub level: Level,
+    pub socket: Option<PathBuf>,
+}
+
+#[derive(Debug)]
+pub struct Example {
+    pub place: Place,
+    pub submit: String,
+    pub user: Option<Name>,
+    pub at: Option<jiff::civil::Date>,
+    pub expect: Expectation,
+}
+
+impl Policy {
+    pub fn load(path: &Path) -> Result<Self, Problems> {
+        Self::read(path, &mut Sources::default())
+    }
+
+    /// `sources` keeps every file that was read, or supplies them if it is a saved copy.
+    pub fn read(path: &Path, sources: &mut Sources) -> Result<Self, Problems> {
+        compile::policy(path, sources)
+    }
+
+    /// The last good policy at `path`, from the copy that a controller keeps in its state folder.
+    pub fn saved(path: &Path, state_folder: &Path) -> Option<Self> {
+        let mut sources: Sources = serde_json::from_slice(&std::fs::read(state_folder.join(SAVED_COPY)).ok()?).ok()?;
+        Self::read(path, &mut sources).ok()
+    }
+
+    /// A policy in UTC from its text alone.
+    #[cfg(test)]
+    pub fn of(text: &str) -> Self {
+        let zone = if text.contains("timezone") { "" } else { "timezone = 'UTC'\n" };
+        let mut sources = Sources::holding("/bursar.toml", &format!("version = 1\n{zone}{text}"));
+        Self::read(Path::new("/bursar.toml"), &mut sources).unwrap_or_else(|problems| panic!("{problems}"))
+    }
+}

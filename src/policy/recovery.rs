@@ -1,0 +1,99 @@
+//! Reads a TOML file past its mistakes, so that an admin sees them all at once.
+
+use std::ops::Range;
+
+use serde::de::DeserializeOwned;
+use toml::de::{DeTable, DeValue, Deserializer};
+
+use super::{Problems, suggestion};
+
+pub struct Recovered<T> {
+    /// What was left once the faulty entries were taken out.
+    pub value: Option<T>,
+    /// Each cause, at its byte of the text.
+    pub mistakes: Vec<(usize, String)>,
+    /// The tables that lost an entry. What they then lack is no further mistake.
+    pub damaged: Vec<Range<usize>>,
+}
+
+/// serde stops at the first mistake, so the entry at fault is dropped and the rest is read again.
+pub fn read<T: DeserializeOwned>(text: &str) -> Recovered<T> {
+    let mut result = Recovered { value: None, mistakes: Vec::new(), damaged: Vec::new() };
+    let mut document = match DeTable::parse(text) {
+        Ok(document) => document,
+        Err(error) => {
+            result.mistakes.push((error.span().map_or(0, |span| span.start), error.message().into()));
+            return result;
+        }
+    };
+    while result.mistakes.len() < Problems::MOST {
+        let error = match T::deserialize(Deserializer::from(document.clone())) {
+            Ok(value) => {
+                result.value = Some(value);
+                break;
+            }
+            Err(error) => error,
+        };
+        let span = error.span().unwrap_or_default();
+        if !result.damaged.contains(&span) {
+            result.mistakes.push((span.start, reworded(error.message())));
+        }
+        let whole = document.span();
+        match prune(document.get_mut(), whole, &span) {
+            Some(table) => result.damaged.push(table),
+            None => break,
+        }
+    }
+    result
+}
+
+/// Drops the innermost entry at `fault`, and returns the span of the table or list that held it.
+fn prune(table: &mut DeTable<'_>, own: Range<usize>, fault: &Range<usize>) -> Option<Range<usize>> {
+    if let Some(holder) = table.iter_mut().find_map(|(_, value)| prune_within(value, fault)) {
+        return Some(holder);
+    }
+    let key = table.iter().find(|(key, value)| key.span() == *fault || value.span() == *fault)?.0.clone();
+    table.remove(&key);
+    Some(own)
+}
+
+fn prune_within(value: &mut toml::Spanned<DeValue<'_>>, fault: &Range<usize>) -> Option<Range<usize>> {
+    let own = value.span();
+    match value.get_mut() {
+        DeValue::Table(table) => prune(table, own, fault),
+        DeValue::Array(items) => items.iter_mut().find_map(|item| prune_within(item, fault)).or_else(|| {
+            let at = items.iter().position(|item| item.span() == *fault)?;
+            *items = items.iter().enumerate().filter(|(index, _)| *index != at).map(|(_, item)| item.clone()).collect();
+            Some(0..0)
+        }),
+        _ => None,
+    }
+}
+
+/// serde speaks of fields, variants and Rust's types; an admin has keys and values.
+fn reworded(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let typed = quoted.next().unwrap_or_default();
+    let known: Vec<&str> = quoted.collect();
+    let unknown = |what: &str| match suggestion(typed, known.iter().copied()) {
+        hint if hint.is_empty() => format!("unknown {what} `{typed}`; here it may be {}", known.join(", ")),
+        hint => format!("unknown {what} `{typed}`{hint}"),
+    };
+    match message.split(' ').take(2).collect::<Vec<&str>>()[..] {
+        ["unknown", "field"] => unknown("key"),
+        ["unknown", "variant"] => unknown("value"),
+        ["missing", "field"] => format!("the key `{typed}` is missing"),
+        _ => [
+            ("a nonzero u64", "a whole number above 0"),
+            ("u64", "a whole number"),
+            ("u32", "a whole number"),
+            ("f64", "a number"),
+        ]
+        .into_iter()
+        .chain([
+            ("invalid type: map, expected a sequence", "expected a list; a repeated table is written [[like.this]]"),
+            ("a sequence", "a list"),
+        ])
+        .fold(message.to_owned(), |message, (rust, plain)| message.replace(rust, plain)),
+    }
+}

@@ -1,0 +1,142 @@
+//! Rules as the policy states them. `admission` applies them.
+
+use super::compile::{Compiler, File};
+use super::document::{Named, RuleTable};
+use super::expr::{self, Expression, Kind, Scope, Target, Template, Variable};
+use super::scalars::{At, Formula};
+use super::{RefusalCode, suggestion};
+use crate::job::Name;
+
+#[derive(Debug)]
+pub struct Rule {
+    pub when: Option<Expression>,
+    /// Apart from the condition, so that the conditions of many rules share few cache lines.
+    pub action: Box<Action>,
+}
+
+#[derive(Debug)]
+pub struct Action {
+    pub name: Name,
+    pub edits: Vec<Edit>,
+    pub warn: Option<Template>,
+    pub reject: Option<Template>,
+    pub code: RefusalCode,
+    /// With any, `reject` is only the message for an update that changes one.
+    pub frozen: Vec<&'static Variable>,
+    pub stop: bool,
+}
+
+#[derive(Debug)]
+pub struct Edit {
+    pub field: &'static Variable,
+    pub target: Target,
+    /// It is a `default`.
+    pub only_if_not_given: bool,
+    pub change: Change,
+}
+
+#[derive(Debug)]
+pub enum Change {
+    Text(Template),
+    Append(Template, char),
+    Number(Expression),
+    Clamp { min: Option<Expression>, max: Option<Expression> },
+}
+
+struct RuleCompiler<'a, 'b> {
+    file: &'a File,
+    compiler: &'a mut Compiler<'b>,
+}
+
+impl RuleCompiler<'_, '_> {
+    fn field(&mut self, name: &At<String>) -> Option<(&'static Variable, Target)> {
+        let settable = || expr::VARIABLES.iter().filter_map(|variable| Some((variable, variable.target?)));
+        let found = settable().find(|(variable, _)| variable.name == **name);
+        if found.is_none() {
+            let names: Vec<&str> = settable().map(|(variable, _)| variable.name).collect();
+            let hint = Some(suggestion(name, names.iter().copied())).filter(|hint| !hint.is_empty());
+            let hint = hint.unwrap_or_else(|| format!("; it can change {}", names.join(", ")));
+            self.compiler.fail(self.file, name.span(), format!("a rule cannot change `{}`{hint}", **name));
+        }
+        found
+    }
+
+    fn template(&mut self, text: &At<Formula>) -> Option<Template> {
+        self.compiler.formula(self.file, text, Scope::Rule, Template::compile).map(|(template, _)| template)
+    }
+
+    fn number(&mut self, field: &Variable, value: &At<Formula>) -> Option<Expression> {
+        let read = |text: &str, context: &mut expr::Context<'_>| Expression::setting(text, field.kind, context);
+        self.compiler.formula(self.file, value, Scope::Rule, read).map(|(expression, _)| expression)
+    }
+
+    fn value(&mut self, field: &Variable, value: &At<Formula>) -> Option<Change> {
+        if field.kind != Kind::Text {
+            return self.number(field, value).map(Change::Number);
+        }
+        let read = |text: &str, context: &mut expr::Context<'_>| {
+            if field.name == "partition" && !text.contains('{') {
+                text.split(',').for_each(|name| context.doubt_partition(name, 0));
+            }
+            Template::compile(text, context)
+        };
+        self.compiler.formula(self.file, value, Scope::Rule, read).map(|(template, _)| Change::Text(template))
+    }
+
+    fn edits<T>(
+        &mut self,
+        table: &Option<Named<T>>,
+        only_if_not_given: bool,
+        change: impl Fn(&mut Self, &Variable, &At<T>) -> Option<Change>,
+    ) -> Vec<Edit> {
+        let edit = |(name, value)| {
+            let (field, target) = self.field(name)?;
+            Some(Edit { field, target, only_if_not_given, change: change(self, field, value)? })
+        };
+        table.iter().flatten().filter_map(edit).collect()
+    }
+
+    fn refuse<T>(&mut self, value: &At<T>, cause: String) -> Option<Change> {
+        self.compiler.fail(self.file, value.span(), cause);
+        None
+    }
+}
+
+pub(super) fn compile(file: &File, table: &At<RuleTable>, index: usize, compiler: &mut Compiler<'_>) -> Rule {
+    let when = table.when.as_ref().and_then(|when| compiler.formula(file, when, Scope::Rule, Expression::condition));
+    let changes = table.set.is_some() || table.default.is_some() || table.append.is_some() || table.clamp.is_some();
+    if !changes && table.warn.is_none() && table.reject.is_none() && table.freeze.is_none() && table.stop.is_none() {
+        compiler.fail(
+            file,
+            table.span(),
+            "this rule does nothing: give it set, default, append, clamp, warn, reject, freeze or stop",
+        );
+    }
+    let mut rule = RuleCompiler { file, compiler };
+    let mut edits = rule.edits(&table.default, true, RuleCompiler::value);
+    edits.extend(rule.edits(&table.set, false, RuleCompiler::value));
+    edits.extend(rule.edits(&table.append, false, |rule, field, item| match field.target {
+        Some(Target::List(_, separator)) => Some(Change::Append(rule.template(item)?, separator)),
+        _ => rule.refuse(item, format!("`{}` is not a list, so nothing can be appended to it", field.name)),
+    }));
+    edits.extend(rule.edits(&table.clamp, false, |rule, field, bounds| match field.kind {
+        Kind::Text | Kind::Truth => {
+            rule.refuse(bounds, format!("`{}` is not a quantity, so it cannot be clamped", field.name))
+        }
+        _ if bounds.min.is_none() && bounds.max.is_none() => rule.refuse(bounds, "a clamp needs `min` or `max`".into()),
+        _ => {
+            let [min, max] = [&bounds.min, &bounds.max].map(|bound| rule.number(field, bound.as_ref()?));
+            Some(Change::Clamp { min, max })
+        }
+    }));
+    let action = Action {
+        name: table.name.clone().unwrap_or(format!("rule {}", index + 1)).into(),
+        edits,
+        warn: table.warn.as_ref().and_then(|text| rule.template(text)),
+        reject: table.reject.as_ref().and_then(|text| rule.template(text)),
+        code: table.code.unwrap_or_default(),
+        frozen: table.freeze.iter().flatten().filter_map(|name| Some(rule.field(name)?.0)).collect(),
+        stop: table.stop.unwrap_or(false),
+    };
+    Rule { when: when.map(|(when, _)| when), action: Box::new(action) }
+}

@@ -1,0 +1,127 @@
+//! The kinds of value that a policy file holds, each checked as it is read.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::{Deref, Range};
+
+use jiff::civil::Date;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer};
+use toml::Value;
+
+use super::expr;
+use crate::job::spelling;
+
+/// The largest budget, adjustment or charge. Its unit-milliseconds fit the ledger's integers.
+pub const MOST_UNITS: f64 = 1e12;
+
+/// A value with its place in the file.
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(transparent)]
+pub struct At<T>(toml::Spanned<T>);
+
+impl<T> At<T> {
+    pub fn span(&self) -> Range<usize> {
+        self.0.span()
+    }
+}
+
+/// Without the place, so that an entry that has only moved compares as the same.
+impl<T: fmt::Debug> fmt::Debug for At<T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        T::fmt(self, out)
+    }
+}
+
+impl<T> Deref for At<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.get_ref()
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for At<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        generator.subschema_for::<T>()
+    }
+}
+
+/// Declares a value that is read from any TOML value by `$read`, whose error says what was expected.
+macro_rules! scalar {
+    ($(#[$about:meta])* $name:ident($inner:ty), $schema:tt, $read:expr) => {
+        $(#[$about])*
+        #[derive(Clone, Debug)]
+        pub struct $name(pub $inner);
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+                let value = Value::deserialize(source)?;
+                let read: fn(&Value) -> Result<$inner, &'static str> = $read;
+                read(&value).map(Self).map_err(|expected| serde::de::Error::custom(format!("expected {expected}")))
+            }
+        }
+
+        impl JsonSchema for $name {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!($schema)
+            }
+        }
+    };
+}
+
+fn number(value: &Value) -> Option<f64> {
+    value.as_float().or(value.as_integer().map(|whole| whole as f64))
+}
+
+/// A string or a whole number, as typed.
+fn typed(value: &Value) -> Option<String> {
+    value.as_str().map(|text| text.replace(' ', "")).or(value.as_integer().map(|whole| whole.to_string()))
+}
+
+scalar!(Day(Date), { "type": "string", "format": "date" }, |value| {
+    let text = value.as_datetime().map(ToString::to_string).or(typed(value));
+    let day = text.filter(|text| text.len() == 10).and_then(|text| text.parse::<Date>().ok());
+    day.filter(|day| (1970..9000).contains(&day.year())).ok_or("a day, written as 2026-12-31")
+});
+
+scalar!(Units(f64), { "type": "number", "minimum": 0, "maximum": MOST_UNITS }, |value| {
+    number(value).filter(|units| (0.0..=MOST_UNITS).contains(units)).ok_or("a number from 0 to 1e12, without quotes")
+});
+
+scalar!(Megabytes(u64), { "type": ["string", "integer"] }, |value| {
+    // A small bare number is more likely gigabytes than what Slurm would take it for.
+    let text = typed(value).filter(|text| !text.parse::<f64>().is_ok_and(|bare| bare < 4097.0));
+    text.and_then(|text| spelling::megabytes(&text)).filter(|size| *size > 0).ok_or("a size with its unit, such as \"512000M\" or \"256G\"")
+});
+
+scalar!(
+    /// A count of a generic resource.
+    Quantity(u64), { "type": ["string", "integer"] }, |value| {
+    typed(value).and_then(|text| spelling::count(&text)).filter(|count| *count > 0).ok_or("a count above 0, such as 4 or \"3T\"")
+});
+
+scalar!(Seconds(u64), { "type": ["string", "integer"] }, |value| {
+    let seconds = typed(value).and_then(|text| spelling::seconds(&text).or(expr::duration(&text)));
+    seconds.filter(|seconds| *seconds <= u32::MAX.into()).ok_or("a time such as \"15m\", \"4h\" or \"0:15:00\"")
+});
+
+scalar!(
+    /// A constant or an expression, as text for the expression reader.
+    Formula(String), { "type": ["string", "number", "boolean"] }, |value| match value {
+    Value::String(text) => Ok(text.clone()),
+    Value::Boolean(truth) => Ok(truth.to_string()),
+    _ => number(value).filter(|number| (0.0..=MOST_UNITS).contains(number)).map(|number| number.to_string()).ok_or("a number from 0 to 1e12, or an expression in quotes"),
+});

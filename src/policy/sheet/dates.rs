@@ -1,0 +1,91 @@
+//! Dates as spreadsheets write them.
+
+use jiff::civil::Date;
+
+/// The spellings that cannot be mistaken for another.
+const PLAIN: &[&str] = &["%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%d-%b-%y", "%Y%m%d"];
+
+/// The date's parts joined by hyphens, without a time of day that spreadsheets add.
+fn normalized(text: &str) -> String {
+    let clock = text.find(':').and_then(|colon| text[..colon].rfind([' ', 'T']));
+    let parts = text[..clock.unwrap_or(text.len())].split(['-', '/', '.', ',', ' ']).filter(|part| !part.is_empty());
+    parts.collect::<Vec<&str>>().join("-")
+}
+
+fn parsed(text: &str, formats: &[&str]) -> Option<Date> {
+    formats
+        .iter()
+        .filter_map(|format| Date::strptime(format, text).ok())
+        .find(|date| (1970..9000).contains(&date.year()))
+}
+
+/// The date if the day comes first, and if the month does.
+fn both_ways(text: &str) -> (Option<Date>, Option<Date>) {
+    (parsed(text, &["%d-%m-%Y", "%d-%m-%y"]), parsed(text, &["%m-%d-%Y", "%m-%d-%y"]))
+}
+
+/// Whether `text` must have its day first, if only one order makes it a date.
+pub fn shown_day_first(text: &str) -> Option<bool> {
+    let (day_first, month_first) = both_ways(&normalized(text));
+    (day_first.is_some() != month_first.is_some()).then_some(day_first.is_some())
+}
+
+/// `day_first` settles a date that reads both ways, such as 01/02/2026.
+pub fn read(text: &str, day_first: Option<bool>) -> Result<Date, &'static str> {
+    let parts = normalized(text);
+    if let Some(date) = parsed(&parts, PLAIN).filter(|_| parts.len() >= 8) {
+        return Ok(date);
+    }
+    match both_ways(&parts) {
+        // With hyphens and two digits each, the year may come first too.
+        _ if text.contains('-') && parts.split('-').all(|part| part.len() <= 2) => {
+            Err("needs its year in four digits: write it as 2026-12-31")
+        }
+        (Some(one), Some(other)) if one != other => {
+            let day_first = day_first.or(text.contains('.').then_some(true));
+            day_first
+                .map(|day_first| if day_first { one } else { other })
+                .ok_or("may have the day or the month first: write it as 2026-12-31")
+        }
+        (one, other) => one.or(other).ok_or("is not a date: write it as 2026-12-31"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use jiff::civil::date;
+
+    #[test]
+    fn every_plain_spelling_gives_the_same_day() {
+        let spellings = [
+            "2026-03-31",
+            "2026/3/31",
+            "31/03/2026",
+            "3/31/26",
+            "31.03.2026",
+            "31 Mar 2026",
+            "31-MAR-26",
+            "March 31, 2026",
+        ];
+        for text in spellings.into_iter().chain([
+            "20260331",
+            "2026-03-31 00:00:00",
+            "2026-03-31T00:00:00Z",
+            "3/31/2026 12:00 AM",
+        ]) {
+            assert_eq!(read(text, None), Ok(date(2026, 3, 31)), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_order_of_day_and_month_is_never_guessed() {
+        assert!(
+            read("01/02/2026", None).is_err() && read("26-03-31", Some(true)).is_err() && read("46112", None).is_err()
+        );
+        assert_eq!(
+            (read("01/02/2026", Some(true)), read("01/02/2026", Some(false))),
+            (Ok(date(2026, 2, 1)), Ok(date(2026, 1, 2)))
+        );
+    }
+}
