@@ -1,0 +1,109 @@
+//! Whether a partition could ever run the job. What Slurm could have run is never refused here.
+
+use super::request::{MOST_PARTITIONS, Placement, Request};
+use super::{Desk, Refusal};
+use crate::job::{Name, Partition, Submission, Text};
+
+/// Drops the partitions that could not run the job. If none could, it keeps them all, and says why not the first.
+pub fn keep_fitting<'a>(desk: &Desk<'a>, job: &Submission<'_>, request: &mut Request<'a>) -> Result<(), Box<Refusal>> {
+    if request.placements.iter().all(|placement| misfit(job, request, placement).is_none())
+        && request.placements.len() <= MOST_PARTITIONS
+    {
+        return Ok(());
+    }
+    reconsider(desk, job, request)
+}
+
+#[cold]
+fn reconsider<'a>(desk: &Desk<'a>, job: &Submission<'_>, request: &mut Request<'a>) -> Result<(), Box<Refusal>> {
+    if request.placements.len() > MOST_PARTITIONS {
+        return Err(Box::new(Refusal::TooManyPartitions { limit: MOST_PARTITIONS }));
+    }
+    if let Some(unknown) =
+        request.placements.iter().find(|placement| placement.partition.is_none() || placement.name.is_empty())
+    {
+        let known: Vec<Name> = match desk.cluster {
+            Some(cluster) => cluster
+                .partitions
+                .iter()
+                .filter(|partition| !partition.closed)
+                .map(|partition| partition.name.clone())
+                .collect(),
+            None => desk.policy().tariffs.partitions.iter().map(|tariff| tariff.name.clone()).collect(),
+        };
+        return Err(Box::new(Refusal::UnknownPartition { partition: unknown.name.clone(), known }));
+    }
+    if request.rights.is_none() {
+        // A QOS or a parent account may lift the limit.
+        *request = Request::new(desk, job, true);
+    }
+    let mut misfits: Vec<Option<Box<Refusal>>> =
+        request.placements.iter().map(|placement| misfit(job, request, placement)).collect();
+    if misfits.iter().all(Option::is_some) {
+        return misfits.swap_remove(0).map_or(Ok(()), Err);
+    }
+    let mut misfits = misfits.iter();
+    request.placements.retain(|_| misfits.next().is_some_and(Option::is_none));
+    Ok(())
+}
+
+fn misfit(job: &Submission<'_>, request: &Request<'_>, placement: &Placement<'_>) -> Option<Box<Refusal>> {
+    let partition = || placement.name.clone();
+    let Some(limits) = placement.partition.filter(|_| !placement.name.is_empty()) else {
+        return Some(Box::new(Refusal::UnknownPartition { partition: partition(), known: Vec::new() }));
+    };
+    let rights = request.rights.as_deref();
+    let refusal = if limits.closed {
+        Refusal::Closed { partition: partition() }
+    } else if !admits_account(limits, request) {
+        Refusal::AccountNotAllowed { partition: partition(), account: request.identity.account.clone() }
+    } else if !admits_qos(limits, &request.identity.qos) {
+        Refusal::QosNotAllowed {
+            partition: partition(),
+            qos: request.identity.qos.clone(),
+            allowed: limits.allow_qos.clone(),
+        }
+    } else if placement.time_limit > limits.max_time() && !rights.is_some_and(|rights| rights.qos.lifts_time_limit) {
+        Refusal::TooLong { partition: partition(), asked: placement.time_limit, limit: limits.max_time() }
+    } else {
+        // A flexible reservation may lend nodes from outside the partition.
+        let unfit = placement
+            .sizing
+            .unfit
+            .as_deref()
+            .filter(|_| limits.shapes.is_empty() || job[Text::Reservation].is_none())?;
+        // What the policy assumes of a node is its price, not its size.
+        if limits.name.is_empty() {
+            return None;
+        }
+        Refusal::Shape {
+            partition: partition(),
+            asked: placement.sizing.resources.clone(),
+            unfit: unfit.clone(),
+            shapes: limits.shapes.clone(),
+        }
+    };
+    Some(Box::new(refusal))
+}
+
+fn admits_account(partition: &Partition, request: &Request<'_>) -> bool {
+    let ancestors = request.rights.iter().flat_map(|rights| &rights.association.ancestors);
+    let listed = |list: &[Name]| {
+        [&request.identity.account].into_iter().chain(ancestors.clone()).any(|account| list.contains(account))
+    };
+    if partition.allow_accounts.is_empty() {
+        partition.deny_accounts.is_empty() || !listed(&partition.deny_accounts)
+    } else {
+        listed(&partition.allow_accounts)
+    }
+}
+
+/// A QOS that was not looked up is in no list, so it fails an allow list and is then looked up.
+fn admits_qos(partition: &Partition, qos: &str) -> bool {
+    let listed = |list: &[Name], name: &str| list.iter().any(|known| known == name);
+    match (&partition.allow_qos[..], &partition.deny_qos[..]) {
+        ([], []) => true,
+        ([], denied) => !qos.is_empty() && qos.split(',').any(|name| !listed(denied, name)),
+        (allowed, _) => qos.split(',').any(|name| listed(allowed, name)),
+    }
+}

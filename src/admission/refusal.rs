@@ -1,0 +1,171 @@
+//! The facts of a refusal. Its words are in `wording`.
+
+use serde::{Deserialize, Serialize};
+
+use super::Offer;
+use crate::billing::Amount;
+use crate::books::{Standing, Term};
+use crate::job::{Name, NodeShape, Resources, TimeLimit, Unfit};
+use crate::policy::RefusalCode;
+
+#[derive(Debug)]
+pub enum Refusal {
+    Rule {
+        name: Name,
+        message: String,
+        code: RefusalCode,
+    },
+    /// With an empty name, none was given and there is no default.
+    UnknownPartition {
+        partition: Name,
+        known: Vec<Name>,
+    },
+    TooManyPartitions {
+        limit: usize,
+    },
+    NoTariff {
+        partition: Name,
+    },
+    Closed {
+        partition: Name,
+    },
+    AccountNotAllowed {
+        partition: Name,
+        account: Name,
+    },
+    QosNotAllowed {
+        partition: Name,
+        qos: Name,
+        allowed: Vec<Name>,
+    },
+    TooLong {
+        partition: Name,
+        asked: TimeLimit,
+        limit: TimeLimit,
+    },
+    NoTimeLimit {
+        partition: Name,
+    },
+    Shape {
+        partition: Name,
+        asked: Resources,
+        unfit: Unfit,
+        shapes: Vec<NodeShape>,
+    },
+    Ungranted {
+        account: Name,
+        partition: Name,
+        why: Ungranted,
+    },
+    OutsideTerm {
+        account: Name,
+        parent: Option<Name>,
+        partition: Name,
+        term: Term,
+    },
+    Short(Box<Shortfall>),
+    FundsUnknown,
+}
+
+#[derive(Debug)]
+pub enum Ungranted {
+    NoAccount,
+    Unknown,
+    NotAMember,
+    NoGrant,
+    OtherPools { pool: Name, pools: Vec<Name> },
+}
+
+#[derive(Debug)]
+pub struct Shortfall {
+    pub account: Name,
+    /// The account whose grant falls short, if not the job's own.
+    pub parent: Option<Name>,
+    pub capped_user: Option<Name>,
+    pub offer: Offer,
+    pub standing: Standing,
+    pub held: Amount,
+    pub holding_jobs: u64,
+    pub holders: Vec<(u32, Amount)>,
+}
+
+/// The kind of a refusal, for programs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Expired,
+    Exhausted,
+    NotStarted,
+    NoGrant,
+    Partition,
+    Rule,
+    /// The ledger cannot be read, and `on_error` is "reject".
+    Error,
+}
+
+impl Reason {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Expired => "expired",
+            Self::Exhausted => "exhausted",
+            Self::NotStarted => "not_started",
+            Self::NoGrant => "no_grant",
+            Self::Partition => "partition",
+            Self::Rule => "rule",
+            Self::Error => "error",
+        }
+    }
+}
+
+impl Refusal {
+    pub fn reason(&self) -> Reason {
+        match self {
+            Self::Rule { .. } => Reason::Rule,
+            Self::Ungranted { .. } => Reason::NoGrant,
+            Self::OutsideTerm { term: Term::NotStarted(_), .. } => Reason::NotStarted,
+            Self::OutsideTerm { .. } => Reason::Expired,
+            Self::Short(_) => Reason::Exhausted,
+            Self::FundsUnknown => Reason::Error,
+            _ => Reason::Partition,
+        }
+    }
+
+    pub fn rule(&self) -> Option<&Name> {
+        if let Self::Rule { name, .. } = self { Some(name) } else { None }
+    }
+
+    /// The one whose text, which Slurm adds, fits best.
+    pub fn code(&self) -> RefusalCode {
+        match self {
+            Self::Rule { code, .. } => *code,
+            Self::UnknownPartition { .. } | Self::TooManyPartitions { .. } | Self::NoTariff { .. } => {
+                RefusalCode::Partition
+            }
+            Self::Closed { .. } => RefusalCode::PartitionClosed,
+            Self::AccountNotAllowed { .. } | Self::Ungranted { .. } => RefusalCode::Account,
+            Self::QosNotAllowed { .. } => RefusalCode::Qos,
+            Self::TooLong { .. } => RefusalCode::TimeLimit,
+            Self::NoTimeLimit { .. } => RefusalCode::TimeMissing,
+            Self::Shape { unfit: Unfit::Node(_) | Unfit::Packing { .. }, .. } => RefusalCode::Shape,
+            Self::Shape { .. } => RefusalCode::Nodes,
+            Self::OutsideTerm { .. } | Self::Short(_) | Self::FundsUnknown => RefusalCode::Policy,
+        }
+    }
+
+    /// The job would fit but for other jobs' holds.
+    pub fn is_for_holds(&self) -> bool {
+        matches!(self, Self::Short(short) if super::funds::affords(short.standing.unspent(), Amount::ZERO, short.offer.cost))
+    }
+
+    /// It tells of an account's grants, which only its members should learn.
+    pub fn reveals_grants(&self) -> bool {
+        matches!(
+            self,
+            Self::Short(_) | Self::OutsideTerm { .. } | Self::Ungranted { why: Ungranted::OtherPools { .. }, .. }
+        )
+    }
+
+    pub fn not_a_member(account: Name) -> Self {
+        Self::Ungranted { account, partition: Name::default(), why: Ungranted::NotAMember }
+    }
+}

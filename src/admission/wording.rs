@@ -1,0 +1,280 @@
+//! What users read: the cause, the figures and the next step.
+
+use super::refusal::{Shortfall, Ungranted};
+use super::{Desk, Identity, Refusal};
+use crate::billing::Amount;
+use crate::books::{Term, period};
+use crate::job::{Name, NodeShape, Resources, Shown, TimeLimit, Unfit, counted};
+use crate::policy::{Policy, nearest};
+
+const BALANCE: &str = "See `bursar balance`";
+
+/// A refusal's parts, before they are set out.
+struct Words {
+    cause: String,
+    figures: Vec<String>,
+    /// Whole sentences.
+    advice: String,
+    /// A step that writing to the contact is the alternative to.
+    step: String,
+}
+
+fn words(cause: String, step: impl Into<String>) -> Words {
+    Words { cause, figures: Vec::new(), advice: String::new(), step: step.into() }
+}
+
+impl Refusal {
+    /// Lines for sbatch to print.
+    pub fn message(&self, policy: &Policy) -> String {
+        let Words { cause, figures, advice, step } = self.words(policy);
+        let close = match (step.as_str(), &policy.contact) {
+            ("", None) => String::new(),
+            ("", Some(contact)) => format!("For help, write to {contact}."),
+            (step, None) => format!("{step}."),
+            (step, Some(contact)) => format!("{step}, or write to {contact}."),
+        };
+        let last = format!("{advice}{close}");
+        figures.iter().chain([&last]).filter(|line| !line.is_empty()).fold(cause, |text, line| text + "\n  " + line)
+    }
+
+    fn words(&self, policy: &Policy) -> Words {
+        match self {
+            Self::Rule { message, .. } => words(message.clone(), ""),
+            Self::UnknownPartition { partition, known } => {
+                let cause = match partition.as_str() {
+                    "" => "This job names no partition, and no default is known.".into(),
+                    name => format!("There is no partition called {}.", Shown(name)),
+                };
+                let advice = nearest(partition, known.iter().map(Name::as_str))
+                    .map(|name| format!("Did you mean {name}? "))
+                    .unwrap_or_default();
+                Words { advice, ..words(cause, format!("Choose one with --partition: {}", listed(known))) }
+            }
+            Self::TooManyPartitions { limit } => {
+                words(format!("This job names more than {limit} partitions."), "Name fewer")
+            }
+            Self::NoTariff { partition } => words(
+                format!("Partition {} has no tariff in the site's policy, so it takes no jobs.", Shown(partition)),
+                "Choose another with --partition",
+            ),
+            Self::Closed { partition } => {
+                words(format!("Partition {partition} is closed to new jobs."), "See `sinfo` for one that is up")
+            }
+            Self::AccountNotAllowed { partition, account } => words(
+                format!("Account {} may not use partition {partition}.", Shown(account)),
+                "Choose another --account or --partition",
+            ),
+            Self::QosNotAllowed { partition, qos, allowed } => {
+                let step = if allowed.is_empty() {
+                    "Choose another --qos".into()
+                } else {
+                    format!("Choose one with --qos: {}", listed(allowed))
+                };
+                words(format!("QOS {} may not be used on partition {partition}.", Shown(qos)), step)
+            }
+            Self::TooLong { partition, asked, limit } => words(
+                format!("This job asks for {asked}, and {partition} allows at most {limit}."),
+                format!("Ask for --time={limit} or less"),
+            ),
+            Self::NoTimeLimit { partition } => words(
+                format!("This job has no time limit, and none is known for {partition}, so its cost has no bound."),
+                "Give one with --time, such as --time=2:00:00",
+            ),
+            Self::Shape { partition, asked, unfit, shapes } => shape(partition, asked, unfit, shapes),
+            Self::Ungranted { account, partition, why } => ungranted(policy, Shown(account), partition, why),
+            Self::OutsideTerm { account, parent, partition, term } => {
+                let owner = parent
+                    .as_ref()
+                    .map_or(Shown(account).to_string(), |parent| format!("{parent}, which funds {},", Shown(account)));
+                let words = match term {
+                    Term::NotStarted(start) => words(
+                        format!("The grant of {owner} for {partition} has not started: its first day is {start}."),
+                        "Submit again from that day",
+                    ),
+                    Term::Ended(end) | Term::Live(end) => words(
+                        format!("The grant of {owner} for {partition} has expired: its last day was {end}."),
+                        "Use another --account, ask for an extension",
+                    ),
+                };
+                Words { advice: still_open(policy), ..words }
+            }
+            Self::Short(short) => shortfall(policy, short, self.is_for_holds()),
+            Self::FundsUnknown => {
+                words("Budgets cannot be checked just now, so only free jobs are taken.".into(), "Try again later")
+            }
+        }
+    }
+}
+
+fn listed(names: &[Name]) -> String {
+    const MOST: usize = 12;
+    names[..names.len().min(MOST)].join(", ") + if names.len() > MOST { ", ..." } else { "" }
+}
+
+fn still_open(policy: &Policy) -> String {
+    let free = policy.tariffs.partitions.iter().find(|tariff| tariff.free && tariff.name != "*");
+    free.map(|tariff| format!("Partition {} is free, and stays open. ", tariff.name)).unwrap_or_default()
+}
+
+fn ungranted(policy: &Policy, account: Shown<'_>, partition: &str, why: &Ungranted) -> Words {
+    match why {
+        Ungranted::NoAccount => words(
+            format!("This job names no account, and {partition} needs one with a grant."),
+            "Name your project with --account",
+        ),
+        Ungranted::Unknown => words(
+            format!("Account {account} is not known to the allocation office: it has no grant."),
+            "Check --account against `bursar balance`",
+        ),
+        Ungranted::NotAMember => {
+            words(format!("You are not a member of account {account}."), "Check --account against `bursar balance`")
+        }
+        Ungranted::NoGrant => Words {
+            advice: still_open(policy),
+            ..words(format!("{account} has no grant, and {partition} needs one."), "Use another --account")
+        },
+        Ungranted::OtherPools { pool, pools } => {
+            let paid_for =
+                policy.tariffs.partitions.iter().filter(|tariff| !tariff.free && pools.contains(&tariff.pool));
+            let partitions: Vec<Name> = paid_for.map(|tariff| tariff.name.clone()).collect();
+            let cause = format!(
+                "{account} has no grant in the pool {pool}, which {partition} draws on; it has one in {}.",
+                listed(pools)
+            );
+            words(cause, format!("Choose a --partition of that pool: {}", listed(&partitions)))
+        }
+    }
+}
+
+fn shape(partition: &str, asked: &Resources, unfit: &Unfit, shapes: &[NodeShape]) -> Words {
+    let total = asked.in_words();
+    let nodes = |count: &u64| counted(*count, "node");
+    let words = match unfit {
+        Unfit::Node(least) => words(
+            format!("No node of {partition} can hold this job: it needs {} on one node.", least.in_words()),
+            "Ask for less on each node, choose another --partition",
+        ),
+        Unfit::Packing { needed, asked } => words(
+            format!("This job does not fit on {} of {partition}: it needs {total}.", nodes(asked)),
+            format!("Ask for --nodes={needed} or for less"),
+        ),
+        Unfit::TooManyNodes { needed, limit } => {
+            return words(
+                format!("This job needs {}, and {partition} allows at most {limit}.", nodes(needed)),
+                "Ask for fewer, choose another --partition",
+            );
+        }
+        Unfit::TooFewNodes { asked, limit } => {
+            return words(
+                format!("This job asks for {}, and {partition} takes no job of fewer than {limit}.", nodes(asked)),
+                "Ask for more, choose another --partition",
+            );
+        }
+        Unfit::Capacity { needed, suitable } => words(
+            format!(
+                "This job needs {} for {total}, and {partition} has only {suitable} that could serve.",
+                nodes(needed)
+            ),
+            "Ask for less, choose another --partition",
+        ),
+    };
+    let figures = shapes
+        .iter()
+        .take(4)
+        .map(|shape| format!("{partition} has {} with {}", nodes(&shape.count), shape.resources().in_words()));
+    Words { figures: figures.collect(), ..words }
+}
+
+/// The longest limit in whole minutes that `available` pays for.
+fn longest_affordable(short: &Shortfall, available: Amount) -> Option<TimeLimit> {
+    let (mut fits, mut too_long) = (0, short.offer.time_limit.minutes());
+    while too_long > fits + 1 {
+        let middle = fits.midpoint(too_long);
+        *if short.offer.terms.charge(middle * 60).times(short.offer.array_tasks) <= available {
+            &mut fits
+        } else {
+            &mut too_long
+        } = middle;
+    }
+    (fits > 0 && available > Amount::ZERO).then_some(TimeLimit::Minutes(fits))
+}
+
+fn shortfall(policy: &Policy, short: &Shortfall, is_for_holds: bool) -> Words {
+    let Shortfall { standing, offer, .. } = short;
+    let (account, unit, partition, cost) = (Shown(&short.account), &policy.unit, &offer.partition, offer.cost);
+    // From the figures as they are shown, so that they add up.
+    let available =
+        standing.budget.rounded() + standing.overdraft.rounded() - standing.used.rounded() - short.held.rounded();
+    let job = if offer.array_tasks > 1 {
+        format!("these {} array tasks on {partition}: they", offer.array_tasks)
+    } else {
+        format!("this job on {partition}: it")
+    };
+    let (payer, limit) = match (&short.capped_user, &short.parent) {
+        (Some(user), parent) => {
+            (format!("{user}, whose share of {} is capped,", parent.as_ref().unwrap_or(&short.account)), "cap")
+        }
+        (None, Some(parent)) => (format!("{parent}, which funds {account},"), "budget"),
+        (None, None) => (account.to_string(), "budget"),
+    };
+    let is_spent = standing.unspent() <= Amount::ZERO;
+    let cause = match is_spent {
+        true => format!(
+            "{payer} has exhausted its {limit} and cannot afford {job} may cost {cost} {unit} and {available} are available."
+        ),
+        false => format!("{payer} cannot afford {job} may cost {cost} {unit} and {available} are available."),
+    };
+    let overdraft =
+        if standing.overdraft > Amount::ZERO { format!(", overdraft {}", standing.overdraft) } else { String::new() };
+    let held = match short.holding_jobs {
+        0 => format!("held {}", short.held),
+        jobs => format!("held by {} {}", counted(jobs, "queued or running job"), short.held),
+    };
+    let mut figures = vec![format!("{limit} {}{overdraft}, used {}, {held}", standing.budget, standing.used)];
+    if is_for_holds && !short.holders.is_empty() {
+        figures.push(
+            short
+                .holders
+                .iter()
+                .map(|(job, amount)| format!("job {job} holds {amount}"))
+                .collect::<Vec<String>>()
+                .join(", "),
+        );
+    }
+    let advice = match longest_affordable(short, standing.unspent() - short.held) {
+        Some(limit) => format!("It fits with --time={limit} or less. "),
+        None if is_for_holds => "It may fit when those jobs end or are cancelled. ".into(),
+        None if is_spent => format!("It needs a top-up. {}", still_open(policy)),
+        None => "Ask for fewer resources. ".into(),
+    };
+    Words { cause, figures, advice, step: BALANCE.into() }
+}
+
+/// What `warnings = true` tells a user whose job was accepted.
+pub fn cautions(desk: &Desk<'_>, who: &Identity, pool: &str) -> Vec<String> {
+    const NOTICE_DAYS: i32 = 30;
+    let (books, policy) = (desk.books, desk.policy());
+    let mut lines = Vec::new();
+    for purse in books.chain(who.id, pool, &who.user).map(|at| &books.purses()[at]).filter(|purse| purse.cap.is_none())
+    {
+        let (standing, account) = (books.standing(purse, desk.now.day), &policy.accounts.get(purse.account).name);
+        let Term::Live(end) = standing.term else { continue };
+        if standing.quota_used >= standing.quota {
+            let until = period(desk.now.day, policy.pacing.period)
+                .map(|days| format!(" for the period to {}", days.end()))
+                .unwrap_or_default();
+            lines.push(format!(
+                "{account} has spent its quota{until} ({} of {} {}), so its jobs have a lower priority.",
+                standing.quota_used, standing.quota, policy.unit
+            ));
+        }
+        if (end - desk.now.day).get_days() < NOTICE_DAYS {
+            lines.push(format!(
+                "The grant of {account} ends on {end}, with {} {} left.",
+                standing.unspent(),
+                policy.unit
+            ));
+        }
+    }
+    lines
+}

@@ -1,0 +1,146 @@
+//! Exact figures. Floating point appears only where a policy is read and a report is written.
+
+use std::fmt;
+use std::iter::Sum;
+use std::ops::{Add, AddAssign, Neg, Sub, SubAssign};
+
+use serde::{Deserialize, Serialize};
+
+use crate::policy::MOST_UNITS;
+
+/// Unit-milliseconds: a core-hour is 3,600,000 of them. Sums cannot overflow, since each term is at most [`Self::MOST`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "f64", into = "f64")]
+pub struct Amount(pub i128);
+
+impl Amount {
+    pub const ZERO: Self = Self(0);
+    const PER_UNIT: i128 = 3_600_000;
+    /// The most that one job can cost.
+    pub const MOST: Self = Self(MOST_UNITS as i128 * Self::PER_UNIT);
+
+    pub fn units(self) -> f64 {
+        (self.0 / Self::PER_UNIT) as f64 + (self.0 % Self::PER_UNIT) as f64 / Self::PER_UNIT as f64
+    }
+
+    /// This amount times `part` over `whole`, to the nearest millisecond.
+    pub fn share(self, part: i128, whole: i128) -> Self {
+        if part == whole {
+            self
+        } else {
+            Self((self.0.saturating_mul(part).saturating_add(self.0.signum() * whole / 2)) / whole)
+        }
+    }
+
+    pub fn times(self, count: u64) -> Self {
+        Self(self.0.saturating_mul(count.into())).min(Self::MOST)
+    }
+
+    /// As it is displayed.
+    pub fn rounded(self) -> Self {
+        Self(self.share(100, Self::PER_UNIT).0 * (Self::PER_UNIT / 100))
+    }
+}
+
+impl From<f64> for Amount {
+    fn from(units: f64) -> Self {
+        // In two parts, since a large budget has more milliseconds than a float has integers.
+        Self(
+            i128::from(units as i64) * Self::PER_UNIT
+                + i128::from((units.fract() * Self::PER_UNIT as f64).round() as i64),
+        )
+    }
+}
+
+impl From<Amount> for f64 {
+    fn from(amount: Amount) -> Self {
+        amount.units()
+    }
+}
+
+/// Units, with two decimals at most.
+impl fmt::Display for Amount {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(&decimal(self.share(100, Self::PER_UNIT).0, 2))
+    }
+}
+
+fn decimal(scaled: i128, places: u32) -> String {
+    let (sign, scale, width) = (if scaled < 0 { "-" } else { "" }, 10_i128.pow(places), places as usize);
+    let text = format!("{sign}{}.{:0width$}", scaled.abs() / scale, scaled.abs() % scale);
+    text.trim_end_matches('0').trim_end_matches('.').to_owned()
+}
+
+impl Add for Amount {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0 + other.0)
+    }
+}
+
+impl Sub for Amount {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0 - other.0)
+    }
+}
+
+impl Neg for Amount {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self(-self.0)
+    }
+}
+
+impl AddAssign for Amount {
+    fn add_assign(&mut self, other: Self) {
+        self.0 += other.0;
+    }
+}
+
+impl SubAssign for Amount {
+    fn sub_assign(&mut self, other: Self) {
+        self.0 -= other.0;
+    }
+}
+
+impl Sum for Amount {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        amounts.fold(Self::ZERO, Add::add)
+    }
+}
+
+/// A rate in units per hour, or a factor. Never negative.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "f64", into = "f64")]
+pub struct Millionths(pub i64);
+
+impl Millionths {
+    pub const ZERO: Self = Self(0);
+    pub const ONE: Self = Self(1_000_000);
+
+    pub fn of(self, amount: Amount) -> Amount {
+        amount.share(self.0.into(), Self::ONE.0.into())
+    }
+}
+
+impl From<f64> for Millionths {
+    fn from(value: f64) -> Self {
+        Self((value.max(0.0) * 1e6 + 0.5) as i64)
+    }
+}
+
+impl From<Millionths> for f64 {
+    fn from(value: Millionths) -> Self {
+        value.0 as f64 / 1e6
+    }
+}
+
+impl fmt::Display for Millionths {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(&decimal(self.0.into(), 6))
+    }
+}

@@ -1,0 +1,152 @@
+//! A run with its price, from its start to its shares of the days that it touched.
+
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use super::{Amount, Terms};
+use crate::job::{Cluster, Count, Name, Outcome, Run, Submission, UnixTime};
+use crate::policy::expr::{Facts, Funds};
+use crate::policy::{Calendar, Policy};
+
+/// Whose books an amount goes to. The account is as Slurm names it, which may be an alias.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Payer {
+    pub account: Name,
+    pub pool: Name,
+    pub user: Name,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PricedRun {
+    pub run: Run,
+    pub terms: Terms,
+    pub preemptible: bool,
+}
+
+/// Who told of a run's end.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    Controller,
+    Import,
+    /// Nobody saw the end. A later report replaces it.
+    Estimate,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Charge {
+    pub priced: PricedRun,
+    pub outcome: Outcome,
+    pub amount: Amount,
+    pub source: Source,
+}
+
+fn facts<'a>(policy: &'a Policy, run: &'a Run, job: &'a Submission<'a>, preemptible: bool) -> Facts<'a> {
+    Facts {
+        job,
+        account: &run.account,
+        user: &run.user,
+        partition: &run.partition,
+        qos: &run.qos,
+        resources: &run.resources,
+        tasks: job[Count::Tasks].unwrap_or(run.resources.nodes),
+        time_limit: run.time_limit,
+        preemptible,
+        time: run.key.start,
+        calendar: &policy.calendar,
+        is_update: false,
+        by_root: false,
+        funds: Funds::default(),
+        outcome: None,
+    }
+}
+
+impl PricedRun {
+    /// `job` is as much of the request as is known. The error is the partition, which has no tariff.
+    pub fn new(policy: &Policy, cluster: Option<&Cluster>, run: Run, job: &Submission<'_>) -> Result<Self, Name> {
+        let tariff = policy.tariffs.partition(&run.partition).ok_or_else(|| run.partition.clone())?;
+        let preemptible = cluster.is_some_and(|cluster| cluster.is_preemptible(&run.partition, &run.qos));
+        let terms = Terms::fix(&policy.tariffs, tariff, &facts(policy, &run, job, preemptible));
+        Ok(Self { run, terms, preemptible })
+    }
+
+    pub fn payer(&self) -> Payer {
+        Payer { account: self.run.account.clone(), pool: self.terms.pool.clone(), user: self.run.user.clone() }
+    }
+
+    /// An estimate gets no discount for an outcome that nobody saw.
+    pub fn close(mut self, policy: &Policy, job: &Submission<'_>, outcome: Outcome, source: Source) -> Charge {
+        if source != Source::Estimate {
+            let preemptible = self.preemptible || outcome.state == "PREEMPTED";
+            let facts = Facts { outcome: Some(&outcome), ..facts(policy, &self.run, job, preemptible) };
+            self.terms.add_discounts(&policy.tariffs, &facts, true);
+        }
+        if outcome.state == "RESIZING" {
+            // The job goes on, and pays any minimum once, with its last run.
+            (self.terms.minimum_seconds, self.terms.minimum_charge) = (0, Amount::ZERO);
+        }
+        Charge { amount: self.terms.charge(outcome.seconds), priced: self, outcome, source }
+    }
+}
+
+impl Charge {
+    pub fn day_shares(&self, calendar: &Calendar) -> impl Iterator<Item = (Date, Amount)> {
+        day_shares(calendar, self.priced.run.key.start, self.outcome.end, self.amount)
+    }
+}
+
+/// The part of `amount`, spent evenly from `start` to `end`, that falls from `from` to before `to`.
+pub fn part_within(amount: Amount, (start, end): (UnixTime, UnixTime), (from, to): (UnixTime, UnixTime)) -> Amount {
+    let before = |time: UnixTime| match time {
+        _ if time <= start => Amount::ZERO,
+        _ if time >= end => amount,
+        _ => amount.share((time - start).into(), (end - start).into()),
+    };
+    (before(to) - before(from)).max(Amount::ZERO)
+}
+
+/// Splits an amount over the days from `start` to `end`. The shares add up to it exactly.
+pub fn day_shares(
+    calendar: &Calendar,
+    start: UnixTime,
+    end: UnixTime,
+    amount: Amount,
+) -> impl Iterator<Item = (Date, Amount)> {
+    let last = calendar.moment((end - 1).max(start)).day;
+    let days = std::iter::successors(Some(calendar.moment(start).day), move |day| {
+        day.tomorrow().ok().filter(|next| *next <= last)
+    });
+    days.scan(Amount::ZERO, move |given, day| {
+        let so_far =
+            if day == last { amount } else { part_within(amount, (start, end), (start, calendar.end_of(day))) };
+        Some((day, so_far - std::mem::replace(given, so_far)))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shares(start: &str, end: &str, amount: i128) -> Vec<(String, i128)> {
+        let calendar = Policy::of("timezone = 'Europe/Rome'").calendar;
+        let time = |text| calendar.parse(text, false).unwrap().time;
+        day_shares(&calendar, time(start), time(end), Amount(amount))
+            .map(|(day, share)| (day.to_string(), share.0))
+            .collect()
+    }
+
+    #[test]
+    fn a_run_belongs_to_the_sites_days() {
+        assert_eq!(shares("2026-06-30T22:30Z", "2026-06-30T23:30Z", 7), [("2026-07-01".into(), 7)]);
+        assert_eq!(shares("2026-06-30T23:00", "2026-07-01T00:00", 7), [("2026-06-30".into(), 7)]);
+        assert_eq!(shares("2026-07-01T00:00", "2026-07-01T00:00", 7), [("2026-07-01".into(), 7)]);
+    }
+
+    #[test]
+    fn days_of_23_and_25_hours_get_their_share() {
+        let amounts = |shares: Vec<(String, i128)>| shares.into_iter().map(|(_, amount)| amount).collect::<Vec<_>>();
+        assert_eq!(amounts(shares("2026-03-28T23:00", "2026-03-30T01:00", 25)), [1, 23, 1]);
+        assert_eq!(amounts(shares("2026-10-24T23:00", "2026-10-26T01:00", 27)), [1, 25, 1]);
+        assert_eq!(amounts(shares("2026-06-01T00:00", "2026-06-04T00:00", 100)), [33, 34, 33]);
+    }
+}

@@ -1,0 +1,11 @@
+//! What a request may cost, and what a run did.
+
+mod amount;
+mod charge;
+#[cfg(test)]
+mod published;
+mod terms;
+
+pub use amount::{Amount, Millionths};
+pub use charge::{Charge, Payer, PricedRun, Source, day_shares, part_within};
+pub use terms::Terms;

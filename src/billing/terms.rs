@@ -1,0 +1,104 @@
+//! The price of an hour, fixed when a run starts so that editing a tariff does not rewrite the past.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Amount, Millionths};
+use crate::job::{Name, NodeShape, Resources, spelling};
+use crate::policy::expr::Facts;
+use crate::policy::{Tariff, Tariffs};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
+    pub pool: Name,
+    /// No grant is needed.
+    pub free: bool,
+    pub rate: Millionths,
+    pub qos_factor: Millionths,
+    pub minimum_seconds: u64,
+    pub minimum_charge: Amount,
+    pub discounts: Vec<(Name, Millionths)>,
+}
+
+/// CINECA's formula: a node's CPUs, times the most nodes' worth that the job takes of any resource.
+fn largest_share(node: &NodeShape, job: &Resources) -> Millionths {
+    let worth = |taken: u64, each: u64| if each == 0 { 0.0 } else { node.cpus as f64 * taken as f64 / each as f64 };
+    let gres = node.gres.iter().map(|(name, each)| worth(job.gres.count(name), each));
+    gres.fold(worth(job.memory_mb, node.memory_mb).max(job.cpus as f64), f64::max).into()
+}
+
+impl Terms {
+    /// With the discounts that do not depend on how the run ends. Of a list of QOS, the dearest counts.
+    pub fn fix(tariffs: &Tariffs, tariff: &Tariff, facts: &Facts<'_>) -> Self {
+        let factor = |name: &str| match tariffs.qos(name) {
+            Some(qos) if qos.free => None,
+            qos => Some(
+                qos.and_then(|qos| qos.factor.as_ref()).map_or(Millionths::ONE, |factor| factor.number(facts).into()),
+            ),
+        };
+        let qos_factor =
+            if tariffs.qos.is_empty() { Some(Millionths::ONE) } else { facts.qos.split(',').filter_map(factor).max() };
+        let free = tariff.free || qos_factor.is_none();
+        let rate = match (&tariff.rate, &tariff.node) {
+            (Some(rate), _) if !free => rate.number(facts).into(),
+            (None, Some(node)) if !free => largest_share(node, facts.resources),
+            _ => Millionths::ZERO,
+        };
+        let mut terms = Self {
+            pool: tariff.pool.clone(),
+            free,
+            rate,
+            qos_factor: qos_factor.unwrap_or(Millionths::ZERO),
+            minimum_seconds: tariff.minimum_seconds,
+            minimum_charge: if tariff.minimum_charge > 0.0 { tariff.minimum_charge.into() } else { Amount::ZERO },
+            discounts: Vec::new(),
+        };
+        terms.add_discounts(tariffs, facts, false);
+        terms
+    }
+
+    pub(super) fn add_discounts(&mut self, tariffs: &Tariffs, facts: &Facts<'_>, on_outcome: bool) {
+        for discount in tariffs.discounts.iter().filter(|discount| discount.on_outcome == on_outcome && !self.free) {
+            if discount.when.as_ref().is_none_or(|when| when.holds(facts)) {
+                self.discounts.push((discount.name.clone(), discount.factor.number(facts).into()));
+            }
+        }
+    }
+
+    fn factors(&self) -> impl Iterator<Item = Millionths> {
+        [self.qos_factor].into_iter().chain(self.discounts.iter().map(|(_, factor)| *factor))
+    }
+
+    /// What so much time comes to, before any minimum.
+    pub fn accrued(&self, seconds: u64) -> Amount {
+        let plain = Amount(self.rate.0.into()).share(seconds.into(), 1000);
+        self.factors().fold(plain, |amount, factor| factor.of(amount)).min(Amount::MOST)
+    }
+
+    pub fn charge(&self, seconds: u64) -> Amount {
+        let waived = self.free || self.factors().any(|factor| factor == Millionths::ZERO);
+        if waived { Amount::ZERO } else { self.accrued(seconds.max(self.minimum_seconds)).max(self.minimum_charge) }
+    }
+
+    /// The working of [`Self::charge`], for a person.
+    pub fn working(&self, seconds: u64) -> impl fmt::Display {
+        fmt::from_fn(move |out| {
+            if self.free {
+                return out.write_str("free");
+            }
+            write!(out, "{} an hour x {}", self.rate, spelling::clock(seconds.max(self.minimum_seconds)))?;
+            if seconds < self.minimum_seconds {
+                out.write_str(" (the minimum)")?;
+            }
+            if self.qos_factor != Millionths::ONE {
+                write!(out, " x {} (QOS)", self.qos_factor)?;
+            }
+            self.discounts.iter().try_for_each(|(name, factor)| write!(out, " x {factor} ({name})"))?;
+            if self.charge(seconds) > self.accrued(seconds.max(self.minimum_seconds)) {
+                write!(out, ", raised to the minimum of {}", self.minimum_charge)?;
+            }
+            Ok(())
+        })
+    }
+}

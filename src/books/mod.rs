@@ -1,0 +1,134 @@
+//! Grants, holds, balances and pacing, in memory.
+
+mod open_run;
+mod pacing;
+mod purse;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use jiff::civil::Date;
+
+pub use open_run::OpenRun;
+pub use pacing::period;
+pub use purse::{GrantShare, Hold, Purse, Standing, Term};
+
+use crate::billing::{Amount, Payer};
+use crate::job::Name;
+use crate::policy::{AccountId, Mode, Policy};
+
+/// What one payer used on one day, as the ledger keeps it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct DayUse {
+    /// Charges less refunds.
+    pub runs: Amount,
+    pub adjustments: Amount,
+}
+
+impl DayUse {
+    /// Before `[ledger] since`, opening adjustments stand for what ran.
+    pub fn counted(self, day: Date, policy: &Policy) -> Amount {
+        self.adjustments + if policy.since.is_some_and(|since| day < since) { Amount::ZERO } else { self.runs }
+    }
+}
+
+/// The state of every grant under one policy. Every entry can be undone by its negative, in any order.
+pub struct Books {
+    policy: Arc<Policy>,
+    purses: Vec<Purse>,
+    /// Each account's part of `purses`.
+    owned: Vec<Range<u32>>,
+}
+
+impl Books {
+    pub fn new(policy: Arc<Policy>) -> Self {
+        let (mut purses, mut owned) = (Vec::new(), Vec::new());
+        let pools_of = |id: AccountId| policy.accounts.get(id).grants.iter().map(|grant| &grant.pool);
+        for (id, account) in policy.accounts.iter() {
+            let first = purses.len() as u32;
+            let reach = if account.caps.is_empty() { 1 } else { usize::MAX };
+            let mut pools: Vec<&Name> = policy.accounts.lineage(id).take(reach).flat_map(pools_of).collect();
+            pools.sort();
+            pools.dedup();
+            for pool in pools {
+                let funder = policy.accounts.lineage(id).find(|id| pools_of(*id).any(|own| own == pool)).unwrap_or(id);
+                let grants = || policy.accounts.get(funder).grants.iter().filter(|grant| grant.pool == pool);
+                purses.extend((funder == id).then(|| Purse::new(id, account.mode, pool, grants(), None)));
+                let caps = account.caps.iter().map(|(user, units)| Some((user.clone(), Amount::from(*units))));
+                purses.extend(caps.map(|cap| Purse::new(id, account.mode, pool, grants(), cap)));
+            }
+            owned.push(first..purses.len() as u32);
+        }
+        Self { policy, purses, owned }
+    }
+
+    pub fn policy(&self) -> &Arc<Policy> {
+        &self.policy
+    }
+
+    pub fn purses(&self) -> &[Purse] {
+        &self.purses
+    }
+
+    /// Where in [`Self::purses`] the limits on a job stand: its account's, its user's cap, then its parents'.
+    pub fn chain(&self, account: AccountId, pool: &str, user: &str) -> impl Iterator<Item = usize> {
+        let owned = self.policy.accounts.lineage(account).flat_map(|id| self.owned[id.index()].clone());
+        owned.map(|at| at as usize).filter(move |at| self.purses[*at].limits(pool, user))
+    }
+
+    fn change(&mut self, account: AccountId, pool: &str, user: &str, change: impl Fn(&mut Purse)) {
+        for id in self.policy.accounts.lineage(account) {
+            let owned = &self.owned[id.index()];
+            self.purses[owned.start as usize..owned.end as usize]
+                .iter_mut()
+                .filter(|purse| purse.limits(pool, user))
+                .for_each(&change);
+        }
+    }
+
+    fn change_for(&mut self, payer: &Payer, change: impl Fn(&mut Purse)) {
+        self.change(self.policy.accounts.id(&payer.account), &payer.pool, &payer.user, change);
+    }
+
+    pub fn enter(&mut self, payer: &Payer, day: Date, used: DayUse) {
+        let amount = used.counted(day, &self.policy);
+        if amount != Amount::ZERO {
+            self.change_for(payer, |purse| purse.spend(day, amount));
+        }
+    }
+
+    /// Enters what ran.
+    pub fn charge(&mut self, payer: &Payer, day: Date, amount: Amount) {
+        self.enter(payer, day, DayUse { runs: amount, adjustments: Amount::ZERO });
+    }
+
+    /// Adds what jobs hold. A single `job` can be named in a refusal until its negative hold is added.
+    pub fn hold(&mut self, payer: &Payer, hold: Hold, job: Option<u32>) {
+        self.change_for(payer, |purse| purse.hold(hold, job));
+    }
+
+    /// Adds what is held for jobs that were accepted, but not yet seen to exist.
+    pub fn claim(&mut self, account: AccountId, pool: &str, user: &str, hold: Hold) {
+        self.change(account, pool, user, |purse| purse.claimed += hold);
+    }
+
+    pub fn standing(&self, purse: &Purse, today: Date) -> Standing {
+        purse.standing(today, self.policy.pacing)
+    }
+
+    /// Works out every standing now, so that no verdict has to.
+    pub fn reckon_all(&self, today: Date) {
+        self.purses.iter().for_each(|purse| _ = self.standing(purse, today));
+    }
+
+    /// The lowest along the account's parents, and 0 without a quota.
+    pub fn site_factor(&self, account: AccountId, pool: &str, today: Date) -> u32 {
+        let pacing = self
+            .chain(account, pool, "")
+            .map(|at| &self.purses[at])
+            .filter(|purse| purse.mode != Mode::Shadow && purse.cap.is_none());
+        pacing.map(|purse| self.standing(purse, today).site_factor).min().unwrap_or(0)
+    }
+}

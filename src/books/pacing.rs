@@ -1,0 +1,50 @@
+//! Quotas, and the priority that follows from spending them.
+
+use std::ops::RangeInclusive;
+
+use jiff::ToSpan;
+use jiff::civil::Date;
+
+use super::GrantShare;
+use crate::billing::Amount;
+use crate::policy::Period;
+
+/// The least multiple of 28, 29, 30 and 31, so that a day is a whole number of these parts in any month.
+const PARTS_OF_A_MONTH: i128 = 377_580;
+
+/// The days of the period that `today` is in. A period of whole grants has no days of its own.
+pub fn period(today: Date, period: Period) -> Option<RangeInclusive<Date>> {
+    let (before, after) = match period {
+        Period::Month => (0, 0),
+        Period::Quarter => ((today.month() - 1) % 3, 2 - (today.month() - 1) % 3),
+        Period::ThreeMonths => (1, 1),
+        Period::Grant => return None,
+    };
+    let first = today.first_of_month();
+    Some(first.saturating_sub(before.months())..=first.saturating_add(after.months()).last_of_month())
+}
+
+/// Months since the year 0, in parts, to the start or to the end of `day`.
+fn months_to(day: Date, its_end: bool) -> i128 {
+    let whole = i128::from(day.year()) * 12 + i128::from(day.month());
+    whole * PARTS_OF_A_MONTH
+        + (i128::from(day.day()) - i128::from(!its_end)) * (PARTS_OF_A_MONTH / i128::from(day.days_in_month()))
+}
+
+/// The budget over the months, where a month covered in part counts as that fraction.
+pub fn quota(grant: &GrantShare, today: Date, kind: Period) -> Amount {
+    let Some(days) = period(today, kind) else {
+        return if grant.covers(today) { grant.budget } else { Amount::ZERO };
+    };
+    let (start, end) = (months_to(grant.start, false), months_to(grant.end, true));
+    // As a difference of two running totals, so that rounding cannot keep the quotas from adding up.
+    let due_by = |months: i128| grant.budget.share(months.clamp(start, end) - start, end - start);
+    due_by(months_to(*days.end(), true)) - due_by(months_to(*days.start(), false))
+}
+
+pub fn site_factor(weight: u32, quota: Amount, used: Amount) -> u32 {
+    if quota <= Amount::ZERO {
+        return 0;
+    }
+    Amount(weight.into()).share((quota - used).clamp(Amount::ZERO, quota).0, quota.0).0 as u32
+}

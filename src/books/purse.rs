@@ -1,0 +1,254 @@
+//! One limit on spending: an account's grants in one pool, or one user's cap on them.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::ops::{AddAssign, Neg};
+
+use jiff::civil::Date;
+
+use super::pacing;
+use crate::billing::Amount;
+use crate::job::Name;
+use crate::policy::{AccountId, Grant, Mode, Pacing};
+
+/// What some jobs can still cost, and how many they are.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Hold {
+    pub amount: Amount,
+    pub jobs: i64,
+}
+
+impl Hold {
+    pub fn one(amount: Amount) -> Self {
+        Self { amount, jobs: 1 }
+    }
+}
+
+impl Neg for Hold {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self { amount: -self.amount, jobs: -self.jobs }
+    }
+}
+
+impl AddAssign for Hold {
+    fn add_assign(&mut self, other: Self) {
+        *self = Self { amount: self.amount + other.amount, jobs: self.jobs + other.jobs };
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Term {
+    /// With the last day of the live grant that lasts longest.
+    Live(Date),
+    NotStarted(Date),
+    Ended(Date),
+}
+
+/// A purse's figures on one day. Budget, overdraft and use are those of the live grants.
+#[derive(Clone, Copy, Debug)]
+pub struct Standing {
+    day: Date,
+    pub term: Term,
+    pub site_factor: u32,
+    pub budget: Amount,
+    pub overdraft: Amount,
+    pub used: Amount,
+    pub quota: Amount,
+    pub quota_used: Amount,
+}
+
+impl Standing {
+    /// What would be available if no job held anything.
+    pub fn unspent(&self) -> Amount {
+        self.budget + self.overdraft - self.used
+    }
+}
+
+/// One grant's part of a purse.
+#[derive(Clone, Debug)]
+pub struct GrantShare {
+    pub start: Date,
+    pub end: Date,
+    pub budget: Amount,
+    pub overdraft: Amount,
+    pub used: Amount,
+    pub held: Amount,
+    pub quota: Amount,
+    pub quota_used: Amount,
+}
+
+impl GrantShare {
+    pub fn covers(&self, day: Date) -> bool {
+        (self.start..=self.end).contains(&day)
+    }
+
+    pub fn available(&self) -> Amount {
+        self.budget + self.overdraft - self.used - self.held
+    }
+}
+
+pub struct Purse {
+    pub account: AccountId,
+    pub mode: Mode,
+    pub pool: Name,
+    pub cap: Option<Box<(Name, Amount)>>,
+    pub held: Hold,
+    pub claimed: Hold,
+    standing: Cell<Option<Standing>>,
+    /// With nothing used, in the order in which they pay.
+    grants: Vec<GrantShare>,
+    /// Use by the first day of each stretch in which neither the month nor the live grants change.
+    /// Who pays for a day depends on no more, so a balance costs no more with every day and job.
+    stretches: Vec<(Date, Amount)>,
+    holders: BTreeSet<(i64, u32)>,
+}
+
+impl Purse {
+    pub(super) fn new<'a>(
+        account: AccountId,
+        mode: Mode,
+        pool: &Name,
+        grants: impl Iterator<Item = &'a Grant>,
+        cap: Option<(Name, Amount)>,
+    ) -> Self {
+        let untouched = |grant: &Grant| GrantShare {
+            start: grant.start,
+            end: grant.end,
+            budget: grant.budget.into(),
+            overdraft: grant.overdraft.into(),
+            used: Amount::ZERO,
+            held: Amount::ZERO,
+            quota: Amount::ZERO,
+            quota_used: Amount::ZERO,
+        };
+        Self {
+            account,
+            mode,
+            pool: pool.clone(),
+            cap: cap.map(Box::new),
+            held: Hold::default(),
+            claimed: Hold::default(),
+            standing: Cell::new(None),
+            grants: grants.map(untouched).collect(),
+            stretches: Vec::new(),
+            holders: BTreeSet::new(),
+        }
+    }
+
+    pub(super) fn limits(&self, pool: &str, user: &str) -> bool {
+        self.pool == pool && self.cap.as_ref().is_none_or(|cap| cap.0 == user)
+    }
+
+    pub(super) fn spend(&mut self, day: Date, amount: Amount) {
+        let edges = self.grants.iter().flat_map(|grant| [grant.start, grant.end.tomorrow().unwrap_or(Date::MAX)]);
+        let first = edges.filter(|edge| *edge <= day).fold(day.first_of_month(), Date::max);
+        match self.stretches.binary_search_by_key(&first, |(first, _)| *first) {
+            Ok(at) => self.stretches[at].1 += amount,
+            Err(at) => self.stretches.insert(at, (first, amount)),
+        }
+        self.standing.set(None);
+    }
+
+    pub(super) fn hold(&mut self, hold: Hold, job: Option<u32>) {
+        self.held += hold;
+        if let Some(holder) = job.map(|job| (hold.amount.0.abs() as i64, job)) {
+            let _ = if hold.jobs > 0 { self.holders.insert(holder) } else { self.holders.remove(&holder) };
+        }
+    }
+
+    /// The jobs that hold most, first.
+    pub fn holders(&self) -> impl Iterator<Item = (u32, Amount)> {
+        self.holders.iter().rev().map(|(amount, job)| (*job, Amount((*amount).into())))
+    }
+
+    /// Each grant's figures, and the use that came before them all.
+    pub fn shares(&self, today: Date, pacing: Pacing) -> (Vec<GrantShare>, Amount) {
+        let mut shares = self.grants.clone();
+        let mut ungranted = Amount::ZERO;
+        let period = self.period(today, pacing);
+        for &(day, amount) in &self.stretches {
+            let in_period = period.contains(&day);
+            ungranted += pay(&mut shares, day, amount, |share, paid| {
+                share.used += paid;
+                share.quota_used += if in_period { paid } else { Amount::ZERO };
+            });
+        }
+        let unplaced = pay(&mut shares, today, self.held.amount, |share, held| share.held += held);
+        shares.iter_mut().min_by_key(|share| share.start).into_iter().for_each(|first| first.held += unplaced);
+        for share in &mut shares {
+            share.quota = pacing::quota(share, today, pacing.period);
+        }
+        (shares, ungranted)
+    }
+
+    /// The days whose use counts against today's quota.
+    fn period(&self, today: Date, pacing: Pacing) -> std::ops::RangeInclusive<Date> {
+        pacing::period(today, pacing.period).unwrap_or_else(|| self.live_since(today)..=Date::MAX)
+    }
+
+    fn live_since(&self, today: Date) -> Date {
+        self.grants.iter().filter(|grant| grant.covers(today)).map(|grant| grant.start).min().unwrap_or(Date::MAX)
+    }
+
+    fn used_in(&self, days: std::ops::RangeInclusive<Date>) -> Amount {
+        self.stretches.iter().filter(|(day, _)| days.contains(day)).map(|(_, amount)| *amount).sum()
+    }
+
+    pub(super) fn standing(&self, today: Date, pacing: Pacing) -> Standing {
+        self.standing.get().filter(|standing| standing.day == today).unwrap_or_else(|| self.reckon(today, pacing))
+    }
+
+    #[cold]
+    fn reckon(&self, today: Date, pacing: Pacing) -> Standing {
+        let (shares, _) = self.shares(today, pacing);
+        let live = || shares.iter().filter(|share| share.covers(today));
+        let next = shares.iter().map(|share| share.start).filter(|start| *start > today).min();
+        let term = match (live().map(|share| share.end).max(), next) {
+            (Some(end), _) => Term::Live(end),
+            (None, Some(start)) => Term::NotStarted(start),
+            (None, None) => Term::Ended(shares.last().map_or(today, |share| share.end)),
+        };
+        let (budget, overdraft, used) = match &self.cap {
+            Some(cap) => (cap.1, Amount::ZERO, self.used_in(self.live_since(today)..=Date::MAX)),
+            None => (
+                live().map(|share| share.budget).sum(),
+                live().map(|share| share.overdraft).sum(),
+                live().map(|share| share.used).sum(),
+            ),
+        };
+        let quota = shares.iter().map(|share| share.quota).sum();
+        let quota_used = pacing::period(today, pacing.period).map_or(used, |days| self.used_in(days));
+        let site_factor = pacing::site_factor(pacing.weight, quota, quota_used);
+        let standing = Standing { day: today, term, site_factor, budget, overdraft, used, quota, quota_used };
+        self.standing.set(Some(standing));
+        standing
+    }
+}
+
+/// Shares out `amount` for `day`, and returns what no grant could take.
+/// The live grant that ends first pays until it is empty, and the last takes any excess. A credit undoes that.
+fn pay(shares: &mut [GrantShare], day: Date, mut amount: Amount, enter: impl Fn(&mut GrantShare, Amount)) -> Amount {
+    let (Some(first), Some(last)) =
+        (shares.iter().position(|share| share.covers(day)), shares.iter().rposition(|share| share.covers(day)))
+    else {
+        return shares.iter_mut().rfind(|share| share.end < day).map_or(amount, |latest| {
+            enter(latest, amount);
+            Amount::ZERO
+        });
+    };
+    let is_credit = amount < Amount::ZERO;
+    for step in 0..=last - first {
+        let share = &mut shares[if is_credit { last - step } else { first + step }];
+        let part = match is_credit {
+            _ if step == last - first => amount,
+            _ if !share.covers(day) => continue,
+            true => amount.max(-share.used.max(Amount::ZERO)),
+            false => amount.min((share.budget - share.used).max(Amount::ZERO)),
+        };
+        enter(share, part);
+        amount -= part;
+    }
+    Amount::ZERO
+}
