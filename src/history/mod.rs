@@ -1,0 +1,17 @@
+//! Readers of what ran in the past.
+
+mod import;
+pub mod sacct;
+
+use std::io::{self, BufRead, BufReader, Read};
+
+pub use import::{Error as ImportError, Finding, Import, Summary};
+
+/// The text of a file, which may be gzipped.
+pub fn text<'a>(bytes: impl Read + Send + 'a) -> io::Result<impl BufRead + Send + 'a> {
+    let mut bytes = BufReader::new(bytes);
+    let is_gzipped = bytes.fill_buf()?.starts_with(&[0x1f, 0x8b]);
+    let plain: Box<dyn Read + Send + 'a> =
+        if is_gzipped { Box::new(flate2::bufread::MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
+    Ok(BufReader::with_capacity(1 << 16, crate::policy::decoded(plain)))
+}

@@ -1,0 +1,124 @@
+//! The columns of sacct that a charge can use.
+
+/// What to give sacct's `--format` for all that a charge needs.
+pub const FORMAT: &str =
+    "JobID,JobIDRaw,Cluster,Account,User,Partition,QOS,Submit,Start,End,ElapsedRaw,Timelimit,State,AllocTRES,Flags";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Column {
+    JobId,
+    JobIdRaw,
+    Cluster,
+    Account,
+    User,
+    Uid,
+    Partition,
+    Qos,
+    Submit,
+    Start,
+    End,
+    Elapsed,
+    ElapsedRaw,
+    Suspended,
+    TimeLimit,
+    TimeLimitRaw,
+    State,
+    Tres,
+    Cpus,
+    Nodes,
+    Memory,
+    Gres,
+    NodeList,
+    Flags,
+    Name,
+    Reservation,
+    Constraints,
+    WorkDir,
+    Comment,
+    Wckey,
+}
+
+pub const COUNT: usize = Column::Wckey as usize + 1;
+
+/// A row's cells, by [`Column`]. A column that the file lacks is `None`.
+pub type Cells<'a> = [Option<&'a str>; COUNT];
+
+/// A heading in lower case, without spacing.
+pub fn plain(heading: &str) -> String {
+    heading.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase()).collect()
+}
+
+impl Column {
+    pub fn named(plain: &str) -> Option<Self> {
+        Some(match plain {
+            "jobid" => Self::JobId,
+            "jobidraw" => Self::JobIdRaw,
+            "cluster" => Self::Cluster,
+            "account" => Self::Account,
+            "user" => Self::User,
+            "uid" => Self::Uid,
+            "partition" => Self::Partition,
+            "qos" => Self::Qos,
+            "submit" => Self::Submit,
+            "start" => Self::Start,
+            "end" => Self::End,
+            "elapsed" => Self::Elapsed,
+            "elapsedraw" => Self::ElapsedRaw,
+            "suspended" => Self::Suspended,
+            "timelimit" => Self::TimeLimit,
+            "timelimitraw" => Self::TimeLimitRaw,
+            "state" => Self::State,
+            "alloctres" => Self::Tres,
+            "alloccpus" | "ncpus" => Self::Cpus,
+            "allocnodes" | "nnodes" => Self::Nodes,
+            "reqmem" => Self::Memory,
+            "allocgres" => Self::Gres,
+            "nodelist" => Self::NodeList,
+            "flags" => Self::Flags,
+            "jobname" => Self::Name,
+            "reservation" => Self::Reservation,
+            "constraints" => Self::Constraints,
+            "workdir" => Self::WorkDir,
+            "comment" => Self::Comment,
+            "wckey" => Self::Wckey,
+            _ => return None,
+        })
+    }
+}
+
+/// Whether a column holds a user's text, which sacct prints with any delimiter or line break in it.
+pub fn is_free_text(plain: &str) -> bool {
+    const FREE: &[&str] = &[
+        "jobname",
+        "constraints",
+        "workdir",
+        "submitline",
+        "extra",
+        "container",
+        "wckey",
+        "stdin",
+        "stdout",
+        "stderr",
+        "licenses",
+    ];
+    FREE.contains(&plain) || plain.ends_with("comment")
+}
+
+/// Whether a column holds a list with commas.
+pub fn is_list(plain: &str) -> bool {
+    plain.contains("tres") || plain.ends_with("gres") || ["nodelist", "flags"].contains(&plain)
+}
+
+/// The columns that a charge cannot do without, of those that `has` denies.
+pub fn missing(has: impl Fn(Column) -> bool) -> Vec<&'static str> {
+    let has_length = has(Column::Elapsed) || has(Column::ElapsedRaw);
+    let needs = [
+        ("JobID", has(Column::JobId) || has(Column::JobIdRaw)),
+        ("Account", has(Column::Account)),
+        ("Partition", has(Column::Partition)),
+        ("Start", has(Column::Start)),
+        ("End", has(Column::End) || (has_length && has(Column::State))),
+        ("AllocTRES", has(Column::Tres) || has(Column::Cpus)),
+    ];
+    needs.into_iter().filter(|(_, is_met)| !is_met).map(|(name, _)| name).collect()
+}

@@ -1,0 +1,180 @@
+//! `sacct --json`, one job at a time. Its shapes differ between releases.
+
+use std::cell::Cell;
+use std::fmt;
+use std::io::{self, Read};
+use std::ops::ControlFlow;
+
+use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::columns::{self, Cells, Column};
+use super::{Row, Unreadable, row};
+use crate::policy::Calendar;
+
+const PLACES: &[(Column, &str)] = &[
+    (Column::JobIdRaw, "/job_id"),
+    (Column::Cluster, "/cluster"),
+    (Column::Account, "/account"),
+    (Column::User, "/user"),
+    (Column::Partition, "/partition"),
+    (Column::Qos, "/qos"),
+    (Column::Submit, "/time/submission"),
+    (Column::Start, "/time/start"),
+    (Column::End, "/time/end"),
+    (Column::ElapsedRaw, "/time/elapsed"),
+    (Column::TimeLimitRaw, "/time/limit"),
+    (Column::NodeList, "/nodes"),
+    (Column::Flags, "/flags"),
+    (Column::Name, "/name"),
+    (Column::Reservation, "/reservation/name"),
+    (Column::Constraints, "/constraints"),
+    (Column::WorkDir, "/working_directory"),
+    (Column::Comment, "/comment/job"),
+    (Column::Wckey, "/wckey/wckey"),
+];
+
+/// A value as the parsable output would have it. From 23.02, a number may come as `{"set": true, "number": 5}`.
+fn text(value: Option<&Value>) -> String {
+    match value {
+        Some(Value::String(text)) => text.clone(),
+        // Older releases print Slurm's marks for "no value" and "infinite" as they are.
+        Some(Value::Number(number)) if ![-1, -2, 0xffff_fffe, 0xffff_ffff].contains(&number.as_i64().unwrap_or(0)) => {
+            number.to_string()
+        }
+        Some(Value::Array(items)) => items.iter().map(|item| text(Some(item))).collect::<Vec<String>>().join(" "),
+        Some(wrapped @ Value::Object(_)) if wrapped["set"] == true && wrapped["infinite"] != true => {
+            text(wrapped.get("number"))
+        }
+        _ => String::new(),
+    }
+}
+
+fn interpret(job: &Value, calendar: &Calendar) -> Row {
+    let at = |pointer: &str| text(job.pointer(pointer));
+    let part_of = |whole: &str, mark: char, part: &str| {
+        Some((at(whole), at(part)))
+            .filter(|(whole, part)| whole != "0" && !whole.is_empty() && !part.is_empty())
+            .map(|(whole, part)| format!("{whole}{mark}{part}"))
+    };
+    let label =
+        part_of("/array/job_id", '_', "/array/task_id").or_else(|| part_of("/het/job_id", '+', "/het/job_offset"));
+    let entry = |tres: &Value| {
+        let (kind, name, count) = (text(tres.get("type")), text(tres.get("name")), text(tres.get("count")));
+        (!count.is_empty()).then(|| format!("{kind}{}{name}={count}", if name.is_empty() { "" } else { "/" }))
+    };
+    let allocated = job
+        .pointer("/tres/allocated")
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten()
+        .filter_map(entry)
+        .collect::<Vec<String>>()
+        .join(",");
+    // From 23.11 the state is a list: a base state, then flags.
+    let state = at("/state/current");
+    let state =
+        ["REQUEUED", "RESIZING"].into_iter().find(|flag| state.contains(flag)).map_or(state.clone(), String::from);
+
+    let placed = PLACES.iter().map(|(column, pointer)| (*column, at(pointer)));
+    let texts: Vec<(Column, String)> = placed
+        .chain([(Column::JobId, label.unwrap_or_default()), (Column::Tres, allocated), (Column::State, state)])
+        .collect();
+    let mut cells: Cells<'_> = [None; columns::COUNT];
+    for (column, text) in &texts {
+        cells[*column as usize] = Some(text);
+    }
+    match ["/job_id", "/time/start", "/time/end"].into_iter().find(|pointer| job.pointer(pointer).is_none()) {
+        Some(lacking) => Row::Bad(format!("this job has no `{}`", lacking[1..].replace('/', "."))),
+        None => row::interpret(&cells, calendar),
+    }
+}
+
+/// Counts the lines that the parser has passed, and notes where the job that it is reading began.
+struct Counting<'a, R> {
+    text: R,
+    line: usize,
+    job_line: &'a Cell<Option<usize>>,
+}
+
+impl<R: Read> Read for Counting<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.text.read(buffer)?;
+        for byte in &buffer[..count] {
+            self.line += usize::from(*byte == b'\n');
+            if *byte == b'{' && self.job_line.get().is_none() {
+                self.job_line.set(Some(self.line));
+            }
+        }
+        Ok(count)
+    }
+}
+
+/// Visits the document, and then its list of jobs.
+struct Jobs<'a> {
+    calendar: &'a Calendar,
+    job_line: &'a Cell<Option<usize>>,
+    visit: &'a mut dyn FnMut(usize, Row) -> ControlFlow<()>,
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Jobs<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<(), D::Error> {
+        source.deserialize_seq(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Jobs<'_> {
+    type Value = ();
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("the output of sacct --json, with its list of jobs")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut document: A) -> Result<(), A::Error> {
+        let mut has_jobs = false;
+        while let Some(key) = document.next_key::<String>()? {
+            has_jobs |= key == "jobs";
+            if key == "jobs" {
+                document.next_value_seed(&mut *self)?
+            } else {
+                document.next_value::<IgnoredAny>().map(drop)?
+            }
+        }
+        if has_jobs { Ok(()) } else { Err(Error::custom("it has no `jobs`, so it is not the output of sacct --json")) }
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut jobs: A) -> Result<(), A::Error> {
+        self.job_line.set(None);
+        while let Some(WithoutSteps { fields, .. }) = jobs.next_element()? {
+            if (self.visit)(self.job_line.take().unwrap_or(0), interpret(&fields, self.calendar)).is_break() {
+                return Err(Error::custom("stopped"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A job may have a million steps, and none is charged.
+#[derive(Deserialize)]
+struct WithoutSteps {
+    #[serde(default, rename = "steps")]
+    _steps: IgnoredAny,
+    #[serde(flatten)]
+    fields: Value,
+}
+
+pub fn read(
+    text: impl Read,
+    calendar: &Calendar,
+    mut visit: impl FnMut(usize, Row) -> ControlFlow<()>,
+) -> Result<(), Unreadable> {
+    let job_line = Cell::new(None);
+    let mut source = serde_json::Deserializer::from_reader(Counting { text, line: 1, job_line: &job_line });
+    let read = source
+        .deserialize_map(&mut Jobs { calendar, job_line: &job_line, visit: &mut visit })
+        .and_then(|()| source.end());
+    read.map_err(|error| Unreadable { line: error.line(), cause: error.to_string() })
+}

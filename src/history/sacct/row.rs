@@ -1,0 +1,298 @@
+//! From the cells of one row to a run.
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+
+use super::columns::{Cells, Column};
+use super::{Ended, Row};
+use crate::job::{
+    Count, GresCounts, Name, Outcome, Resources, Run, RunKey, STATES, Shown, Submission, Text, TimeLimit, UnixTime,
+    folded, spelling,
+};
+use crate::policy::Calendar;
+
+/// A run of ten years is a mistake in the row.
+const LONGEST_RUN: i64 = 3653 * 86_400;
+const UNFINISHED: &[&str] = &[
+    "PENDING",
+    "RUNNING",
+    "SUSPENDED",
+    "CONFIGURING",
+    "COMPLETING",
+    "STOPPED",
+    "SIGNALING",
+    "STAGE_OUT",
+    "REQUEUE_HOLD",
+];
+
+struct Reader<'a> {
+    cells: &'a Cells<'a>,
+    calendar: &'a Calendar,
+}
+
+/// The earlier and the later time that a wall clock's reading can mean.
+type Readings = [UnixTime; 2];
+
+pub fn interpret(cells: &Cells<'_>, calendar: &Calendar) -> Row {
+    Reader { cells, calendar }.row().unwrap_or_else(Row::Bad)
+}
+
+/// Whether `id` is a job's, a task's, a component's or a step's.
+pub fn is_job_id(id: &str) -> bool {
+    let rest = id.trim_start_matches(|digit: char| digit.is_ascii_digit());
+    rest.len() < id.len()
+        && (rest.is_empty() || (rest.starts_with(['_', '+', '.']) && rest.len() > 1))
+        && !id.contains(' ')
+}
+
+/// Seconds in `[D-]H:M:S` or `M:S`. A bare number has no unit.
+fn duration(text: &str) -> Option<u64> {
+    text.contains(':').then(|| spelling::seconds(text.split('.').next()?))?
+}
+
+impl<'a> Reader<'a> {
+    fn has(&self, column: Column) -> bool {
+        self.cells[column as usize].is_some()
+    }
+
+    /// Nothing where the cell is empty, too.
+    fn text(&self, column: Column) -> Option<&'a str> {
+        self.cells[column as usize].filter(|text| !text.is_empty())
+    }
+
+    fn value<T>(
+        &self,
+        column: Column,
+        name: &str,
+        what: &str,
+        read: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>, String> {
+        self.text(column)
+            .map(|text| read(text).ok_or_else(|| format!("{name} `{}` is not {what}", Shown(text))))
+            .transpose()
+    }
+
+    fn name(&self, column: Column, name: &str) -> Result<&'a str, String> {
+        let text = self.text(column).ok_or_else(|| format!("{name} is empty"))?;
+        if text.contains(|letter: char| letter.is_control() || letter == '\u{fffd}') {
+            Err(format!("{name} `{}` is not a name", Shown(text)))
+        } else {
+            Ok(text)
+        }
+    }
+
+    fn time(&self, column: Column, name: &str) -> Result<Option<Readings>, String> {
+        if self
+            .text(column)
+            .is_some_and(|text| ["unknown", "none", "0"].iter().any(|word| text.eq_ignore_ascii_case(word)))
+        {
+            return Ok(None);
+        }
+        self.value(column, name, "a time such as 2026-06-30T18:00:00", |text| {
+            if !text.contains(':') {
+                return text
+                    .parse()
+                    .ok()
+                    .filter(|seconds| (100_000_000..10_000_000_000).contains(seconds))
+                    .map(|seconds| [seconds; 2]);
+            }
+            if let Some(instant) = (text.len() > 19).then(|| text.parse::<Timestamp>().ok()).flatten() {
+                return Some([instant.as_second(); 2]);
+            }
+            let local = text
+                .parse::<DateTime>()
+                .or_else(|_| DateTime::strptime("%Y/%m/%d %H:%M:%S", text))
+                .ok()
+                .filter(|local| local.year() >= 1970)?;
+            let readings = self.calendar.zone.to_ambiguous_timestamp(local);
+            Some([readings.earlier().ok()?.as_second(), readings.later().ok()?.as_second()])
+        })
+    }
+
+    /// Empty without a column for it; nothing while the job is unfinished.
+    fn state(&self) -> Result<Option<&'static str>, String> {
+        let word = self.text(Column::State).unwrap_or("").split([' ', '+']).next().unwrap_or("");
+        if UNFINISHED.iter().any(|state| state.eq_ignore_ascii_case(word)) {
+            return Ok(None);
+        }
+        let known =
+            STATES.iter().find(|state| state.eq_ignore_ascii_case(word)).copied().or(word.is_empty().then_some(""));
+        known.map(Some).ok_or_else(|| format!("State `{}` is not one of Slurm's", Shown(word)))
+    }
+
+    /// Nothing, if the row shows no allocation.
+    fn resources(&self) -> Result<Option<Resources>, String> {
+        if let Some(resources) =
+            self.value(Column::Tres, "AllocTRES", "an allocation such as cpu=4,mem=8G,node=1", spelling::tres)?
+        {
+            return Ok(Some(resources));
+        }
+        let count = |column: Column, name: &str| {
+            // sacct shortens with a suffix; a bare fraction is a spreadsheet's separator of thousands.
+            let is_whole = |text: &str| {
+                text.parse::<f64>()
+                    .ok()
+                    .is_none_or(|_| !text.contains('.') || text.ends_with(".0") || text.ends_with(".00"))
+            };
+            self.value(column, name, "a count", |text| spelling::count(text).filter(|_| is_whole(text)))
+        };
+        let Some(cpus) = count(Column::Cpus, "AllocCPUS")?.filter(|cpus| *cpus > 0) else { return Ok(None) };
+        let nodes = count(Column::Nodes, "NNodes")?.unwrap_or(1);
+        let memory = self.value(Column::Memory, "ReqMem", "a size", |text| {
+            let times = if text.ends_with('c') {
+                cpus
+            } else if text.ends_with('n') {
+                nodes
+            } else {
+                1
+            };
+            Some(spelling::megabytes(text.trim_end_matches(['c', 'n', '?']))?.saturating_mul(times))
+        });
+        Ok(Some(Resources {
+            nodes,
+            cpus,
+            memory_mb: memory?.unwrap_or(0),
+            gres: GresCounts::parse(self.text(Column::Gres).unwrap_or("")),
+        }))
+    }
+
+    fn time_limit(&self) -> Result<TimeLimit, String> {
+        let column = if self.has(Column::TimeLimitRaw) { Column::TimeLimitRaw } else { Column::TimeLimit };
+        let is_word = |text: &str| ["partition_limit", "invalid"].iter().any(|word| text.eq_ignore_ascii_case(word));
+        let limit = self.value(column, "Timelimit", "a time limit", |text| {
+            if is_word(text) { Some(TimeLimit::Unlimited) } else { spelling::time_limit(text) }
+        });
+        Ok(limit?.unwrap_or(TimeLimit::Unlimited))
+    }
+
+    fn row(&self) -> Result<Row, String> {
+        let id = |column: Column, name: &str| {
+            self.value(column, name, "a job id", |id| is_job_id(id).then(|| Name::from(id)))
+        };
+        let (label, raw) = (id(Column::JobId, "JobID")?, id(Column::JobIdRaw, "JobIDRaw")?);
+        let job = raw.or(label.clone()).ok_or("JobID is empty")?;
+        if job.contains('.') {
+            return Ok(Row::Step);
+        }
+        let (submitted, start, end) =
+            (self.time(Column::Submit, "Submit")?, self.time(Column::Start, "Start")?, self.time(Column::End, "End")?);
+        let Some(state) = self.state()?.filter(|_| end.is_some() || !self.has(Column::End)) else {
+            return Ok(Row::Unfinished);
+        };
+        let elapsed = match self
+            .value(Column::ElapsedRaw, "ElapsedRaw", "a number of seconds", |text| text.parse::<u32>().ok())?
+        {
+            Some(seconds) => Some(i64::from(seconds)),
+            None => self
+                .value(Column::Elapsed, "Elapsed", "a time such as 1-02:03:04", |text| {
+                    u32::try_from(duration(text)?).ok()
+                })?
+                .map(i64::from),
+        };
+        let suspended = self
+            .value(Column::Suspended, "Suspended", "a time such as 00:01:00", |text| {
+                u32::try_from(duration(text)?).ok()
+            })?
+            .map_or(0, i64::from);
+        let Some(starts) = start else {
+            return if elapsed.is_some_and(|seconds| seconds > 0) {
+                Err("it ran, but Start is empty".into())
+            } else {
+                Ok(Row::NeverRan)
+            };
+        };
+        let ends = end
+            .or(elapsed.map(|seconds| starts.map(|start| start + seconds + suspended)))
+            .ok_or("End and Elapsed are both empty")?;
+
+        // In the hour that a clock change repeats, the time run tells which reading is meant.
+        let pairs = [(starts[0], ends[0]), (starts[1], ends[1]), (starts[0], ends[1]), (starts[1], ends[0])];
+        let misfit = |(start, end): &(UnixTime, UnixTime)| {
+            (end < start, elapsed.map_or(0, |seconds| (end - start - suspended - seconds).abs()))
+        };
+        let (first_start, end) = pairs.into_iter().min_by_key(misfit).unwrap_or(pairs[0]);
+        if end < first_start || end - first_start > LONGEST_RUN {
+            return Err(format!(
+                "it ends {} it starts",
+                if end < first_start { "before" } else { "over ten years after" }
+            ));
+        }
+        // After a resize, the new row may keep the first Start, and gives the time of the resize as Submit.
+        let start = submitted.map_or(first_start, |submitted| submitted[0].clamp(first_start, end));
+        let seconds = match elapsed {
+            Some(seconds) if start == first_start => seconds,
+            Some(seconds) => seconds.min(end - start),
+            None => (end - start - suspended).max(0),
+        };
+        // The slack is for output that was made in another zone, across a clock change.
+        if seconds > end - start + 3600 {
+            return Err(format!(
+                "its Elapsed of {} is longer than the time from Start to End",
+                spelling::clock(seconds as u64)
+            ));
+        }
+
+        let has_no_nodes = self.text(Column::NodeList).is_some_and(|nodes| nodes.eq_ignore_ascii_case("None assigned"));
+        if seconds == 0 && (self.text(Column::Tres).is_none() || has_no_nodes || state == "RESIZING") {
+            return Ok(Row::NeverRan);
+        }
+        let run = Run {
+            key: RunKey { cluster: folded(self.text(Column::Cluster).unwrap_or("")), job, start },
+            label: label.filter(|label| label.contains(['_', '+'])),
+            account: folded(self.name(Column::Account, "Account")?),
+            user: self.text(Column::User).or(self.text(Column::Uid)).unwrap_or("").into(),
+            partition: self.name(Column::Partition, "Partition")?.into(),
+            qos: folded(self.text(Column::Qos).unwrap_or("normal")),
+            resources: self.resources()?.ok_or("it ran, but shows no CPUs")?,
+            time_limit: self.time_limit()?,
+        };
+        let backfilled = self.text(Column::Flags).is_some_and(|flags| flags.to_ascii_lowercase().contains("backfill"));
+        Ok(Row::Ended(Box::new(Ended {
+            run,
+            job: self.request(),
+            outcome: Outcome { end, seconds: seconds as u64, state: Name::const_new(state), backfilled },
+            submitted: submitted.map(|submitted| submitted[0]),
+            other_start: (starts[0] != starts[1]).then(|| starts[0] + starts[1] - first_start),
+            blind_to_gres: self.text(Column::Tres).is_none() && !self.has(Column::Gres),
+        })))
+    }
+
+    fn request(&self) -> Submission<'static> {
+        let mut job = Submission::default();
+        let texts = [
+            (Column::Name, Text::Name),
+            (Column::Reservation, Text::Reservation),
+            (Column::Constraints, Text::Features),
+            (Column::WorkDir, Text::WorkDir),
+            (Column::Comment, Text::Comment),
+            (Column::Wckey, Text::Wckey),
+        ];
+        for (column, field) in texts {
+            job[field] = self.text(column).map(|text| text.to_owned().into());
+        }
+        job[Count::Uid] = self.text(Column::Uid).and_then(|uid| uid.parse().ok());
+        job
+    }
+}
+
+/// Without a Submit column, only the row before it tells where the run after a resize begins.
+#[derive(Default)]
+pub struct Resizes(HashMap<RunKey, UnixTime>);
+
+impl Resizes {
+    pub fn follow(&mut self, mut row: Row) -> Row {
+        let Row::Ended(ended) = &mut row else { return row };
+        if ended.submitted.is_none() && (ended.outcome.state == "RESIZING" || !self.0.is_empty()) {
+            let as_written = ended.run.key.clone();
+            if let Some(resized) = self.0.remove(&as_written).filter(|resized| *resized < ended.outcome.end) {
+                ended.run.key.start = resized;
+                ended.outcome.seconds = ended.outcome.seconds.min((ended.outcome.end - resized) as u64);
+            }
+            if ended.outcome.state == "RESIZING" {
+                self.0.insert(as_written, ended.outcome.end);
+            }
+        }
+        row
+    }
+}

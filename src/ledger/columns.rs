@@ -1,0 +1,77 @@
+//! How bursar's values are kept in columns.
+
+use jiff::civil::Date;
+use rusqlite::types::{FromSql, FromSqlResult, ToSqlOutput, ValueRef};
+use rusqlite::{Row, ToSql};
+
+use super::{Error, Result};
+use crate::billing::{Amount, Millionths, Payer, Source};
+use crate::job::Name;
+
+impl ToSql for Amount {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok((self.0.clamp(i64::MIN.into(), i64::MAX.into()) as i64).into())
+    }
+}
+
+impl FromSql for Amount {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_i64().map(|milliseconds| Self(milliseconds.into()))
+    }
+}
+
+impl ToSql for Millionths {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(self.0.into())
+    }
+}
+
+impl FromSql for Millionths {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_i64().map(Self)
+    }
+}
+
+impl ToSql for Source {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        let code: i64 = match self {
+            Self::Controller => 0,
+            Self::Import => 1,
+            Self::Estimate => 2,
+        };
+        Ok(code.into())
+    }
+}
+
+impl FromSql for Source {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        Ok(match value.as_i64()? {
+            0 => Self::Controller,
+            1 => Self::Import,
+            _ => Self::Estimate,
+        })
+    }
+}
+
+pub fn day_number(day: Date) -> i32 {
+    i32::from(day.year()) * 10_000 + i32::from(day.month()) * 100 + i32::from(day.day())
+}
+
+pub fn day(row: &Row<'_>, at: usize) -> Result<Date> {
+    let number: i32 = row.get(at)?;
+    Date::new((number / 10_000) as i16, (number / 100 % 100) as i8, (number % 100) as i8).map_err(|_| Error::Damaged)
+}
+
+/// NULL reads as empty.
+pub fn name(row: &Row<'_>, at: usize) -> Result<Name> {
+    Ok(row.get_ref(at)?.as_str_or_null().map_err(|_| Error::Damaged)?.unwrap_or("").into())
+}
+
+/// From three columns in a row: account, pool and user.
+pub fn payer(row: &Row<'_>, at: usize) -> Result<Payer> {
+    Ok(Payer { account: name(row, at)?, pool: name(row, at + 1)?, user: name(row, at + 2)? })
+}
+
+pub fn count(row: &Row<'_>, at: usize) -> Result<u64> {
+    Ok(row.get::<_, i64>(at)? as u64)
+}

@@ -1,0 +1,251 @@
+//! What happened, in SQLite. A rollback journal keeps it fit for shared storage and for readers who cannot write.
+
+mod columns;
+mod corrections;
+mod runs;
+mod snapshot;
+mod totals;
+mod verdicts;
+mod view;
+
+use std::cell::{Cell, RefCell};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::types::FromSql;
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, ToSql, Transaction, TransactionBehavior};
+
+pub use corrections::{Adjustment, Correction, Signature};
+pub use runs::Posted;
+pub use snapshot::{ControllerStatus, HoldRow, ParkedJob, Sighting};
+pub use totals::{DayTotal, Sums};
+pub use verdicts::{VerdictCount, VerdictKey};
+pub use view::View;
+
+use crate::job::Name;
+use crate::policy::Calendar;
+
+/// "BRSR"
+const APPLICATION_ID: i32 = 0x4252_5352;
+/// Entry `n` takes a ledger from format `n` to the next. A released one never changes.
+const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
+/// How long a command waits for another process to let go of the file.
+pub const PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "there is no such file; the controller makes it when it first runs, and so do `bursar import` and `bursar adjust`"
+    )]
+    Missing,
+    #[error("it is not a ledger of bursar's, or it is damaged; restore it from a backup")]
+    Damaged,
+    #[error("it has format {0}, from a newer release; this one reads up to {newest}", newest = MIGRATIONS.len())]
+    Newer(usize),
+    #[error("another process keeps it locked")]
+    Locked,
+    #[error(transparent)]
+    Sql(rusqlite::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("a stored record cannot be read: {0}")]
+    Record(#[from] serde_json::Error),
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Self::Locked,
+            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => Self::Damaged,
+            _ => Self::Sql(error),
+        }
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+pub struct Ledger {
+    connection: Connection,
+    path: PathBuf,
+}
+
+impl Ledger {
+    /// Opens a ledger that exists, for writing too if the file allows it.
+    pub fn open(path: &Path, patience: Duration) -> Result<Self> {
+        if !path.try_exists()? {
+            return Err(Error::Missing);
+        }
+        Self::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE, patience, false)
+    }
+
+    /// Root makes it in the name of the folder's owner, who is the controller's user.
+    pub fn open_or_create(path: &Path, patience: Duration) -> Result<Self> {
+        let folder = path.parent().unwrap_or(Path::new("."));
+        let is_new = !path.try_exists()?;
+        if is_new {
+            fs::create_dir_all(folder)?;
+        }
+        let ledger =
+            Self::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE, patience, true)?;
+        if is_new && nix::unistd::geteuid().is_root() {
+            let owner = fs::metadata(folder)?;
+            std::os::unix::fs::chown(path, Some(owner.uid()), Some(owner.gid()))?;
+        }
+        Ok(ledger)
+    }
+
+    /// An empty one that leaves no file.
+    pub fn scratch() -> Result<Self> {
+        Self::connect(Path::new(""), OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE, PATIENCE, true)
+    }
+
+    fn connect(path: &Path, flags: OpenFlags, patience: Duration, may_be_empty: bool) -> Result<Self> {
+        let ledger = Self {
+            connection: Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?,
+            path: path.into(),
+        };
+        ledger.connection.busy_timeout(patience)?;
+        ledger.connection.set_prepared_statement_cache_capacity(64);
+        if ledger.read(|| ledger.format(may_be_empty))? < MIGRATIONS.len() {
+            let transaction = Transaction::new_unchecked(&ledger.connection, TransactionBehavior::Immediate)?;
+            // Another process may have done it while this one waited.
+            MIGRATIONS[ledger.format(may_be_empty)?..].iter().try_for_each(|step| transaction.execute_batch(step))?;
+            transaction
+                .execute("INSERT OR IGNORE INTO meta VALUES ('id', lower(hex(randomblob(16)))), ('revision', 0)", [])?;
+            transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+            transaction.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
+            transaction.commit()?;
+        }
+        Ok(ledger)
+    }
+
+    fn format(&self, may_be_empty: bool) -> Result<usize> {
+        let pragma = |name: &str| self.connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
+        match (pragma("application_id")?, pragma("user_version")? as usize) {
+            (0, 0) if may_be_empty && pragma("schema_version")? == 0 => Ok(0),
+            (APPLICATION_ID, format) if format > MIGRATIONS.len() => Err(Error::Newer(format)),
+            (APPLICATION_ID, format @ 1..) => Ok(format),
+            _ => Err(Error::Damaged),
+        }
+    }
+
+    /// A newer release may have migrated it since it was opened.
+    pub fn check_format(&self) -> Result<()> {
+        self.format(false).map(drop)
+    }
+
+    /// Gives a large import the memory to keep its indexes in.
+    pub fn enlarge_cache(&self) -> Result<()> {
+        Ok(self.connection.pragma_update(None, "cache_size", -65_536)?)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn meta<T: FromSql>(&self, key: &str) -> Result<Option<T>> {
+        Ok(self
+            .connection
+            .prepare_cached("SELECT value FROM meta WHERE key = ?")?
+            .query_row([key], |row| row.get(0))
+            .optional()?)
+    }
+
+    /// What a controller stamps in its state folder.
+    pub fn id(&self) -> Result<String> {
+        self.meta("id")?.ok_or(Error::Damaged)
+    }
+
+    /// Changes when the ledger is restored, after which revisions mean nothing.
+    pub fn generation(&self) -> Result<i64> {
+        Ok(self.meta("generation")?.unwrap_or(0))
+    }
+
+    /// Rises with every change to the totals.
+    pub fn revision(&self) -> Result<i64> {
+        self.meta("revision")?.ok_or(Error::Damaged)
+    }
+
+    /// Changes when another process has written.
+    pub fn data_version(&self) -> Result<i64> {
+        Ok(self.connection.pragma_query_value(None, "data_version", |row| row.get(0))?)
+    }
+
+    /// Empty until a controller or an import has named it.
+    pub fn cluster_name(&self) -> Result<Name> {
+        Ok(self.meta::<String>("cluster_name")?.unwrap_or_default().into())
+    }
+
+    /// Runs queries that must see one state of the ledger.
+    pub fn read<T>(&self, queries: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _transaction =
+            self.connection.is_autocommit().then(|| self.connection.unchecked_transaction()).transpose()?;
+        queries()
+    }
+
+    /// Begins a transaction. `calendar` decides the days that its entries fall on.
+    pub fn write<'a>(&'a self, calendar: &'a Calendar) -> Result<Writer<'a>> {
+        let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
+        self.check_format()?;
+        let longest_run = Cell::new(self.meta("longest_run")?.unwrap_or(0));
+        Ok(Writer {
+            cluster: self.cluster_name()?,
+            longest_run,
+            ledger: self,
+            transaction,
+            calendar,
+            changes: RefCell::default(),
+        })
+    }
+
+    fn rows<T>(
+        &self,
+        sql: &str,
+        parameters: impl rusqlite::Params,
+        read: impl FnMut(&rusqlite::Row<'_>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.connection.prepare_cached(sql)?.query_and_then(parameters, read)?.collect()
+    }
+}
+
+/// Nothing is kept unless it is committed.
+pub struct Writer<'a> {
+    ledger: &'a Ledger,
+    transaction: Transaction<'a>,
+    calendar: &'a Calendar,
+    cluster: Name,
+    /// In seconds. It bounds the search for the runs of a time.
+    longest_run: Cell<i64>,
+    changes: RefCell<totals::Changes>,
+}
+
+impl Writer<'_> {
+    fn execute(&self, sql: &str, parameters: impl rusqlite::Params) -> Result<usize> {
+        Ok(self.transaction.prepare_cached(sql)?.execute(parameters)?)
+    }
+
+    fn set_meta(&self, key: &str, value: impl ToSql) -> Result<()> {
+        self.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, value)).map(drop)
+    }
+
+    pub fn cluster_name(&self) -> &str {
+        &self.cluster
+    }
+
+    /// Runs that were entered while the ledger had no name become this cluster's.
+    pub fn name_cluster(&mut self, name: &str) -> Result<()> {
+        if self.cluster.is_empty() {
+            self.execute("UPDATE OR IGNORE runs SET cluster = ? WHERE cluster = ''", [name])?;
+            self.execute("UPDATE OR IGNORE corrections SET cluster = ? WHERE cluster = ''", [name])?;
+        }
+        self.cluster = name.into();
+        self.set_meta("cluster_name", name)
+    }
+
+    pub fn commit(self) -> Result<()> {
+        self.write_totals()?;
+        Ok(self.transaction.commit()?)
+    }
+}

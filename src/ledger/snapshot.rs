@@ -1,0 +1,179 @@
+//! What the controller holds in memory, written down for other processes and for its own successor.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rusqlite::params;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Ledger, Result, Writer, columns};
+use crate::billing::{Amount, Payer};
+use crate::books::{Hold, OpenRun};
+use crate::job::{Cluster, Name, Roster, UnixTime};
+use crate::policy::Mode;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ControllerStatus {
+    /// When the snapshot was last known to be right.
+    pub heartbeat: UnixTime,
+    pub slurm_release: String,
+    pub bursar_release: String,
+    pub policy_path: PathBuf,
+    pub policy_loaded: UnixTime,
+    pub mode: Mode,
+    /// Why the policy file as it now stands is not the one in force.
+    pub policy_problems: Vec<String>,
+    /// When the queue was last walked. An idle one is not.
+    pub last_pass: UnixTime,
+    pub pass_seconds: f64,
+    /// The longest that bursar has held Slurm's job lock at a stretch, since the controller started.
+    pub longest_lock_seconds: f64,
+    pub jobs: u64,
+    /// Calls of `job_submit` since the controller started, and their time in all.
+    pub hook_calls: u64,
+    pub hook_seconds: f64,
+    pub panics: u64,
+}
+
+impl ControllerStatus {
+    /// How often an idle controller writes.
+    pub const HEARTBEAT_SECONDS: i64 = 30;
+
+    pub fn is_stale(&self, now: UnixTime) -> bool {
+        now - self.heartbeat > 3 * Self::HEARTBEAT_SECONDS
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HoldRow {
+    /// Empty, or the cluster that it was copied from.
+    pub origin: Name,
+    pub payer: Payer,
+    pub hold: Hold,
+    /// What another cluster's running jobs have used so far.
+    pub accrued: Amount,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ParkedJob {
+    pub job: u32,
+    pub account: Name,
+    pub user: Name,
+    pub reason: String,
+}
+
+/// What the snapshot has to say of one job.
+#[derive(Clone, Debug)]
+pub enum Sighting {
+    Open(Arc<OpenRun>),
+    Parked(ParkedJob),
+    Nothing,
+}
+
+impl Sighting {
+    pub fn user_mut(&mut self) -> Option<&mut Name> {
+        match self {
+            Self::Open(open) => Some(&mut Arc::make_mut(open).priced.run.user),
+            Self::Parked(park) => Some(&mut park.user),
+            Self::Nothing => None,
+        }
+    }
+}
+
+impl Ledger {
+    fn document<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        Ok(self.meta::<String>(key)?.map(|json| serde_json::from_str(&json)).transpose()?)
+    }
+
+    /// Nothing, if no controller has ever written here.
+    pub fn controller_status(&self) -> Result<Option<ControllerStatus>> {
+        self.document("controller")
+    }
+
+    pub fn cluster(&self) -> Result<Option<Cluster>> {
+        self.document("cluster")
+    }
+
+    pub fn roster(&self) -> Result<Roster> {
+        Ok(self.document("roster")?.unwrap_or_default())
+    }
+
+    pub fn holds(&self) -> Result<Vec<HoldRow>> {
+        self.rows("SELECT * FROM holds", [], |row| {
+            let hold = Hold { amount: row.get(4)?, jobs: row.get(5)? };
+            Ok(HoldRow { origin: columns::name(row, 0)?, payer: columns::payer(row, 1)?, hold, accrued: row.get(6)? })
+        })
+    }
+
+    pub fn open_runs(&self) -> Result<Vec<(u32, OpenRun)>> {
+        self.rows("SELECT job, run FROM open_runs", [], |row| {
+            Ok((row.get(0)?, serde_json::from_str(&row.get::<_, String>(1)?)?))
+        })
+    }
+
+    pub fn parked_jobs(&self) -> Result<Vec<ParkedJob>> {
+        self.rows("SELECT * FROM parks", [], |row| {
+            Ok(ParkedJob {
+                job: row.get(0)?,
+                account: columns::name(row, 1)?,
+                user: columns::name(row, 2)?,
+                reason: row.get(3)?,
+            })
+        })
+    }
+}
+
+impl Writer<'_> {
+    pub fn set_controller_status(&self, status: &ControllerStatus) -> Result<()> {
+        self.set_meta("controller", serde_json::to_string(status)?)
+    }
+
+    pub fn set_cluster(&mut self, cluster: &Cluster) -> Result<()> {
+        self.name_cluster(&cluster.name)?;
+        self.set_meta("cluster", serde_json::to_string(cluster)?)
+    }
+
+    pub fn set_roster(&self, roster: &Roster) -> Result<()> {
+        self.set_meta("roster", serde_json::to_string(roster)?)
+    }
+
+    /// Empties this controller's snapshot, before it is written whole.
+    pub fn clear_snapshot(&self) -> Result<()> {
+        Ok(self
+            .transaction
+            .execute_batch("DELETE FROM holds WHERE origin = ''; DELETE FROM open_runs; DELETE FROM parks")?)
+    }
+
+    pub fn set_hold(&self, HoldRow { origin, payer, hold, accrued }: &HoldRow) -> Result<()> {
+        let (origin, account, pool, user) = (&**origin, &*payer.account, &*payer.pool, &*payer.user);
+        match hold.jobs {
+            0 => self.execute(
+                "DELETE FROM holds WHERE origin = ? AND account = ? AND pool = ? AND user = ?",
+                [origin, account, pool, user],
+            ),
+            jobs => self.execute(
+                "INSERT OR REPLACE INTO holds VALUES (?, ?, ?, ?, ?, ?, ?)",
+                params![origin, account, pool, user, hold.amount, jobs, accrued],
+            ),
+        }
+        .map(drop)
+    }
+
+    pub fn set_sighting(&self, job: u32, sighting: &Sighting) -> Result<()> {
+        self.execute("DELETE FROM open_runs WHERE job = ?", [job])?;
+        self.execute("DELETE FROM parks WHERE job = ?", [job])?;
+        match sighting {
+            Sighting::Open(run) => {
+                self.execute("INSERT INTO open_runs VALUES (?, ?)", params![job, serde_json::to_string(run)?])
+            }
+            Sighting::Parked(park) => self.execute(
+                "INSERT INTO parks VALUES (?, ?, ?, ?)",
+                params![job, &*park.account, &*park.user, park.reason],
+            ),
+            Sighting::Nothing => Ok(0),
+        }
+        .map(drop)
+    }
+}

@@ -1,0 +1,117 @@
+//! Totals by payer and day, kept in step with the entries, so that a balance reads no run.
+
+use std::ops::AddAssign;
+
+use foldhash::HashMap;
+use jiff::civil::Date;
+use rusqlite::{Row, params};
+
+use super::{Ledger, Result, Writer, columns};
+use crate::billing::{Amount, Payer};
+use crate::books::DayUse;
+use crate::job::Name;
+
+const COLUMNS: &str = "account, pool, user, day, origin, charged, refunded, adjusted, runs";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Sums {
+    pub charged: Amount,
+    pub refunded: Amount,
+    pub adjusted: Amount,
+    /// Those that ended.
+    pub runs: i64,
+}
+
+impl Sums {
+    pub fn used(self) -> DayUse {
+        DayUse { runs: self.charged - self.refunded, adjustments: self.adjusted }
+    }
+}
+
+impl AddAssign for Sums {
+    fn add_assign(&mut self, other: Self) {
+        self.charged += other.charged;
+        self.refunded += other.refunded;
+        self.adjusted += other.adjusted;
+        self.runs += other.runs;
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DayTotal {
+    pub payer: Payer,
+    pub day: Date,
+    /// Empty, or the cluster that it was copied from.
+    pub origin: Name,
+    pub sums: Sums,
+}
+
+pub(super) type Changes = HashMap<(Payer, Date), Sums>;
+
+fn total(row: &Row<'_>) -> Result<DayTotal> {
+    let sums = Sums { charged: row.get(5)?, refunded: row.get(6)?, adjusted: row.get(7)?, runs: row.get(8)? };
+    Ok(DayTotal { payer: columns::payer(row, 0)?, day: columns::day(row, 3)?, origin: columns::name(row, 4)?, sums })
+}
+
+impl Ledger {
+    /// Visits the totals that changed after `revision`; with 0, all.
+    pub fn totals_after(&self, revision: i64, mut visit: impl FnMut(DayTotal)) -> Result<()> {
+        // A plus sign keeps SQLite from reading every row by way of the index.
+        let sql = format!("SELECT {COLUMNS} FROM totals WHERE {}revision > ?", if revision == 0 { "+" } else { "" });
+        self.rows(&sql, [revision], |row| total(row).map(&mut visit)).map(drop)
+    }
+
+    pub fn totals_of(&self, account: &str) -> Result<Vec<DayTotal>> {
+        self.rows(&format!("SELECT {COLUMNS} FROM totals WHERE account = ?"), [account], total)
+    }
+
+    /// Every account that has an entry.
+    pub fn accounts(&self) -> Result<Vec<Name>> {
+        let sql = "WITH RECURSIVE names(name) AS (
+                       SELECT min(account) FROM totals
+                       UNION ALL SELECT (SELECT min(account) FROM totals WHERE account > name) FROM names WHERE name IS NOT NULL)
+                   SELECT name FROM names WHERE name IS NOT NULL";
+        self.rows(sql, [], |row| columns::name(row, 0))
+    }
+}
+
+impl Writer<'_> {
+    pub(super) fn tally(&self, payer: &Payer, day: Date, sums: Sums) {
+        *self.changes.borrow_mut().entry((payer.clone(), day)).or_default() += sums;
+    }
+
+    pub(super) fn next_revision(&self) -> Result<i64> {
+        let revision = self.ledger.revision()? + 1;
+        self.set_meta("revision", revision).map(|()| revision)
+    }
+
+    pub(super) fn write_totals(&self) -> Result<()> {
+        let mut changes: Vec<((Payer, Date), Sums)> = self.changes.take().into_iter().collect();
+        if changes.is_empty() {
+            return Ok(());
+        }
+        changes.sort_unstable_by(|one, other| one.0.cmp(&other.0));
+        let revision = self.next_revision()?;
+        // A sum that would overflow stops at the largest integer, so that one absurd run cannot block all later ones.
+        let mut upsert = self.transaction.prepare_cached(
+            "INSERT INTO totals VALUES (?, ?, ?, ?, '', ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+                 charged = CAST(charged + excluded.charged AS INTEGER), refunded = CAST(refunded + excluded.refunded AS INTEGER),
+                 adjusted = CAST(adjusted + excluded.adjusted AS INTEGER), runs = runs + excluded.runs, revision = excluded.revision",
+        )?;
+        for ((Payer { account, pool, user }, day), sums) in changes {
+            let day = columns::day_number(day);
+            upsert.execute(params![
+                &*account,
+                &*pool,
+                &*user,
+                day,
+                sums.charged,
+                sums.refunded,
+                sums.adjusted,
+                sums.runs,
+                revision
+            ])?;
+        }
+        Ok(())
+    }
+}

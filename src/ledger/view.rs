@@ -1,0 +1,131 @@
+//! The books as another process sees them: the ledger's totals and the controller's snapshot, at one moment.
+
+use std::sync::Arc;
+
+use super::{ControllerStatus, DayTotal, HoldRow, Ledger, Result, Sums};
+use crate::billing::{Amount, part_within};
+use crate::books::{Books, Hold};
+use crate::job::{Name, UnixTime};
+use crate::policy::{Moment, Policy};
+
+pub struct View {
+    pub policy: Arc<Policy>,
+    pub moment: Moment,
+    /// With what running jobs have accrued. A payer and day may have several.
+    pub totals: Vec<DayTotal>,
+    /// Of queued and running jobs.
+    pub holds: Vec<HoldRow>,
+    pub controller: Option<ControllerStatus>,
+}
+
+impl View {
+    /// Before anything was used or held.
+    pub fn empty(policy: &Arc<Policy>, moment: Moment) -> Self {
+        Self { policy: policy.clone(), moment, totals: Vec::new(), holds: Vec::new(), controller: None }
+    }
+
+    pub fn books(&self) -> Books {
+        let mut books = Books::new(self.policy.clone());
+        self.totals.iter().for_each(|total| books.enter(&total.payer, total.day, total.sums.used()));
+        self.holds.iter().for_each(|row| books.hold(&row.payer, row.hold, None));
+        books
+    }
+}
+
+impl Ledger {
+    /// The books now, or `at` another moment: of the past, no hold is on record; into the future, nothing more is run.
+    /// With `accounts`, only their entries are read.
+    pub fn view(&self, policy: &Arc<Policy>, at: Option<Moment>, accounts: Option<&[Name]>) -> Result<View> {
+        let now = policy.calendar.now();
+        let mut view = View::empty(policy, at.unwrap_or(now));
+        let wanted = |account: &Name| accounts.is_none_or(|accounts| accounts.contains(account));
+        self.read(|| {
+            match accounts {
+                Some(accounts) => accounts
+                    .iter()
+                    .try_for_each(|account| self.totals_of(account).map(|totals| view.totals.extend(totals)))?,
+                None => self.totals_after(0, |total| view.totals.push(total))?,
+            }
+            if let Some(moment) = at {
+                self.cut_off(&mut view, moment)?;
+            }
+            view.controller = self.controller_status()?;
+            // Nobody knows what ran after a controller fell silent.
+            let last_known = view
+                .controller
+                .as_ref()
+                .filter(|status| status.is_stale(now.time))
+                .map_or(now.time, |status| status.heartbeat);
+            let is_past = view.moment.time < now.time;
+            for row in self.holds()?.into_iter().filter(|row| !is_past && wanted(&row.payer.account)) {
+                let sums = Sums { charged: row.accrued, ..Sums::default() };
+                view.totals.extend((row.accrued > Amount::ZERO).then(|| DayTotal {
+                    payer: row.payer.clone(),
+                    day: now.day,
+                    origin: row.origin.clone(),
+                    sums,
+                }));
+                view.holds.push(row);
+            }
+            for (_, open) in self
+                .open_runs()?
+                .iter()
+                .filter(|(_, open)| wanted(&open.priced.run.account) && open.priced.run.key.start <= view.moment.time)
+            {
+                let (payer, until) = (open.priced.payer(), last_known.min(view.moment.time));
+                let total = |(day, charged)| DayTotal {
+                    payer: payer.clone(),
+                    day,
+                    origin: Name::default(),
+                    sums: Sums { charged, ..Sums::default() },
+                };
+                view.totals.extend(open.accrued_by_day(&policy.calendar, until).map(total));
+                view.holds.extend((!is_past).then(|| HoldRow {
+                    origin: Name::default(),
+                    payer,
+                    hold: Hold::one(open.held(until)),
+                    accrued: Amount::ZERO,
+                }));
+            }
+            Ok(())
+        })?;
+        Ok(view)
+    }
+
+    /// Takes out what ran after `moment`. Totals know only days, so the rest of its day comes from the runs.
+    fn cut_off(&self, view: &mut View, moment: Moment) -> Result<()> {
+        view.totals.retain(|total| total.day <= moment.day);
+        let rest: (UnixTime, UnixTime) = (moment.time + 1, view.policy.calendar.end_of(moment.day));
+        let mut accounts: Vec<Name> = view
+            .totals
+            .iter()
+            .filter(|total| total.day == moment.day && rest.0 < rest.1)
+            .map(|total| total.payer.account.clone())
+            .collect();
+        accounts.sort();
+        accounts.dedup();
+        for account in accounts {
+            let refunds: Vec<_> = self
+                .corrections_of(&account)?
+                .into_iter()
+                .filter_map(|correction| Some(correction.refunded?.priced.run.key))
+                .collect();
+            for charge in self.runs_of(&account, moment.time, rest.1)? {
+                let key = &charge.priced.run.key;
+                let later = -part_within(charge.amount, (key.start, charge.outcome.end), (moment.time, rest.1));
+                let sums = Sums {
+                    charged: later,
+                    refunded: if refunds.contains(key) { later } else { Amount::ZERO },
+                    ..Sums::default()
+                };
+                view.totals.push(DayTotal {
+                    payer: charge.priced.payer(),
+                    day: moment.day,
+                    origin: Name::default(),
+                    sums,
+                });
+            }
+        }
+        Ok(())
+    }
+}
