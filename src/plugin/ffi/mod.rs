@@ -1,0 +1,189 @@
+//! The symbols that Slurm loads. Each turns Slurm's arguments into the office's, and lets no panic out.
+//!
+//! Slurm guarantees for every hook that its pointers are valid and its locks held until it returns.
+
+mod guard;
+mod life;
+mod request;
+mod slurm;
+
+#[allow(non_camel_case_types, dead_code)]
+mod shim {
+    include!(concat!(env!("OUT_DIR"), "/shim.rs"));
+}
+
+use std::ffi::{c_char, c_int, c_void};
+use std::time::Instant;
+
+use super::controller::Reading;
+use super::hooks::HoldChange;
+use guard::{guarded, with_office};
+use request::Description;
+use slurm::Locked;
+
+const SUCCESS: c_int = 0;
+
+#[unsafe(export_name = "plugin_name")]
+pub static NAME: [u8; 25] = *b"bursar allocation office\0";
+/// Slurm does not compare it where the file's name matches, so one serves all three roles.
+#[unsafe(export_name = "plugin_type")]
+pub static TYPE: [u8; 18] = *b"job_submit/bursar\0";
+#[unsafe(export_name = "plugin_version")]
+pub static VERSION: u32 = shim::BURSAR_SLURM_VERSION;
+
+/// A failure here would keep the controller from starting, so there is none.
+#[unsafe(no_mangle)]
+pub extern "C" fn init() -> c_int {
+    guarded("init", life::init);
+    SUCCESS
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn fini() -> c_int {
+    guarded("fini", life::flush);
+    SUCCESS
+}
+
+/// # Safety
+/// Only Slurm may call it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn job_submit(
+    description: *mut shim::bursar_description,
+    caller: u32,
+    message: *mut *mut c_char,
+) -> c_int {
+    // SAFETY: Slurm lends the request and the message to this call alone.
+    let mut description = unsafe { Description::new(description, message, false) };
+    let answer = guarded("job_submit", || {
+        let started = Instant::now();
+        // SAFETY: Slurm holds the job, node, partition and configuration locks, at least for reading.
+        let slurm = unsafe { Locked::assume() };
+        let mut job = description.read();
+        let answer = with_office(|office| {
+            let answer = office.submit(&slurm, &mut job, description.call(caller));
+            office.tally.hook_calls += 1;
+            office.tally.hook_nanoseconds += started.elapsed().as_nanos() as u64;
+            answer
+        });
+        let answer = answer.unwrap_or_else(life::answer_without_office);
+        if answer.changed {
+            description.write(request::changes(&description.read(), &job));
+        }
+        if answer.hold.is_some() {
+            description.hold();
+        }
+        answer
+    });
+    description.reply(answer.unwrap_or_else(guard::answer_after_panic))
+}
+
+/// # Safety
+/// Only Slurm may call it. On 22.05 it passes no `message`, and the shim then leaves that alone.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn job_modify(
+    description: *mut shim::bursar_description,
+    record: *mut shim::bursar_record,
+    caller: u32,
+    message: *mut *mut c_char,
+) -> c_int {
+    // SAFETY: Slurm lends the request and the message to this call alone.
+    let mut description = unsafe { Description::new(description, message, true) };
+    let answer = guarded("job_modify", || {
+        // SAFETY: Slurm holds the job lock for writing, and the others for reading.
+        let mut slurm = unsafe { Locked::assume() };
+        // SAFETY: Slurm passes a live record.
+        let record = unsafe { slurm.read(record, false) };
+        let (id, edited) = (record.glimpse.id, record.job.edited(&description.read()));
+        let mut job = edited.clone();
+        // Without a policy there is nothing to check, and jobs must stay in their owners' hands.
+        let answer = with_office(|office| office.modify(&slurm, &record, &mut job, description.call(caller)))
+            .unwrap_or_default();
+        if answer.changed {
+            description.write(request::changes(&edited, &job));
+        }
+        match &answer.hold {
+            Some(HoldChange::Park(reason)) => {
+                description.withdraw_release();
+                super::controller::Writing::park(&mut slurm, id, reason);
+            }
+            Some(HoldChange::HandOver) => slurm.hand_over(id),
+            None => {}
+        }
+        answer
+    });
+    description.reply(answer.unwrap_or_else(guard::answer_after_panic))
+}
+
+/// # Safety
+/// Only Slurm may call it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn site_factor_p_set(record: *mut shim::bursar_record) {
+    guarded("site_factor_p_set", || {
+        // SAFETY: Slurm holds the job lock for writing, and passes a live record.
+        unsafe {
+            let slurm = Locked::assume();
+            if let Some(factor) =
+                with_office(|office| office.site_factor(&slurm.read(record, false), shim::bursar_thread(), slurm.now()))
+            {
+                shim::bursar_set_site_factor(record, factor);
+            }
+        }
+    });
+}
+
+/// # Safety
+/// Only Slurm may call it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn site_factor_p_update() {
+    guarded("site_factor_p_update", || {
+        // SAFETY: Slurm holds the job lock for writing.
+        let mut slurm = unsafe { Locked::assume() };
+        with_office(|office| {
+            office.update_site_factors(slurm.now(), |id, factor| _ = slurm.set_site_factor(id, factor))
+        });
+    });
+}
+
+/// # Safety
+/// Only Slurm may call it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jobcomp_p_log_record(record: *mut shim::bursar_record) -> c_int {
+    guarded("jobcomp", || {
+        // SAFETY: Slurm holds the job lock for writing, and passes a live record.
+        unsafe {
+            let slurm = Locked::assume();
+            with_office(|office| office.job_ended(&slurm.read(record, true), slurm.now()));
+        }
+    });
+    SUCCESS
+}
+
+/// What [`jobcomp_p_log_record`] is called from 25.05.
+///
+/// # Safety
+/// Only Slurm may call it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jobcomp_p_record_job_end(record: *mut shim::bursar_record, _event: u32) -> c_int {
+    // SAFETY: the caller's guarantee is the same.
+    unsafe { jobcomp_p_log_record(record) }
+}
+
+// Slurm refuses to load a plugin that lacks one of these.
+
+#[unsafe(no_mangle)]
+pub extern "C" fn jobcomp_p_record_job_start() -> c_int {
+    SUCCESS
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn jobcomp_p_set_location() -> c_int {
+    SUCCESS
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn jobcomp_p_get_jobs() -> *mut c_void {
+    std::ptr::null_mut()
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn site_factor_p_reconfig() {}

@@ -1,0 +1,120 @@
+/* The controller as a process: its symbols, threads, locks and log. */
+#include "slurm.h"
+
+#include <link.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+bool bursar_is_controller(void)
+{
+	return &job_list != NULL;
+}
+
+const char *bursar_missing_symbol(void)
+{
+#define CHECK(symbol) if (!&symbol) return #symbol;
+	SLURM_SYMBOLS(CHECK)
+	return NULL;
+}
+
+/* Stops at the first library that has one of our names, and says whether it is another than this one. */
+static int first_of_ours(struct dl_phdr_info *library, size_t size, void *is_other)
+{
+	const char *ending = strrchr(library->dlpi_name, '_');
+	uintptr_t here = (uintptr_t) &first_of_ours;
+
+	(void) size;
+	if (!ending || strcmp(ending, "_bursar.so"))
+		return 0;
+	*(bool *) is_other = true;
+	for (int i = 0; i < library->dlpi_phnum; i++)
+		if (here - (library->dlpi_addr + library->dlpi_phdr[i].p_vaddr) < library->dlpi_phdr[i].p_memsz)
+			*(bool *) is_other = false;
+	return 1;
+}
+
+bool bursar_is_copy(void)
+{
+	bool is_other = false;
+
+	dl_iterate_phdr(first_of_ours, &is_other);
+	return is_other;
+}
+
+bool bursar_is_in_charge(void)
+{
+	return slurmctld_config.thread_id_save && !slurmctld_config.shutdown_time;
+}
+
+void bursar_policy_path(char *path, size_t room)
+{
+	char *found = get_extra_conf_path("bursar.toml");
+
+	snprintf(path, room, "%s", found ? found : "");
+	xfree(found);
+}
+
+void bursar_log(bool is_error, const char *line)
+{
+	(is_error ? slurm_error : slurm_info)("bursar: %s", line);
+}
+
+void bursar_block_signals(void)
+{
+	sigset_t all;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, NULL);
+}
+
+/* A thread's CPU clock names it without a system call, and ends with it. */
+int32_t bursar_thread(void)
+{
+	clockid_t clock = 0;
+
+	pthread_getcpuclockid(pthread_self(), &clock);
+	return clock;
+}
+
+bool bursar_has_answered(int32_t thread)
+{
+#if SINCE(24, 11)
+	/* Threads are pooled, and only those that serve a request are counted. */
+	if (slurmctld_config.server_thread_count <= 1)
+		return true;
+#endif
+	return clock_getres(thread, NULL) != 0;
+}
+
+static slurmctld_lock_t job_locks(bool for_writing)
+{
+	return (slurmctld_lock_t) { .conf = READ_LOCK, .job = for_writing ? WRITE_LOCK : READ_LOCK, .node = READ_LOCK, .part = READ_LOCK };
+}
+
+void bursar_lock_jobs(bool for_writing)
+{
+	lock_slurmctld(job_locks(for_writing));
+}
+
+void bursar_unlock_jobs(bool for_writing)
+{
+	unlock_slurmctld(job_locks(for_writing));
+}
+
+static const assoc_mgr_lock_t accounting_locks = { .assoc = READ_LOCK, .qos = READ_LOCK, .user = READ_LOCK };
+
+void bursar_lock_accounting(void)
+{
+	assoc_mgr_lock_t locks = accounting_locks;
+
+	assoc_mgr_lock(&locks);
+}
+
+void bursar_unlock_accounting(void)
+{
+	assoc_mgr_lock_t locks = accounting_locks;
+
+	assoc_mgr_unlock(&locks);
+}

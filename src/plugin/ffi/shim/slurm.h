@@ -1,0 +1,81 @@
+/* Slurm's headers, the symbols that the shim takes from the controller, and the names that differ between releases. */
+#ifndef BURSAR_SHIM_SLURM_H
+#define BURSAR_SHIM_SLURM_H
+
+#include "config.h"
+
+#include "slurm/slurm.h"
+#include "slurm/slurm_errno.h"
+#include "src/common/assoc_mgr.h"
+#include "src/common/xstring.h"
+#include "src/slurmctld/locks.h"
+#include "src/slurmctld/reservation.h"
+#include "src/slurmctld/slurmctld.h"
+
+#include "bursar.h"
+
+#define SINCE(year, month) (SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(year, month, 0))
+
+#if !SINCE(22, 5)
+#error "bursar needs Slurm 22.05 or later"
+#endif
+
+#if SINCE(25, 11)
+#define CR_CORE SELECT_CORE
+#define CR_SOCKET SELECT_SOCKET
+#define CR_MEMORY SELECT_MEMORY
+#define CR_ONE_TASK_PER_CORE SELECT_ONE_TASK_PER_CORE
+#endif
+
+#if SINCE(23, 2)
+typedef job_details_t details_t;
+#else
+typedef struct job_details details_t;
+typedef struct xlist list_t;
+#endif
+
+#if SINCE(23, 11)
+#define GRES_PREFIX "gres/"
+#else
+#define GRES_PREFIX "gres:"
+#endif
+
+void slurm_error(const char *format, ...);
+void slurm_info(const char *format, ...);
+
+/* Each is weak, since `sacct -c` loads the jobcomp link into a process that has few of them. */
+#define SLURM_SYMBOLS(X) \
+	X(accounting_enforce) X(acct_db_conn) X(assoc_mgr_assoc_list) X(assoc_mgr_fill_in_assoc) \
+	X(assoc_mgr_get_default_qos_info) X(assoc_mgr_lock) X(assoc_mgr_qos_list) X(assoc_mgr_unlock) X(bit_size) \
+	X(bit_test) X(default_part_loc) X(find_job_record) X(find_resv_name) X(get_extra_conf_path) X(job_list) \
+	X(last_job_update) X(last_part_update) X(list_count) X(list_for_each_ro) X(lock_slurmctld) \
+	X(node_record_count) X(node_record_table_ptr) X(part_list) X(set_job_prio) X(slurm_conf) X(slurm_error) \
+	X(slurm_info) X(slurm_xfree) X(slurmctld_config) X(unlock_slurmctld) X(xstrdup)
+
+#ifndef BURSAR_DEFINES_SLURM
+#define PRAGMA(text) _Pragma(#text)
+#define WEAK(symbol) PRAGMA(weak symbol)
+SLURM_SYMBOLS(WEAK)
+#endif
+
+/* A list that the caller has made room for. */
+struct filling {
+	void *list;
+	size_t room, count;
+};
+
+static inline uint64_t limit32(uint32_t value)
+{
+	return value >= NO_VAL ? BURSAR_UNSET : value;
+}
+
+/* Accounting's limits bind only where slurm.conf says so. */
+static inline uint64_t enforced_minutes(uint32_t minutes)
+{
+	return (accounting_enforce & ACCOUNTING_ENFORCE_LIMITS) ? limit32(minutes) : BURSAR_UNSET;
+}
+
+/* A site factor that no policy gives. It marks a job held by job_submit, which has no record to write a reason in. */
+#define HELD_AT_SUBMISSION (NICE_OFFSET - 0x42525352)
+
+#endif

@@ -1,0 +1,309 @@
+//! What each of Slurm's hooks does. All of it is in memory, under the controller's locks.
+
+use super::claims::Claim;
+use super::controller::{HeldBy, JobRecord, Phase, Reading, Thread};
+use super::journal::{Event, Objection, VerdictEvent};
+use super::office::Office;
+use crate::admission::{Desk, Occasion, Offer, Refusal, Review, Update, Verdict};
+use crate::billing::Amount;
+use crate::job::{Count, Name, Roster, Submission, Text, TimeLimit, UnixTime};
+use crate::policy::{AccountId, Mode, Moment, RefusalCode};
+
+/// A queue up to this long is walked before a job is refused for others' holds. That takes under a millisecond.
+const SHORT_QUEUE: usize = 2000;
+
+#[derive(Clone, Copy, Default)]
+pub struct Call {
+    pub thread: Thread,
+    pub by_root: bool,
+    /// A later component of a heterogeneous job.
+    pub continues: bool,
+    pub holds: bool,
+    pub releases: bool,
+}
+
+#[must_use]
+#[derive(Default)]
+pub struct Answer {
+    pub refusal: Option<RefusalCode>,
+    /// For the user.
+    pub message: Option<String>,
+    /// Rules have changed the job, and Slurm must be given the changes.
+    pub changed: bool,
+    pub hold: Option<HoldChange>,
+}
+
+pub enum HoldChange {
+    /// With the reason. A release that came with the update is withdrawn.
+    Park(String),
+    /// Somebody holds a parked job, and the hold must outlast the park.
+    HandOver,
+}
+
+impl Answer {
+    pub fn refuse(code: RefusalCode, message: String) -> Self {
+        Self { refusal: Some(code), message: Some(message), ..Self::default() }
+    }
+}
+
+impl Office {
+    pub fn submit(&mut self, slurm: &impl Reading, job: &mut Submission<'_>, call: Call) -> Answer {
+        self.catch_up(slurm);
+        let now = self.moment(slurm.now());
+        let mut review = Review::default();
+        let mut verdict =
+            self.desk(slurm, now).decide(job, Occasion { update: None, by_root: call.by_root }, &mut review);
+        if self.doubts(slurm, &verdict, &review, call) {
+            verdict = self.desk(slurm, now).fund(&review, &[]);
+        }
+        if let Verdict::Accept = verdict {
+            for offer in review.paid_offers() {
+                let (account, user, pool) =
+                    (review.identity.id, review.identity.user.clone(), offer.terms.pool.clone());
+                let claim = Claim {
+                    account,
+                    pool,
+                    user,
+                    amount: offer.cost,
+                    thread: call.thread,
+                    made: now.time,
+                    job: None,
+                    settled_by: None,
+                };
+                self.claims.add(&mut self.books, claim);
+            }
+        }
+        let mut answer = self.answer(slurm, job, &review, verdict, now, None);
+        answer.hold.take_if(|_| call.holds);
+        answer
+    }
+
+    /// `job` comes in as the update would leave it, and goes out as rules would.
+    pub fn modify(
+        &mut self,
+        slurm: &impl Reading,
+        record: &JobRecord<'_>,
+        job: &mut Submission<'_>,
+        call: Call,
+    ) -> Answer {
+        self.catch_up(slurm);
+        let (id, now) = (record.glimpse.id, self.moment(slurm.now()));
+        self.observe(slurm, record, now.time);
+        let is_live = matches!(record.phase, Phase::Pending | Phase::Booting | Phase::Running | Phase::Suspended);
+        let mut answer = if is_live && *job != record.job {
+            self.judge_edit(slurm, record, job, call, now)
+        } else {
+            Answer::default()
+        };
+        // The update is done, or has failed, by the time that anyone else has the lock.
+        self.edited.push(id);
+
+        let policy = self.books.policy();
+        match (record.held_by, self.queue.pending_job(id).and_then(|pending| pending.park)) {
+            _ if answer.refusal.is_some() => {}
+            (HeldBy::Bursar, _) if call.holds => answer.hold = Some(HoldChange::HandOver),
+            (HeldBy::Bursar, Some(park)) if call.releases => {
+                return Answer::refuse(
+                    RefusalCode::Policy,
+                    format!("Job {id} is parked: {}. It is released by itself when that clears.", park.reason(policy)),
+                );
+            }
+            (held_by, Some(park))
+                if call.releases && (held_by == HeldBy::User || (held_by == HeldBy::Admin && call.by_root)) =>
+            {
+                answer.hold = Some(HoldChange::Park(park.text(policy)));
+            }
+            (HeldBy::Nobody, _) if !call.holds => {}
+            _ => answer.hold = None,
+        }
+        answer
+    }
+
+    fn judge_edit(
+        &mut self,
+        slurm: &impl Reading,
+        record: &JobRecord<'_>,
+        job: &mut Submission<'_>,
+        call: Call,
+        now: Moment,
+    ) -> Answer {
+        let id = record.glimpse.id;
+        let update = Update { before: &record.job, is_running: record.phase != Phase::Pending };
+        let mut review = Review::default();
+        if let Err(refusal) =
+            self.desk(slurm, now).examine(job, Occasion { update: Some(update), by_root: call.by_root }, &mut review)
+        {
+            return self.answer(slurm, job, &review, Verdict::Refuse(refusal), now, Some(id));
+        }
+        let mut earlier = self.queue.costs_to(&self.books, id, &review.identity.account);
+        if let Some(open) = self.queue.open_run(id) {
+            let (run, terms) = (&open.priced.run, &open.priced.terms);
+            let cost = |limit: TimeLimit| {
+                limit
+                    .seconds()
+                    .map_or(Amount::MOST, |seconds| terms.charge(seconds.saturating_sub(open.earlier_seconds)))
+            };
+            let time_limit = job.time_limit().unwrap_or(open.time_limit);
+            earlier = vec![(terms.pool.clone(), cost(open.time_limit))];
+            review.offers.push(Offer {
+                partition: run.partition.clone(),
+                resources: run.resources.clone(),
+                time_limit,
+                array_tasks: 1,
+                terms: terms.clone(),
+                cost: cost(time_limit),
+            });
+        }
+        let fund = |office: &mut Self| {
+            let (cluster, funds_known) = (Some(&*office.cluster), office.funds_known);
+            office.queue.without(&mut office.books, id, |books| {
+                Desk { books, cluster, directory: slurm, now, funds_known }.fund(&review, &earlier)
+            })
+        };
+        let mut verdict = fund(self);
+        if self.doubts(slurm, &verdict, &review, call) {
+            verdict = fund(self);
+        }
+        let verdict = match verdict {
+            Verdict::Park(refusal) if update.is_running => Verdict::Refuse(refusal),
+            verdict => verdict,
+        };
+        self.answer(slurm, job, &review, verdict, now, Some(id))
+    }
+
+    /// If only holds stand in the job's way, checks them against the jobs that exist, and says so.
+    #[inline]
+    fn doubts(&mut self, slurm: &dyn Reading, verdict: &Verdict, review: &Review, call: Call) -> bool {
+        let Some(Refusal::Short(short)) = verdict.refusal().filter(|refusal| refusal.is_for_holds()) else {
+            return false;
+        };
+        self.verify_holds(slurm, &short.holders, review.identity.id, call);
+        true
+    }
+
+    #[cold]
+    fn verify_holds(&mut self, slurm: &dyn Reading, largest: &[(u32, Amount)], account: AccountId, call: Call) {
+        let policy = self.books.policy().clone();
+        let root = |id: AccountId| policy.accounts.lineage(id).last();
+        let next_walk = self.queue.walk + 1;
+        // A claim that has no job id takes a walk, and is then gone. So a flood of refusals does not walk again.
+        let mut must_walk = false;
+        for claim in self.claims.iter_mut().filter(|claim| claim.job.is_none() && root(claim.account) == root(account))
+        {
+            if claim.is_over(slurm, call.thread, call.continues) {
+                claim.settled_by.get_or_insert(next_walk);
+                must_walk = true;
+            }
+        }
+        let mut identified = Vec::new();
+        self.claims.retire(&mut self.books, |claim| claim.job.inspect(|job| identified.push(*job)).is_some());
+        identified.into_iter().for_each(|id| self.look_at(slurm, id));
+        let may_have_changed = self.jobs_may_have_changed(slurm);
+        if must_walk || (may_have_changed && self.queue.len() <= SHORT_QUEUE) {
+            self.walk(slurm);
+        } else if may_have_changed {
+            largest.iter().for_each(|(id, _)| self.look_at(slurm, *id));
+        }
+    }
+
+    /// Notes the verdict for the log, and puts it as Slurm needs it.
+    fn answer(
+        &mut self,
+        slurm: &dyn Reading,
+        job: &Submission<'_>,
+        review: &Review,
+        verdict: Verdict,
+        now: Moment,
+        update: Option<u32>,
+    ) -> Answer {
+        let (who, offer) = (&review.identity, review.dearest());
+        let mut event = VerdictEvent {
+            job: update,
+            uid: job[Count::Uid].unwrap_or(0) as u32,
+            account: who.account.clone(),
+            is_listed: who.id != AccountId::UNLISTED,
+            partition: offer
+                .map_or_else(|| job.text(Text::Partition).chars().take(64).collect(), |offer| offer.partition.clone()),
+            cost: offer.map(|offer| offer.cost),
+            enforced: who.mode != Mode::Shadow,
+            objection: None,
+        };
+        let mut answer = Answer { changed: review.changed, ..Answer::default() };
+        if !review.steps.is_empty() || self.books.policy().warnings {
+            answer.message =
+                Some(self.desk(slurm, now).warnings(review, &verdict).join("\n")).filter(|lines| !lines.is_empty());
+        }
+        if !matches!(verdict, Verdict::Accept) {
+            event.account = event.account.chars().take(65).collect();
+            event.objection = self.object(slurm, job, &who.account, verdict, &mut answer);
+        }
+        self.journal.note(Event::Verdict(event));
+        if who.mode == Mode::Shadow { Answer::default() } else { answer }
+    }
+
+    #[cold]
+    fn object(
+        &self,
+        slurm: &dyn Reading,
+        job: &Submission<'_>,
+        account: &Name,
+        verdict: Verdict,
+        answer: &mut Answer,
+    ) -> Option<Box<Objection>> {
+        let (parks, refusal) = match verdict {
+            Verdict::Accept => return None,
+            Verdict::Park(refusal) => (true, refusal),
+            Verdict::Refuse(refusal) => (false, refusal),
+        };
+        let is_stranger = !parks
+            && refusal.reveals_grants()
+            && self.cluster.enforces_associations
+            && slurm.association(job, Some(account)).is_none();
+        let refusal = if is_stranger { Refusal::not_a_member(account.clone()) } else { *refusal };
+        let message = refusal.message(self.books.policy());
+        let cause = message.lines().next().unwrap_or_default().to_owned();
+        match parks {
+            true => {
+                answer.hold =
+                    Some(HoldChange::Park(format!("{}waiting for funds of {account}", crate::admission::parking::MARK)))
+            }
+            false => *answer = Answer::refuse(refusal.code(), message),
+        }
+        Some(Box::new(Objection {
+            parks,
+            reason: refusal.reason(),
+            rule: refusal.rule().cloned().unwrap_or_default(),
+            cause,
+        }))
+    }
+
+    /// The job has been created, released or updated, and its priority is about to be worked out.
+    pub fn site_factor(&mut self, record: &JobRecord<'_>, thread: Thread, now: UnixTime) -> u32 {
+        let (id, now) = (record.glimpse.id, self.moment(now));
+        // The record has its defaults, and Slurm may be holding accounting's locks.
+        let directory = Roster::default();
+        let desk = self.desk(&directory, now);
+        let review = desk.appraise(&record.job);
+        let factor = desk.site_factor(&review);
+        if self.queue.knows(id) {
+            self.queue.note_factor(id, factor);
+        } else {
+            review.paid_offers().for_each(|_| self.claims.identify(thread, id));
+        }
+        self.tally.paces = true;
+        factor
+    }
+
+    /// Calls `apply` with each queued job whose site factor has to change, and the new one.
+    pub fn update_site_factors(&mut self, now: UnixTime, apply: impl FnMut(u32, u32)) {
+        let today = self.moment(now).day;
+        let factors = self.queue.factors(&self.books, today);
+        self.queue.update_factors(&factors, apply);
+        self.tally.paces = true;
+    }
+
+    /// A run has ended, or a job has left the queue without one.
+    pub fn job_ended(&mut self, record: &JobRecord<'_>, now: UnixTime) {
+        self.observe(&Roster::default(), record, now);
+    }
+}
