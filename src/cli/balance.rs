@@ -1,0 +1,54 @@
+use super::output::{self, Cell, Table};
+use super::setting::IfMissing;
+use super::{Answer, Outcome, Setting};
+use crate::billing::Amount;
+use crate::policy::DEFAULT_POOL;
+use crate::reports::balance::{self, Query, Row};
+
+pub fn run(setting: &Setting, query: &Query) -> Outcome {
+    let report = setting.report(IfMissing::Fail, |records| balance::report(records, query))?;
+    let rows = &report.data;
+    if setting.json {
+        return output::json(rows).map(|()| Answer::Yes);
+    }
+    let cells = |row: &Row| {
+        let dates = [Cell::optional(row.start), Cell::optional(row.end), Cell::Text(output::word(&row.status))];
+        let amounts =
+            [row.budget, row.overdraft, row.used, row.held, row.available, row.quota, row.quota_used].map(Cell::from);
+        let cap =
+            Cell::optional(row.cap.as_ref().map(|cap| format!("{} of {}", cap.limit - cap.used - cap.held, cap.limit)));
+        [Cell::from(&row.account), Cell::from(&row.pool)]
+            .into_iter()
+            .chain(dates)
+            .chain(amounts)
+            .chain([Cell::number(row.site_factor), cap])
+            .collect()
+    };
+    let headings = [
+        "account",
+        "pool",
+        "start",
+        "end",
+        "status",
+        "budget",
+        "overdraft",
+        "used",
+        "held",
+        "available",
+        "quota",
+        "quota used",
+        "site factor",
+        "cap left",
+    ];
+    Table::new(&headings, rows.iter().map(cells))
+        .without("pool", rows.iter().all(|row| row.pool == DEFAULT_POOL))
+        .without("overdraft", rows.iter().all(|row| row.overdraft == Amount::ZERO))
+        .without("cap left", rows.iter().all(|row| row.cap.is_none()))
+        .print()?;
+    output::text(if rows.is_empty() {
+        "There is no grant to show.".into()
+    } else {
+        format!("Amounts are in {}.", report.unit)
+    })
+    .map(|()| Answer::Yes)
+}

@@ -1,0 +1,89 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::setting::{IfMissing, load_policy, open_ledger, report_error};
+use super::{Answer, Outcome, Setting, output};
+use crate::job::counted;
+use crate::ledger::Ledger;
+use crate::policy::{Place, Policy, Problem, Problems};
+use crate::reports::diff::{self, Effect};
+use crate::reports::quote::Site;
+use crate::reports::{Records, examples};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also show whom the change from this older policy affects
+    #[arg(long, value_name = "OLD")]
+    diff: Option<PathBuf>,
+}
+
+#[derive(Default)]
+struct Findings {
+    errors: Vec<Problem>,
+    warnings: Vec<Problem>,
+    effects: Option<Vec<Effect>>,
+    summary: String,
+}
+
+fn examine(policy: &Arc<Policy>, args: &Args) -> anyhow::Result<Findings> {
+    let mut warnings = policy.doubts.clone();
+    let mut warn = |cause: String| warnings.push(Problem::new(Place::line(&policy.path, 0), cause));
+    // A policy can be checked by somebody who may not read the ledger.
+    let ledger = open_ledger(policy, IfMissing::TakeAsEmpty)
+        .map_err(|error| warn(error.to_string()))
+        .or_else(|()| Ledger::scratch())?;
+    let records = Records { policy, ledger: &ledger };
+    let site = Site::read(records).map_err(|error| report_error(policy, error))?;
+    let partitions = site.cluster.iter().flat_map(|cluster| &cluster.partitions);
+    for partition in partitions.filter(|partition| policy.tariffs.partition(&partition.name).is_none()) {
+        warn(format!("Slurm's partition {} has no tariff, so jobs that rules leave there are refused", partition.name));
+    }
+    let old = args.diff.as_deref().map(load_policy).transpose()?;
+    let counts = [
+        (policy.tariffs.partitions.len(), "partition"),
+        (policy.accounts.iter().map(|(_, account)| account.grants.len()).sum(), "grant"),
+        (policy.rules.len(), "rule"),
+        (policy.examples.len(), "example"),
+    ];
+    Ok(Findings {
+        errors: examples::failures(policy, &site),
+        warnings,
+        effects: old
+            .map(|old| diff::effects(&old, records))
+            .transpose()
+            .map_err(|error| report_error(policy, error))?,
+        summary: format!(
+            "{}; mode {}",
+            counts.map(|(count, noun)| counted(count as u64, noun)).join(", "),
+            output::word(&policy.mode)
+        ),
+    })
+}
+
+pub fn run(setting: &Setting, args: &Args) -> Outcome {
+    let Findings { errors, warnings, effects, summary } = match setting.policy() {
+        Ok(policy) => examine(&policy, args)?,
+        Err(error) => Findings { errors: error.downcast::<Problems>()?.0, ..Findings::default() },
+    };
+    if setting.json {
+        let entry = |Problem { place, cause, .. }: &Problem| json!({"file": place.file, "line": place.line, "column": place.column, "message": cause});
+        let [errors, warnings] = [&errors, &warnings].map(|problems| problems.iter().map(entry).collect::<Vec<_>>());
+        output::json(&json!({"valid": errors.is_empty(), "errors": errors, "warnings": warnings, "changes": effects}))?;
+        return Ok(errors.is_empty().into());
+    }
+    warnings.iter().for_each(|warning| eprintln!("warning: {warning:#}"));
+    errors.iter().for_each(|error| eprintln!("{error:#}"));
+    for effect in effects.iter().flatten() {
+        output::text(format!("{}: {}", effect.account.as_deref().unwrap_or("policy"), effect.change))?;
+    }
+    if effects.is_some_and(|effects| effects.is_empty()) {
+        output::text("Nothing has changed.")?;
+    }
+    if !errors.is_empty() {
+        eprintln!("bursar: {} in the policy", counted(errors.len() as u64, "mistake"));
+        return Ok(Answer::No);
+    }
+    output::text(format!("{} is valid: {summary}.", setting.policy_path().display())).map(|()| Answer::Yes)
+}

@@ -1,0 +1,141 @@
+//! The `bursar` command. Exit status: 0 yes, 1 no, 2 could not run.
+
+mod adjust;
+mod balance;
+mod check;
+mod import;
+mod output;
+mod quote;
+mod reconcile;
+mod refund;
+mod report;
+mod saldo;
+mod setting;
+mod shadow;
+mod statement;
+mod status;
+mod transfer;
+
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::policy::Problems;
+use crate::reports;
+use setting::Setting;
+
+/// The allocation office of a Slurm cluster: grants, charges and priority.
+#[derive(Parser)]
+#[command(
+    name = "bursar",
+    version,
+    after_help = "Exit status: 0 yes, 1 no (refused, invalid policy, rows set aside), 2 could not run."
+)]
+struct Cli {
+    #[command(flatten)]
+    setting: Setting,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Validate the policy and run its examples
+    Check(check::Args),
+    /// Say what a job would cost, and whether it would be accepted
+    Quote(quote::Args),
+    /// Show each grant with what is used, held and available
+    Balance(reports::balance::Query),
+    /// List an account's runs, refunds and adjustments
+    Statement(reports::statement::Query),
+    /// Sum use by account, user, pool, month or day
+    Report(report::Args),
+    /// CINECA's two reports; also installed as `saldo`
+    Saldo(saldo::Args),
+    /// Show the policy in force, the controller's last pass, and parked jobs
+    Status,
+    /// Sum up what shadow mode would have refused
+    Shadow(shadow::Args),
+    /// Charge the ended runs in sacct's output
+    Import(import::Args),
+    /// Run sacct, add what the ledger lacks, and report other differences
+    Reconcile(reconcile::Args),
+    /// Give back the charge of a job, or of every run during an outage
+    Refund(refund::Args),
+    /// Charge or credit an account by hand, or many from a spreadsheet
+    Adjust(adjust::Args),
+    /// Move funds from one account to another
+    Transfer(transfer::Args),
+    /// Print the JSON Schema of the policy
+    Schema,
+}
+
+/// What a command that could run has to say.
+#[derive(Clone, Copy, PartialEq)]
+#[must_use]
+enum Answer {
+    Yes,
+    No,
+}
+
+impl From<bool> for Answer {
+    fn from(is_yes: bool) -> Self {
+        if is_yes { Self::Yes } else { Self::No }
+    }
+}
+
+type Outcome = anyhow::Result<Answer>;
+
+/// An error that means "no", where any other means that the command could not run.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Refused(String);
+
+fn run(Cli { setting, command }: Cli) -> Outcome {
+    match command {
+        Command::Check(args) => check::run(&setting, &args),
+        Command::Quote(args) => quote::run(&setting, &args),
+        Command::Balance(query) => balance::run(&setting, &query),
+        Command::Statement(query) => statement::run(&setting, &query),
+        Command::Report(args) => report::run(&setting, &args),
+        Command::Saldo(args) => saldo::run(&setting, args),
+        Command::Status => status::run(&setting),
+        Command::Shadow(args) => shadow::run(&setting, &args),
+        Command::Import(args) => import::run(&setting, &args),
+        Command::Reconcile(args) => reconcile::run(&setting, &args),
+        Command::Refund(args) => refund::run(&setting, &args),
+        Command::Adjust(args) => adjust::run(&setting, &args),
+        Command::Transfer(args) => transfer::run(&setting, &args),
+        Command::Schema => output::json(&crate::policy::schema()).map(|()| Answer::Yes),
+    }
+}
+
+/// Called as `saldo`, it is `bursar saldo`.
+fn arguments() -> Vec<OsString> {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    if words.first().is_some_and(|program| Path::new(program).file_name().is_some_and(|name| name == "saldo")) {
+        words.splice(..1, ["bursar".into(), "saldo".into()]);
+    }
+    saldo::spell_out_pools(words)
+}
+
+pub fn main() -> ExitCode {
+    let error = match run(Cli::parse_from(arguments())) {
+        Ok(answer) => return ExitCode::from(u8::from(answer == Answer::No)),
+        // The reader, such as `head`, has had all that it wants.
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            return ExitCode::SUCCESS;
+        }
+        Err(error) => error,
+    };
+    match error.downcast_ref::<Problems>() {
+        Some(problems) => eprintln!("{problems}"),
+        None => eprintln!("bursar: {error:#}"),
+    }
+    ExitCode::from(if error.is::<Problems>() || error.is::<Refused>() { 1 } else { 2 })
+}

@@ -1,0 +1,116 @@
+//! Tables, CSV and JSON on standard output.
+
+use std::io::{self, BufWriter, Write};
+
+use comfy_table::{CellAlignment, presets};
+use serde::Serialize;
+
+use crate::billing::Amount;
+
+pub fn text(text: impl std::fmt::Display) -> anyhow::Result<()> {
+    Ok(writeln!(io::stdout(), "{text}")?)
+}
+
+pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    serde_json::to_writer_pretty(&mut out, value).map_err(io::Error::from)?;
+    writeln!(out)?;
+    Ok(out.flush()?)
+}
+
+pub enum Cell {
+    Text(String),
+    Number(String),
+    Amount(Amount),
+}
+
+impl<T: AsRef<str> + ?Sized> From<&T> for Cell {
+    fn from(text: &T) -> Self {
+        Self::Text(text.as_ref().into())
+    }
+}
+
+impl From<Amount> for Cell {
+    fn from(amount: Amount) -> Self {
+        Self::Amount(amount)
+    }
+}
+
+impl Cell {
+    pub fn number(number: impl ToString) -> Self {
+        Self::Number(number.to_string())
+    }
+
+    /// A dash where there is none.
+    pub fn optional(value: Option<impl ToString>) -> Self {
+        Self::Text(value.map_or("-".into(), |value| value.to_string()))
+    }
+
+    /// Users' text must not steer the terminal.
+    fn shown(self) -> String {
+        match self {
+            Self::Text(text) | Self::Number(text) => text.replace(char::is_control, " "),
+            Self::Amount(amount) => amount.to_string(),
+        }
+    }
+
+    /// A spreadsheet would run a text that begins like a formula.
+    fn in_csv(self) -> String {
+        match self {
+            Self::Text(text) if text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n']) => {
+                format!("'{text}")
+            }
+            Self::Text(text) | Self::Number(text) => text,
+            Self::Amount(amount) => amount.units().to_string(),
+        }
+    }
+}
+
+pub struct Table {
+    pub headings: Vec<String>,
+    pub rows: Vec<Vec<Cell>>,
+}
+
+impl Table {
+    pub fn new(headings: &[&str], rows: impl IntoIterator<Item = Vec<Cell>>) -> Self {
+        Self { headings: headings.iter().map(ToString::to_string).collect(), rows: rows.into_iter().collect() }
+    }
+
+    /// Drops a column that would say nothing.
+    pub fn without(mut self, heading: &str, is_idle: bool) -> Self {
+        if let Some(at) = self.headings.iter().position(|own| own == heading).filter(|_| is_idle) {
+            self.headings.remove(at);
+            self.rows.iter_mut().for_each(|row| drop(row.remove(at)));
+        }
+        self
+    }
+
+    pub fn print(self) -> anyhow::Result<()> {
+        let mut table = comfy_table::Table::new();
+        let is_figures = |at: usize| self.rows.iter().any(|row| !matches!(row[at], Cell::Text(_)));
+        let alignments: Vec<CellAlignment> = (0..self.headings.len())
+            .map(|at| if is_figures(at) { CellAlignment::Right } else { CellAlignment::Left })
+            .collect();
+        table.load_style(presets::NOTHING).set_header(self.headings);
+        table.add_rows(self.rows.into_iter().map(|row| row.into_iter().map(Cell::shown)));
+        for (column, alignment) in table.column_iter_mut().zip(alignments) {
+            column.set_padding((0, 2)).set_cell_alignment(alignment);
+        }
+        text(table.trim_fmt())
+    }
+
+    pub fn print_csv(self) -> anyhow::Result<()> {
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        writer.write_record(&self.headings)?;
+        self.rows.into_iter().try_for_each(|row| writer.write_record(row.into_iter().map(Cell::in_csv)))?;
+        Ok(io::stdout().write_all(&writer.into_inner()?)?)
+    }
+}
+
+/// The word that JSON has for an enum's value.
+pub fn word(value: &impl Serialize) -> String {
+    serde_json::to_value(value)
+        .ok()
+        .and_then(|value| value.as_str().map(|word| word.replace('_', " ")))
+        .unwrap_or_default()
+}

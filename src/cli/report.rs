@@ -1,0 +1,36 @@
+use super::output::{self, Cell, Table};
+use super::setting::IfMissing;
+use super::{Answer, Outcome, Setting};
+use crate::billing::Amount;
+use crate::reports::totals::{self, Query, Row};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    query: Query,
+    /// Print CSV, for a spreadsheet
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+}
+
+pub fn run(setting: &Setting, Args { query, csv }: &Args) -> Outcome {
+    let report = setting.report(IfMissing::Fail, |records| totals::report(records, query))?;
+    let cells = |row: &Row| {
+        let key = query.by.iter().map(|by| Cell::from(&row.key[by]));
+        key.chain([Cell::number(row.runs)])
+            .chain([row.charged, row.refunded, row.adjusted, row.used].map(Cell::from))
+            .collect()
+    };
+    let headings =
+        query.by.iter().map(output::word).chain(["runs", "charged", "refunded", "adjusted", "used"].map(String::from));
+    let table = Table { headings: headings.collect(), rows: report.data.iter().map(cells).collect() };
+    if setting.json {
+        output::json(&report.data)?;
+    } else if *csv {
+        table.print_csv()?;
+    } else {
+        table.print()?;
+        output::text(format!("In all {} {}.", report.data.iter().map(|row| row.used).sum::<Amount>(), report.unit))?;
+    }
+    Ok(Answer::Yes)
+}

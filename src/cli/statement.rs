@@ -1,0 +1,38 @@
+use super::output::{self, Cell, Table};
+use super::setting::IfMissing;
+use super::{Answer, Outcome, Setting};
+use crate::billing::Amount;
+use crate::reports::statement::{self, Kind, Query, Row};
+
+pub fn run(setting: &Setting, query: &Query) -> Outcome {
+    let report = setting.report(IfMissing::Fail, |records| statement::report(records, query))?;
+    let rows = &report.data;
+    if setting.json {
+        return output::json(rows).map(|()| Answer::Yes);
+    }
+    let cells = |row: &Row| {
+        let shown = if row.kind == Kind::Adjustment { "2026-12-31".len() } else { "2026-12-31 23:59:59".len() };
+        let run = row.run.as_ref();
+        vec![
+            Cell::Text(row.start.chars().take(shown).collect::<String>().replace('T', " ")),
+            Cell::Text(output::word(&row.kind)),
+            Cell::optional(row.job.as_ref()),
+            Cell::from(&row.account),
+            Cell::from(&row.pool),
+            Cell::optional(Some(&row.user).filter(|user| !user.is_empty())),
+            Cell::optional(run.map(|run| &run.partition)),
+            Cell::optional(run.map(|run| &run.resources)),
+            Cell::from(row.amount),
+            Cell::from(&row.explanation),
+        ]
+    };
+    Table::new(
+        &["start", "kind", "job", "account", "pool", "user", "partition", "resources", "amount", "how"],
+        rows.iter().map(cells),
+    )
+    .without("account", rows.iter().all(|row| row.account.eq_ignore_ascii_case(&query.account)))
+    .without("pool", rows.windows(2).all(|pair| pair[0].pool == pair[1].pool))
+    .print()?;
+    let total: Amount = rows.iter().map(|row| row.amount).sum();
+    output::text(format!("In all {total} {}. A job is listed once it has ended.", report.unit)).map(|()| Answer::Yes)
+}

@@ -1,0 +1,73 @@
+use super::output::{self, Cell, Table};
+use super::setting::IfMissing;
+use super::{Outcome, Setting};
+use crate::job::counted;
+use crate::ledger::ControllerStatus;
+use crate::policy::Calendar;
+use crate::reports::status::{self, Status};
+
+fn lines(status: &Status, controller: &ControllerStatus) -> Vec<(&'static str, String)> {
+    let calendar = Calendar { zone: jiff::tz::TimeZone::system() };
+    let heard = format!(
+        "{}, at {}",
+        if status.stale { "SILENT since it was last heard from" } else { "last heard from" },
+        calendar.written(controller.heartbeat)
+    );
+    let mut lines = vec![
+        (
+            "controller",
+            format!(
+                "cluster {}, Slurm {}, bursar {}; {heard}",
+                status.cluster, controller.slurm_release, controller.bursar_release
+            ),
+        ),
+        (
+            "policy",
+            format!(
+                "{} as loaded at {}, in mode {}",
+                controller.policy_path.display(),
+                calendar.written(controller.policy_loaded),
+                output::word(&controller.mode)
+            ),
+        ),
+    ];
+    lines.extend(controller.policy_problems.iter().map(|problem| ("bad edit", format!("not in force: {problem}"))));
+    let jobs = format!(
+        "{}, {} running and {} parked",
+        counted(controller.jobs, "job"),
+        status.running_jobs,
+        status.parked.len()
+    );
+    lines.push((
+        "last pass",
+        format!("{}, in {:.1} ms: {jobs}", calendar.written(controller.last_pass), controller.pass_seconds * 1e3),
+    ));
+    lines.extend(
+        (status.estimates > 0).then(|| {
+            ("estimates", format!("{}; `bursar reconcile` mends them", counted(status.estimates as u64, "run")))
+        }),
+    );
+    lines.extend((controller.panics > 0).then(|| ("panics", format!("{}; see slurmctld's log", controller.panics))));
+    lines
+}
+
+pub fn run(setting: &Setting) -> Outcome {
+    let status = setting.report(IfMissing::Fail, status::report)?.data;
+    match &status.controller {
+        _ if setting.json => output::json(&status)?,
+        None => output::text("No controller has written to this ledger.")?,
+        Some(controller) => {
+            lines(&status, controller)
+                .iter()
+                .try_for_each(|(topic, text)| output::text(format!("{topic:<12}{text}")))?;
+            if !status.parked.is_empty() {
+                output::text("")?;
+                let rows = status.parked.iter().map(|park| {
+                    vec![Cell::number(park.job), (&park.account).into(), (&park.user).into(), (&park.reason).into()]
+                });
+                Table::new(&["parked job", "account", "user", "reason"], rows).print()?;
+            }
+        }
+    }
+    Ok(status.is_well().into())
+}

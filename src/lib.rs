@@ -1,0 +1,28 @@
+//! The allocation office of a Slurm cluster: a plugin for `slurmctld`, and the `bursar` command.
+//!
+//! Each module imports only from those listed before it.
+
+// Without Slurm's headers there are no hooks, and what only they use is left over.
+#![cfg_attr(not(slurm), allow(dead_code, unused_imports))]
+
+mod job;
+
+mod policy;
+
+mod billing;
+
+mod books;
+
+mod admission;
+
+mod ledger;
+
+mod history;
+
+mod reports;
+
+mod plugin;
+
+mod cli;
+
+pub use cli::main;

@@ -1,0 +1,199 @@
+//! A row for each grant.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Records, Report};
+use crate::billing::Amount;
+use crate::books::{Books, Purse};
+use crate::job::Name;
+use crate::ledger::View;
+use crate::policy::Policy;
+
+#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Query {
+    /// Only this account
+    #[arg(long, short = 'A')]
+    pub account: Option<String>,
+    /// Only this user's accounts, with any cap that they have
+    #[arg(long, short)]
+    pub user: Option<String>,
+    /// Only this pool
+    #[arg(long)]
+    pub pool: Option<String>,
+    /// As of another moment; a bare date is the end of that day
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Live,
+    NotStarted,
+    Expired,
+    /// Use that no grant covers. It has no dates.
+    #[default]
+    Ungranted,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Row {
+    pub account: Name,
+    pub pool: Name,
+    pub start: Option<Date>,
+    pub end: Option<Date>,
+    pub status: Status,
+    pub budget: Amount,
+    pub overdraft: Amount,
+    pub used: Amount,
+    pub held: Amount,
+    pub available: Amount,
+    /// This grant's part of the period's quota, and what it has paid in the period.
+    pub quota: Amount,
+    pub quota_used: Amount,
+    /// Those of all the account's grants in the pool, from which the site factor follows.
+    pub account_quota: Amount,
+    pub account_quota_used: Amount,
+    pub site_factor: u32,
+    /// That of the user who was asked about.
+    pub cap: Option<Cap>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cap {
+    pub limit: Amount,
+    pub used: Amount,
+    pub held: Amount,
+}
+
+/// The accounts that Slurm, the policy or the ledger connects with `user`.
+pub fn accounts_of(records: Records<'_>, view: &View, user: &str) -> Result<BTreeSet<Name>, Error> {
+    let (accounts, roster) = (&records.policy.accounts, records.ledger.roster()?);
+    let members = roster
+        .associations
+        .iter()
+        .filter(|association| association.user == user)
+        .map(|association| &association.account);
+    let payers = view.totals.iter().map(|total| &total.payer).chain(view.holds.iter().map(|row| &row.payer));
+    // Slurm's word is final where there is one, since a user may have left a project.
+    let spenders =
+        payers.filter(|payer| payer.user == user && roster.associations.is_empty()).map(|payer| &payer.account);
+    let named = accounts.iter().filter(|(_, account)| {
+        account.managers.iter().chain(account.caps.iter().map(|(user, _)| user)).any(|name| name == user)
+    });
+    Ok(members
+        .chain(spenders)
+        .chain(named.map(|(_, account)| &account.name))
+        .map(|name| accounts.canonical(name).into())
+        .collect())
+}
+
+fn purse_rows(books: &Books, purse: &Purse, today: Date, user: &str) -> Vec<Row> {
+    let (policy, standing) = (books.policy(), books.standing(purse, today));
+    let cap =
+        books.chain(purse.account, &purse.pool, user).map(|at| &books.purses()[at]).find(|own| own.cap.is_some()).map(
+            |own| {
+                let standing = books.standing(own, today);
+                Cap { limit: standing.budget, used: standing.used, held: own.held.amount }
+            },
+        );
+    let blank =
+        Row { account: policy.accounts.get(purse.account).name.clone(), pool: purse.pool.clone(), ..Row::default() };
+    let (shares, ungranted) = purse.shares(today, policy.pacing);
+    let rows = shares.iter().map(|share| Row {
+        start: Some(share.start),
+        end: Some(share.end),
+        status: if share.covers(today) {
+            Status::Live
+        } else if today < share.start {
+            Status::NotStarted
+        } else {
+            Status::Expired
+        },
+        budget: share.budget,
+        overdraft: share.overdraft,
+        used: share.used,
+        held: share.held,
+        available: share.available(),
+        quota: share.quota,
+        quota_used: share.quota_used,
+        account_quota: standing.quota,
+        account_quota_used: standing.quota_used,
+        site_factor: books.site_factor(purse.account, &purse.pool, today),
+        cap: cap.clone().filter(|_| share.covers(today)),
+        ..blank.clone()
+    });
+    rows.chain((ungranted != Amount::ZERO).then(|| Row { used: ungranted, available: -ungranted, ..blank.clone() }))
+        .collect()
+}
+
+/// Of the accounts that have no grant in a pool, and no parent that has.
+fn ungranted_rows(books: &Books, view: &View) -> impl Iterator<Item = Row> {
+    let accounts = &view.policy.accounts;
+    let used = view
+        .totals
+        .iter()
+        .map(|total| (&total.payer, total.sums.used().counted(total.day, &view.policy), Amount::ZERO));
+    let mut sums: BTreeMap<(&str, &Name), (Amount, Amount)> = BTreeMap::new();
+    for (payer, used, held) in used.chain(view.holds.iter().map(|row| (&row.payer, Amount::ZERO, row.hold.amount))) {
+        if books.chain(accounts.id(&payer.account), &payer.pool, "").next().is_none() {
+            let sum = sums.entry((accounts.canonical(&payer.account), &payer.pool)).or_default();
+            *sum = (sum.0 + used, sum.1 + held);
+        }
+    }
+    let sums = sums.into_iter().filter(|(_, sum)| *sum != Default::default());
+    sums.map(|((account, pool), (used, held))| Row {
+        account: account.into(),
+        pool: pool.clone(),
+        used,
+        held,
+        available: -used - held,
+        ..Row::default()
+    })
+}
+
+/// An account without a grant of its own is shown by the parent that funds it.
+pub fn with_funders(policy: &Policy, accounts: &BTreeSet<Name>) -> BTreeSet<Name> {
+    let listed = &policy.accounts;
+    let funder = |name: &Name| {
+        listed.lineage(listed.id(name)).map(|id| listed.get(id)).find(|account| !account.grants.is_empty())
+    };
+    accounts.iter().chain(accounts.iter().filter_map(funder).map(|funder| &funder.name)).cloned().collect()
+}
+
+/// Those of `accounts`, or of all.
+pub fn rows(view: &View, accounts: Option<&BTreeSet<Name>>, user: &str) -> Vec<Row> {
+    let books = view.books();
+    let listed = &view.policy.accounts;
+    let shown = accounts.map(|accounts| with_funders(&view.policy, accounts));
+    let is_shown = |name: &Name| shown.as_ref().is_none_or(|shown| shown.contains(name));
+    let purses = books.purses().iter().filter(|purse| purse.cap.is_none() && is_shown(&listed.get(purse.account).name));
+    let granted = purses.flat_map(|purse| purse_rows(&books, purse, view.moment.day, user));
+    let mut rows: Vec<Row> = granted.chain(ungranted_rows(&books, view).filter(|row| is_shown(&row.account))).collect();
+    rows.sort_by_cached_key(|row| (row.account.clone(), row.pool.clone(), row.start.unwrap_or(Date::MAX), row.end));
+    rows
+}
+
+/// The view that the query needs, and the accounts that it asks about.
+pub fn scope(records: Records<'_>, query: &Query) -> Result<(View, Option<BTreeSet<Name>>), Error> {
+    let account = query.account.as_deref().map(|typed| records.account(typed)).transpose()?;
+    let view = records.view(query.at.as_deref(), account.as_deref())?;
+    let accounts = match (account, &query.user) {
+        (Some(account), _) => Some([account].into()),
+        (None, Some(user)) => Some(accounts_of(records, &view, user)?),
+        (None, None) => None,
+    };
+    Ok((view, accounts))
+}
+
+pub fn report(records: Records<'_>, query: &Query) -> Result<Report<Vec<Row>>, Error> {
+    let pool = query.pool.as_deref().map(|typed| records.pool(typed)).transpose()?;
+    let (view, accounts) = scope(records, query)?;
+    let mut rows = rows(&view, accounts.as_ref(), query.user.as_deref().unwrap_or(""));
+    rows.retain(|row| pool.as_ref().is_none_or(|pool| row.pool == pool));
+    Ok(records.report(rows, Some(&view)))
+}

@@ -1,0 +1,150 @@
+//! Whom a change of policy affects.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::quote::Site;
+use super::{Error, Records, balance};
+use crate::admission::{Occasion, Review};
+use crate::billing::{Amount, Charge, PricedRun, Source};
+use crate::books::Books;
+use crate::job::{Count, Name, Submission, Text, counted};
+use crate::policy::{Moment, Policy};
+
+/// Jobs of so many days are tried under both policies.
+const RECENT_DAYS: i64 = 30;
+
+#[derive(Debug, Serialize)]
+pub struct Effect {
+    /// Missing for a change to the policy's own settings, tariffs and rules.
+    pub account: Option<Name>,
+    pub change: String,
+}
+
+/// `new` has the ledger that both are tried on.
+pub fn effects(old: &Arc<Policy>, new: Records<'_>) -> Result<Vec<Effect>, Error> {
+    let names: BTreeSet<&String> = old.definitions.keys().chain(new.policy.definitions.keys()).collect();
+    let changed =
+        names.into_iter().filter_map(|name| match (old.definitions.get(name), new.policy.definitions.get(name)) {
+            (before, after) if before == after => None,
+            (None, _) => Some(format!("{name} is new")),
+            (_, None) => Some(format!("{name} is gone")),
+            _ => Some(format!("{name} has changed")),
+        });
+    let general = changed.map(|change| Effect { account: None, change });
+    let mut particular = grant_changes(Records { policy: old, ..new }, new)?;
+    particular.extend(job_changes(old, new)?);
+    particular.sort_by(|one, other| one.0.cmp(&other.0));
+    Ok(general
+        .chain(particular.into_iter().map(|(account, change)| Effect { account: Some(account), change }))
+        .collect())
+}
+
+type Figures = [(&'static str, String); 5];
+
+/// The figures of each account and pool, in words that can be compared.
+fn figures(records: Records<'_>) -> Result<BTreeMap<(Name, Name), Figures>, Error> {
+    let rows = balance::rows(&records.view(None, None)?, None, "");
+    let accounts = &records.policy.accounts;
+    let of = |rows: &[balance::Row]| {
+        let grants: Vec<String> =
+            rows.iter().filter_map(|row| Some(format!("{} from {} to {}", row.budget, row.start?, row.end?))).collect();
+        let available: Amount =
+            rows.iter().filter(|row| row.status == balance::Status::Live).map(|row| row.available).sum();
+        let mode = format!("{:?}", accounts.get(accounts.id(&rows[0].account)).mode).to_lowercase();
+        let grants = if grants.is_empty() { "none".into() } else { grants.join(" and ") };
+        let figures = [
+            ("grants", grants),
+            ("available", available.to_string()),
+            ("quota", rows[0].account_quota.to_string()),
+            ("site factor", rows[0].site_factor.to_string()),
+            ("mode", mode),
+        ];
+        ((rows[0].account.clone(), rows[0].pool.clone()), figures)
+    };
+    Ok(rows.chunk_by(|one, other| (&one.account, &one.pool) == (&other.account, &other.pool)).map(of).collect())
+}
+
+fn grant_changes(old: Records<'_>, new: Records<'_>) -> Result<Vec<(Name, String)>, Error> {
+    let (before, after) = (figures(old)?, figures(new)?);
+    let change = |key: &(Name, Name)| {
+        let words = match (before.get(key), after.get(key)) {
+            (Some(before), Some(after)) => {
+                let differing = before.iter().zip(after).filter(|(before, after)| before != after);
+                differing
+                    .map(|((what, before), (_, after))| format!("{what} {before} -> {after}"))
+                    .collect::<Vec<String>>()
+                    .join("; ")
+            }
+            (None, Some(after)) => format!("gains {}", after[0].1),
+            (before, None) => format!("loses {}", before?[0].1),
+        };
+        (!words.is_empty()).then(|| (key.0.clone(), format!("in pool {}: {words}", key.1)))
+    };
+    Ok(before.keys().chain(after.keys()).collect::<BTreeSet<&(Name, Name)>>().into_iter().filter_map(change).collect())
+}
+
+/// What one policy makes of a past run: its charge, and what rules or tariffs would do to a job like it.
+fn retry(books: &Books, site: &Site, now: Moment, charge: &Charge) -> (Amount, Option<(Name, Name)>) {
+    let (policy, mut run) = (books.policy(), charge.priced.run.clone());
+    let mut job = Submission::default();
+    for (field, text) in [
+        (Text::Account, &run.account),
+        (Text::Partition, &run.partition),
+        (Text::Qos, &run.qos),
+        (Text::User, &run.user),
+    ] {
+        job[field] = Some(text.to_string().into());
+    }
+    let (resources, nodes) = (&run.resources, run.resources.nodes.max(1));
+    job[Text::GresPerJob] = (resources.gpus() > 0).then(|| format!("gpu:{}", resources.gpus()).into());
+    job[Count::MemoryPerNode] = Some(resources.memory_mb / nodes).filter(|megabytes| *megabytes > 0);
+    for (field, count) in [
+        (Count::MinNodes, nodes),
+        (Count::MaxNodes, nodes),
+        (Count::Tasks, resources.cpus),
+        (Count::TimeLimit, run.time_limit.minutes()),
+    ] {
+        job[field] = Some(count);
+    }
+    // As if it ran now, since a tariff changes only what is yet to run.
+    run.key.start = now.time;
+    let amount = PricedRun::new(policy, site.cluster.as_ref(), run, &job)
+        .map(|priced| priced.close(policy, &job, charge.outcome.clone(), Source::Import).amount);
+    let mut review = Review::default();
+    let is_taken = site.desk(books, now).examine(&mut job, Occasion::default(), &mut review).is_ok();
+    (amount.unwrap_or_default(), is_taken.then(|| (job.text(Text::Partition).into(), review.identity.qos)))
+}
+
+fn job_changes(old: &Arc<Policy>, new: Records<'_>) -> Result<Vec<(Name, String)>, Error> {
+    let (site, now, unit) = (Site::read(new)?, new.policy.calendar.now(), &new.policy.unit);
+    let (old_books, new_books) = (Books::new(old.clone()), Books::new(new.policy.clone()));
+    let mut changes = Vec::new();
+    for account in new.ledger.accounts()? {
+        let charges = new.ledger.runs_of(&account, now.time - RECENT_DAYS * 86_400, now.time + 1)?;
+        let tried: Vec<_> = charges
+            .iter()
+            .map(|charge| (retry(&old_books, &site, now, charge), retry(&new_books, &site, now, charge)))
+            .collect();
+        let (before, after): (Amount, Amount) =
+            (tried.iter().map(|(old, _)| old.0).sum(), tried.iter().map(|(_, new)| new.0).sum());
+        let jobs = format!("its {} of the last {RECENT_DAYS} days", counted(tried.len() as u64, "run"));
+        changes.extend(
+            (before != after).then(|| (account.clone(), format!("{jobs} would cost {after} {unit}, not {before}"))),
+        );
+        for (fate, was_taken, is_taken) in [
+            ("refused", true, false),
+            ("no longer refused", false, true),
+            ("given another partition or QOS", true, true),
+        ] {
+            let count = tried
+                .iter()
+                .filter(|(old, new)| old.1 != new.1 && (old.1.is_some(), new.1.is_some()) == (was_taken, is_taken))
+                .count();
+            changes.extend((count > 0).then(|| (account.clone(), format!("of {jobs}, {count} would be {fate}"))));
+        }
+    }
+    Ok(changes)
+}

@@ -1,0 +1,54 @@
+//! Runs a policy's `[[example]]` tables.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::quote::{self, Site};
+use crate::books::Books;
+use crate::job::{Text, sbatch};
+use crate::policy::{Example, Mode, Policy, Problem};
+
+/// What went otherwise than expected. They are tried as if enforced, so that a policy can be proved while in shadow.
+pub fn failures(policy: &Arc<Policy>, site: &Site) -> Vec<Problem> {
+    let failure = |example: &Example| {
+        run(policy, site, example)
+            .err()
+            .map(|cause| Problem::new(example.place.clone(), format!("the example `{}` {cause}", example.submit)))
+    };
+    policy.examples.iter().filter_map(failure).collect()
+}
+
+fn run(policy: &Arc<Policy>, site: &Site, example: &Example) -> Result<(), String> {
+    let mut components = sbatch::from_line(&example.submit).map_err(|error| format!("cannot be read: {error}"))?;
+    components.iter_mut().for_each(|job| job[Text::User] = example.user.as_ref().map(|user| user.to_string().into()));
+    let calendar = &policy.calendar;
+    let now = example.at.map_or_else(|| calendar.now(), |day| calendar.moment(calendar.start_of(day)));
+    let quote = quote::quote(&mut Books::new(policy.clone()), site, now, &components, policy.mode == Mode::Shadow);
+
+    let (Ok(Value::Object(expected)), Ok(actual)) =
+        (serde_json::to_value(&example.expect), serde_json::to_value(&quote))
+    else {
+        return Err("expects a figure that is not a number".into());
+    };
+    let agrees = |key: &str, wanted: &Value| match (wanted, &actual[key]) {
+        (Value::Null, _) => true,
+        (Value::String(part), Value::String(message)) if key == "message" => message.contains(part),
+        // To the two decimals that reports show.
+        (Value::Number(wanted), Value::Number(got)) => {
+            wanted.as_f64().zip(got.as_f64()).is_some_and(|(wanted, got)| (wanted - got).abs() <= 0.005)
+        }
+        (wanted, got) => wanted == got,
+    };
+    let mut wrong: Vec<String> = expected
+        .iter()
+        .filter(|(key, wanted)| !agrees(key, wanted))
+        .map(|(key, wanted)| format!("{key} {}, not {wanted}", actual[key]))
+        .collect();
+    // A refused job has a cost too, which must not pass for the one that was expected.
+    if quote.reason.is_some() && ["verdict", "reason", "rule", "message"].iter().all(|key| expected[*key].is_null()) {
+        wrong.push("a refusal".into());
+    }
+    let said = quote.message.lines().next().map(|line| format!(": {line}")).unwrap_or_default();
+    if wrong.is_empty() { Ok(()) } else { Err(format!("gives {}{said}", wrong.join(" and "))) }
+}

@@ -1,0 +1,265 @@
+//! What the controller would say to a job, with each step explained.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Records, Report};
+use crate::admission::{Desk, Occasion, Offer, Reason, Review, Verdict};
+use crate::billing::{Amount, Millionths};
+use crate::books::{Books, Hold, Term};
+use crate::job::{Cluster, Directory, Name, Roster, Shown, Submission, Text, counted};
+use crate::policy::{Mode, Moment};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Query {
+    /// One for each component of the job.
+    pub components: Vec<Submission<'static>>,
+    pub at: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Quote {
+    /// "accept" or "reject".
+    pub verdict: String,
+    pub reason: Option<Reason>,
+    /// What sbatch would print.
+    pub message: String,
+    /// Of a list, the dearest.
+    pub partition: Option<Name>,
+    pub rate: Option<Millionths>,
+    pub cost: Option<Amount>,
+    pub site_factor: u32,
+    pub rule: Option<Name>,
+    /// It would be queued, but parked until funds return.
+    pub parked: bool,
+    /// In shadow mode, why it would have been refused.
+    pub shadow_reason: Option<Reason>,
+    pub account: Name,
+    pub qos: Name,
+    pub pool: Option<Name>,
+    pub nodes: Option<u64>,
+    pub cpus: Option<u64>,
+    pub gpus: Option<u64>,
+    pub memory_mb: Option<u64>,
+    pub minutes: Option<u64>,
+    pub features: String,
+    pub licenses: String,
+    /// Each with its topic: rule, request, price, funds or priority.
+    pub steps: Vec<(Name, String)>,
+}
+
+/// The controller's record of its partitions and associations, where there is one.
+#[derive(Default)]
+pub struct Site {
+    pub cluster: Option<Cluster>,
+    pub roster: Roster,
+}
+
+impl Site {
+    pub fn read(records: Records<'_>) -> Result<Self, Error> {
+        Ok(Self { cluster: records.ledger.cluster()?, roster: records.ledger.roster()? })
+    }
+
+    pub fn desk<'a>(&'a self, books: &'a Books, now: Moment) -> Desk<'a> {
+        Desk {
+            books,
+            cluster: self.cluster.as_ref(),
+            directory: &self.roster as &dyn Directory,
+            now,
+            funds_known: true,
+        }
+    }
+}
+
+pub fn report(records: Records<'_>, query: &Query) -> Result<Report<Quote>, Error> {
+    let (view, site) = (records.view(query.at.as_deref(), None)?, Site::read(records)?);
+    Ok(records.report(quote(&mut view.books(), &site, view.moment, &query.components, false), Some(&view)))
+}
+
+/// A heterogeneous job is refused with its first refused component, and costs the sum of them all.
+/// With `as_enforced`, shadow mode is passed over.
+pub fn quote(books: &mut Books, site: &Site, now: Moment, components: &[Submission<'_>], as_enforced: bool) -> Quote {
+    let mut whole: Option<Quote> = None;
+    for (index, job) in components.iter().enumerate() {
+        let (mut part, review) = component(&site.desk(books, now), job, as_enforced);
+        review.paid_offers().for_each(|offer| {
+            books.claim(review.identity.id, &offer.terms.pool, &review.identity.user, Hold::one(offer.cost))
+        });
+        if components.len() > 1 {
+            part.steps.iter_mut().for_each(|(_, text)| text.insert_str(0, &format!("component {index}: ")));
+        }
+        whole = Some(match whole {
+            None => part,
+            Some(earlier) => {
+                let cost = earlier.cost.into_iter().chain(part.cost).reduce(|one, other| one + other);
+                let rate = earlier
+                    .rate
+                    .into_iter()
+                    .chain(part.rate)
+                    .reduce(|one, other| Millionths(one.0.saturating_add(other.0)));
+                let steps = [&earlier.steps[..], &part.steps].concat();
+                Quote {
+                    cost,
+                    rate,
+                    steps,
+                    ..if earlier.reason.is_none() && part.reason.is_some() { part } else { earlier }
+                }
+            }
+        });
+    }
+    whole.unwrap_or_default()
+}
+
+fn component(desk: &Desk<'_>, submitted: &Submission<'_>, as_enforced: bool) -> (Quote, Review) {
+    let (mut job, mut review) = (submitted.clone(), Review::default());
+    let by_root = job[crate::job::Count::Uid] == Some(0);
+    let mut verdict = desk.decide(&mut job, Occasion { update: None, by_root }, &mut review);
+    let mut steps: Vec<(&str, String)> = review.steps.iter().map(|step| ("rule", describe(step))).collect();
+    steps.extend(
+        verdict
+            .refusal()
+            .and_then(|refusal| refusal.rule())
+            .map(|rule| ("rule", format!("\"{rule}\" refuses the job"))),
+    );
+    let mut message = match &verdict {
+        Verdict::Refuse(refusal) => refusal.message(desk.policy()),
+        _ => desk.warnings(&review, &verdict).join("\n"),
+    };
+    let mut shadow_reason = None;
+    if review.identity.mode == Mode::Shadow && !as_enforced {
+        shadow_reason = verdict.refusal().map(|refusal| refusal.reason());
+        let outcome = verdict.refusal().map_or("accepted".into(), |refusal| {
+            format!("refused: {}", refusal.message(desk.policy()).lines().next().unwrap_or(""))
+        });
+        steps.push((
+            "shadow",
+            format!("nothing is changed or refused; if the policy were enforced, the job would be {outcome}"),
+        ));
+        (job, review, verdict, message) = (submitted.clone(), desk.appraise(submitted), Verdict::Accept, String::new());
+    }
+    review.offers.iter().for_each(|offer| steps.extend(price_steps(desk, offer)));
+    review.paid_offers().for_each(|offer| steps.extend(book_steps(desk, &review, offer)));
+    let site_factor = desk.site_factor(&review);
+    if !review.offers.is_empty() {
+        steps.extend(priority_steps(desk, &review, site_factor));
+    }
+
+    let refusal = if let Verdict::Refuse(refusal) = &verdict { Some(refusal) } else { None };
+    let offer = review.dearest();
+    let quote = Quote {
+        verdict: if refusal.is_some() { "reject" } else { "accept" }.into(),
+        reason: refusal.map(|refusal| refusal.reason()),
+        message,
+        partition: offer.map(|offer| offer.partition.clone()).or(job[Text::Partition].as_deref().map(Name::from)),
+        rate: offer.map(|offer| offer.terms.rate),
+        cost: offer.map(|offer| offer.cost),
+        site_factor,
+        rule: refusal.and_then(|refusal| refusal.rule().cloned()),
+        parked: matches!(verdict, Verdict::Park(_)),
+        shadow_reason,
+        account: review.identity.account.clone(),
+        qos: review.identity.qos.clone(),
+        pool: offer.map(|offer| offer.terms.pool.clone()),
+        nodes: offer.map(|offer| offer.resources.nodes),
+        cpus: offer.map(|offer| offer.resources.cpus),
+        gpus: offer.map(|offer| offer.resources.gpus()),
+        memory_mb: offer.map(|offer| offer.resources.memory_mb),
+        minutes: offer.map(|offer| offer.time_limit.minutes()),
+        features: job.text(Text::Features).into(),
+        licenses: job.text(Text::Licenses).into(),
+        steps: steps.into_iter().map(|(topic, text)| (topic.into(), text)).collect(),
+    };
+    (quote, review)
+}
+
+fn describe(step: &crate::admission::Step) -> String {
+    let changes = step.changes.iter().map(|(field, value)| format!("sets {field} to {value}"));
+    let deeds: Vec<String> = changes
+        .chain(step.warning.as_ref().map(|_| "warns".into()))
+        .chain(step.stopped.then(|| "ends the rules".into()))
+        .collect();
+    format!("\"{}\" {}", step.rule, deeds.join(", "))
+}
+
+fn price_steps(desk: &Desk<'_>, offer: &Offer) -> Vec<(&'static str, String)> {
+    let (policy, partition) = (desk.policy(), Shown(&offer.partition));
+    let tasks =
+        if offer.array_tasks > 1 { format!(" x {}", counted(offer.array_tasks, "array task")) } else { String::new() };
+    let working = offer.terms.working(offer.time_limit.seconds().unwrap_or(0));
+    let mut steps = vec![
+        (
+            "request",
+            format!(
+                "{} with {} on {partition}, for {}",
+                counted(offer.resources.nodes, "node"),
+                offer.resources.in_words(),
+                offer.time_limit
+            ),
+        ),
+        (
+            "price",
+            if offer.terms.free {
+                "free: it needs no grant".into()
+            } else {
+                format!("{working}{tasks} = {} {} at most", offer.cost, policy.unit)
+            },
+        ),
+    ];
+    let possible: Vec<&str> = policy
+        .tariffs
+        .discounts
+        .iter()
+        .filter(|discount| discount.on_outcome && !offer.terms.free)
+        .map(|discount| discount.name.as_str())
+        .collect();
+    steps.extend(
+        (!possible.is_empty()).then(|| ("price", format!("how it runs may yet earn: {}", possible.join(", ")))),
+    );
+    steps
+}
+
+/// A line for the funds, and one for the quota, of each limit on the job.
+fn book_steps(desk: &Desk<'_>, review: &Review, offer: &Offer) -> Vec<(&'static str, String)> {
+    let (books, policy, who) = (desk.books, desk.policy(), &review.identity);
+    let (mut funds, mut quotas) = (Vec::new(), Vec::new());
+    for purse in books.chain(who.id, &offer.terms.pool, &who.user).map(|at| &books.purses()[at]) {
+        let (standing, account, held) = (
+            books.standing(purse, desk.now.day),
+            &policy.accounts.get(purse.account).name,
+            purse.held.amount + purse.claimed.amount,
+        );
+        let Term::Live(end) = standing.term else { continue };
+        let owner = purse.cap.as_ref().map_or(account.to_string(), |cap| format!("{}'s cap in {account}", cap.0));
+        let figures = format!("{} less {} used and {held} held", standing.budget + standing.overdraft, standing.used);
+        funds.push(("funds", format!("{owner} has {} available until {end}: {figures}", standing.unspent() - held)));
+        let working =
+            format!("{} x (1 - {} used / {} quota)", policy.pacing.weight, standing.quota_used, standing.quota);
+        quotas.extend(
+            purse
+                .cap
+                .is_none()
+                .then(|| ("priority", format!("{account}: {working}, at least 0, gives {}", standing.site_factor))),
+        );
+    }
+    [funds, quotas].concat()
+}
+
+fn priority_steps(desk: &Desk<'_>, review: &Review, site_factor: u32) -> Vec<(&'static str, String)> {
+    let why = match review.paid_offers().next() {
+        _ if review.identity.mode == Mode::Shadow => ", as in shadow mode",
+        None => ", the full weight, as for any free job",
+        Some(_) => "",
+    };
+    let weights: Vec<String> = desk
+        .cluster
+        .iter()
+        .flat_map(|cluster| &cluster.priority_weights)
+        .map(|(factor, weight)| format!("{weight} for {factor}"))
+        .collect();
+    let slurms = (!weights.is_empty())
+        .then(|| format!("Slurm adds up to {}; `sprio` shows them once it is queued", weights.join(", ")));
+    [format!("the site factor is {site_factor}{why}")]
+        .into_iter()
+        .chain(slurms)
+        .map(|text| ("priority", text))
+        .collect()
+}

@@ -1,0 +1,76 @@
+//! The figures of CINECA's `saldo -b`: a balance by the month, with this cluster's part beside the total.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Records, Report, Window, balance};
+use crate::billing::Amount;
+use crate::books::Purse;
+use crate::job::Name;
+use crate::policy::{Pacing, Period};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Query {
+    #[serde(flatten)]
+    pub balance: balance::Query,
+    /// Only the grants that touch these days.
+    #[serde(flatten)]
+    pub window: Window,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Row {
+    pub account: Name,
+    pub pool: Name,
+    pub start: jiff::civil::Date,
+    pub end: jiff::civil::Date,
+    pub total: Amount,
+    pub local_consumed: Amount,
+    pub consumed: Amount,
+    pub consumed_percent: f64,
+    pub month_total: Amount,
+    pub month_consumed: Amount,
+}
+
+pub fn report(records: Records<'_>, query: &Query) -> Result<Report<Vec<Row>>, Error> {
+    let (days, policy) = (query.window.days()?, records.policy);
+    let pool = query.balance.pool.as_deref().map(|typed| records.pool(typed)).transpose()?;
+    let (mut view, accounts) = balance::scope(records, &query.balance)?;
+    let accounts = accounts.map(|accounts| balance::with_funders(policy, &accounts));
+    let everywhere = view.books();
+    view.totals.retain(|total| total.origin.is_empty());
+    let here = view.books();
+
+    let shares = |purse: &Purse| purse.shares(view.moment.day, Pacing { period: Period::Month, ..policy.pacing }).0;
+    let mut rows = Vec::new();
+    for (purse, local) in everywhere.purses().iter().zip(here.purses()).filter(|(purse, _)| purse.cap.is_none()) {
+        let account = &policy.accounts.get(purse.account).name;
+        if accounts.as_ref().is_some_and(|accounts| !accounts.contains(account))
+            || pool.as_ref().is_some_and(|pool| purse.pool != pool)
+        {
+            continue;
+        }
+        let grants = shares(purse)
+            .into_iter()
+            .zip(shares(local))
+            .filter(|(share, _)| share.start <= *days.end() && share.end >= *days.start());
+        rows.extend(grants.map(|(share, local)| Row {
+            account: account.clone(),
+            pool: purse.pool.clone(),
+            start: share.start,
+            end: share.end,
+            total: share.budget,
+            local_consumed: local.used,
+            consumed: share.used,
+            consumed_percent: if share.budget > Amount::ZERO {
+                100.0 * share.used.units() / share.budget.units()
+            } else {
+                0.0
+            },
+            month_total: share.quota,
+            month_consumed: share.quota_used,
+        }));
+    }
+    rows.sort_by_cached_key(|row| (row.pool.clone(), row.account.clone(), row.start));
+    Ok(records.report(rows, Some(&view)))
+}

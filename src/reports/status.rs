@@ -1,0 +1,41 @@
+//! What the controller last said of itself.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Records, Report};
+use crate::job::Name;
+use crate::ledger::{ControllerStatus, ParkedJob};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub cluster: Name,
+    /// Missing if no controller has written to this ledger.
+    pub controller: Option<ControllerStatus>,
+    pub stale: bool,
+    pub running_jobs: usize,
+    /// Runs whose end nobody saw, which `bursar reconcile` mends.
+    pub estimates: usize,
+    pub parked: Vec<ParkedJob>,
+}
+
+impl Status {
+    pub fn is_well(&self) -> bool {
+        !self.stale && self.controller.as_ref().is_some_and(|controller| controller.policy_problems.is_empty())
+    }
+}
+
+pub fn report(records: Records<'_>) -> Result<Report<Status>, Error> {
+    let ledger = records.ledger;
+    let status = ledger.read(|| {
+        let controller = ledger.controller_status()?;
+        Ok(Status {
+            cluster: ledger.cluster_name()?,
+            stale: controller.as_ref().is_some_and(|status| status.is_stale(records.policy.calendar.now().time)),
+            controller,
+            running_jobs: ledger.open_runs()?.len(),
+            estimates: ledger.estimates()?.len(),
+            parked: ledger.parked_jobs()?,
+        })
+    })?;
+    Ok(records.report(status, None))
+}
