@@ -1,0 +1,4 @@
+//! Every test that runs the built library or command. One program, since each would take its own time to link.
+
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,272 @@
+//! A real Slurm from the distribution's packages, in a [`Sandbox`]: munged, MariaDB, slurmdbd, slurmctld and slurmd.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use super::office::Office;
+use super::sandbox::{Sandbox, USERS};
+use super::{Said, command_path, eventually, library_path, settles_at, wait_for};
+
+/// Two nodes after Leonardo's Booster, and two after its DCGP.
+pub const NODES: &str = "
+NodeName=b[1-2] NodeHostname=localhost Port=[17001-17002] CPUs=32 Sockets=1 CoresPerSocket=32 RealMemory=512000 Gres=gpu:a100:4
+NodeName=c[1-2] NodeHostname=localhost Port=[17003-17004] CPUs=112 Sockets=2 CoresPerSocket=56 RealMemory=512000
+PartitionName=booster Nodes=b[1-2] MaxTime=24:00:00 DefMemPerCPU=16000
+PartitionName=dcgp Nodes=c[1-2] MaxTime=24:00:00 DefMemPerCPU=4000 Default=YES
+PartitionName=serial Nodes=c2 MaxTime=4:00:00 DefMemPerCPU=4000
+";
+
+pub const ALL_ROLES: &str =
+    "JobSubmitPlugins=bursar\nPrioritySiteFactorPlugin=site_factor/bursar\nJobCompType=jobcomp/bursar\n";
+pub const WITHOUT_JOBCOMP: &str = "JobSubmitPlugins=bursar\nPrioritySiteFactorPlugin=site_factor/bursar\n";
+pub const LINKS: [&str; 3] = ["job_submit_bursar.so", "site_factor_bursar.so", "jobcomp_bursar.so"];
+
+pub struct Setup<'a> {
+    /// Lines of slurm.conf. They override the harness's own.
+    pub conf: &'a str,
+    pub nodes: &'a str,
+    /// gres.conf, in which `GPUS` stands for the stem of eight device files.
+    pub gres: &'a str,
+    /// Every user is in each, and the first is their default.
+    pub accounts: &'a str,
+    /// Lines for sacctmgr, run before the controller starts.
+    pub accounting: &'a [&'a str],
+    /// Without slurmd, jobs only queue.
+    pub with_nodes: bool,
+}
+
+impl Default for Setup<'_> {
+    fn default() -> Self {
+        Self {
+            conf: ALL_ROLES,
+            nodes: NODES,
+            gres: "NodeName=b[1-2] Name=gpu Type=a100 File=GPUS[0-3]",
+            accounts: "a,b,c",
+            accounting: &[],
+            with_nodes: true,
+        }
+    }
+}
+
+pub struct Cluster {
+    // First, so that the daemons end before their folder goes.
+    pub sandbox: Sandbox,
+    pub office: Office,
+}
+
+impl std::ops::Deref for Cluster {
+    type Target = Office;
+
+    fn deref(&self) -> &Office {
+        &self.office
+    }
+}
+
+impl Cluster {
+    pub fn start(policy: &str) -> Self {
+        Self::start_with(policy, &Setup::default())
+    }
+
+    pub fn start_with(policy: &str, setup: &Setup<'_>) -> Self {
+        let cluster = Self::prepare(policy, setup);
+        cluster.start_controller();
+        if setup.with_nodes {
+            cluster.start_nodes();
+        }
+        cluster
+    }
+
+    /// With accounting up, but no controller yet.
+    pub fn prepare(policy: &str, setup: &Setup<'_>) -> Self {
+        let office = Office::new(policy);
+        fs::set_permissions(office.path(""), Permissions::from_mode(0o755)).unwrap();
+        let cluster = Self { sandbox: Sandbox::new(&office.path("")), office };
+        cluster.install();
+        cluster.configure(setup);
+        cluster.start_accounting(setup);
+        cluster
+    }
+
+    /// The build's own folder may be closed to ordinary users.
+    fn install(&self) {
+        for folder in ["bin", "plugins", "state"] {
+            fs::create_dir(self.path(folder)).unwrap();
+        }
+        self.root(&format!("cp {} bin/bursar", command_path().display()));
+        symlink("bursar", self.path("bin/saldo")).unwrap();
+        fs::copy(library_path(), self.path("plugins/libbursar.so")).unwrap();
+        LINKS.iter().for_each(|link| symlink("libbursar.so", self.path("plugins").join(link)).unwrap());
+        (0..8).for_each(|index| drop(self.root(&format!("mknod gpu{index} c 1 3"))));
+    }
+
+    /// The year and month of the installed release, such as 2205.
+    pub fn release(&self) -> u32 {
+        let version = self.root("dpkg-query -W -f ${Version} slurmctld");
+        version[..5].replace('.', "").parse().unwrap()
+    }
+
+    pub fn configure(&self, setup: &Setup<'_>) {
+        let here = self.path("").display().to_string();
+        let stock = glob::glob("/usr/lib/*/slurm-wlm")
+            .unwrap()
+            .flatten()
+            .next()
+            .expect("Slurm's plugins")
+            .display()
+            .to_string();
+        let own = format!(
+            "ClusterName=test\nSlurmctldHost=localhost(127.0.0.1)\nSlurmUser=root\nAuthInfo=socket={here}munge.socket\n\
+             SlurmctldPidFile={here}slurmctld.pid\nSlurmctldLogFile={here}slurmctld.log\nStateSaveLocation={here}state\n\
+             SlurmdPidFile={here}slurmd-%n.pid\nSlurmdLogFile={here}slurmd-%n.log\nSlurmdSpoolDir={here}spool-%n\n\
+             PluginDir={stock}:{here}plugins\nProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nMpiDefault=none\n\
+             MailProg=/bin/true\nSlurmdParameters=config_overrides\nReturnToService=2\nMaxJobCount=200000\nMessageTimeout=60\n\
+             SelectType=select/cons_tres\nSelectTypeParameters=CR_Core_Memory\nGresTypes=gpu\nAccountingStorageTRES=gres/gpu\n\
+             AccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageHost=127.0.0.1\nAccountingStoragePass={here}munge.socket\n\
+             AccountingStorageEnforce=associations,limits,qos\nPriorityType=priority/multifactor\nBatchStartTimeout=120\n\
+             SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=2"
+        );
+        let key = |line: &str| line.split('=').next().unwrap_or("").to_owned();
+        let kept: Vec<&str> =
+            own.lines().filter(|line| !setup.conf.lines().any(|given| key(given) == key(line))).collect();
+        self.write("slurm.conf", format!("{}\n{}\n{}\n", kept.join("\n"), setup.conf, setup.nodes));
+        self.write("gres.conf", setup.gres.replace("GPUS", &format!("{here}gpu")) + "\n");
+        self.write(
+            "cgroup.conf",
+            if self.release() < 2311 { "CgroupPlugin=cgroup/v1\n" } else { "CgroupPlugin=disabled\n" },
+        );
+    }
+
+    fn start_accounting(&self, setup: &Setup<'_>) {
+        let here = self.path("").display().to_string();
+        self.write(
+            "slurmdbd.conf",
+            format!(
+                "AuthInfo=socket={here}munge.socket\nDbdHost=localhost\nDbdAddr=127.0.0.1\nSlurmUser=root\nPidFile={here}slurmdbd.pid\n\
+                 LogFile={here}slurmdbd.log\nStorageType=accounting_storage/mysql\nStorageHost=127.0.0.1\nStorageUser=root\nMessageTimeout=60\n"
+            ),
+        );
+        self.root("sh -c 'head -c 128 /dev/urandom >munge.key && chmod 600 munge.key slurmdbd.conf'");
+        self.sandbox.spawn("munged", &format!("munged -F -f --socket={here}munge.socket --key-file={here}munge.key --pid-file={here}munged.pid --seed-file={here}munge.seed"));
+        let storage = format!(
+            "--no-defaults --datadir={here}db --tmpdir={here} --user=root --innodb-flush-method=nosync --innodb-log-file-size=8M"
+        );
+        self.root(&format!("mariadb-install-db {storage} --skip-test-db"));
+        self.sandbox.spawn("mariadb", &format!("mariadbd {storage} --skip-grant-tables --bind-address=127.0.0.1 --socket={here}db.socket --debug-no-sync"));
+        wait_for("MariaDB", || self.path("db.socket").exists() && self.path("munge.socket").exists());
+        self.sandbox.spawn("slurmdbd", "slurmdbd -D");
+        wait_for("slurmdbd", || self.run("root", "sacctmgr -n show cluster").code == 0);
+        let (accounts, default) = (setup.accounts, setup.accounts.split(',').next().unwrap());
+        let members = format!("add user {} account={accounts} defaultaccount={default}", USERS.join(","));
+        for line in ["add cluster test", &format!("add account {accounts}"), &members].iter().chain(setup.accounting) {
+            self.root(&format!("sacctmgr -i {line}"));
+        }
+    }
+
+    pub fn start_controller(&self) {
+        self.start_controller_as("slurmctld -D -i");
+    }
+
+    pub fn start_controller_as(&self, line: &str) {
+        self.sandbox.spawn("slurmctld", line);
+        eventually(|| {
+            if self.run("root", "scontrol ping").out.lines().next().is_some_and(|line| line.ends_with("UP")) {
+                Ok(())
+            } else {
+                Err(self.read("slurmctld.out"))
+            }
+        });
+        // It answers a ping before it has loaded its jobs.
+        self.root("squeue");
+    }
+
+    pub fn start_nodes(&self) {
+        let mut nodes: Vec<String> = self.root("sinfo -h -N -o %N").lines().map(String::from).collect();
+        nodes.dedup();
+        nodes.iter().for_each(|node| self.sandbox.spawn(node, &format!("slurmd -D -N {node}")));
+        wait_for("idle nodes", || self.root("sinfo -h -o %t").lines().all(|state| state == "idle"));
+    }
+
+    /// Sends the controller a signal, and waits until it is gone.
+    pub fn stop_controller(&self, signal: &str) {
+        let pid = self.read("slurmctld.pid");
+        self.root(&format!("sh -c 'kill -{signal} {}'", pid.trim()));
+        wait_for("the controller's end", || self.run("root", &format!("test -e /proc/{}/exe", pid.trim())).code != 0);
+    }
+
+    pub fn run(&self, user: &str, line: &str) -> Said {
+        self.sandbox.run(user, line)
+    }
+
+    /// What a command that must succeed prints.
+    #[track_caller]
+    pub fn root(&self, line: &str) -> String {
+        self.run("root", line).ok()
+    }
+
+    /// A job that runs until it is cancelled, unless `options` has a `--wrap` of its own.
+    pub fn sbatch_as(&self, user: &str, options: &str) -> Said {
+        let script = if options.contains("--wrap") { "" } else { "--wrap 'sleep 3600'" };
+        self.run(user, &format!("sbatch --parsable -o /dev/null -D /tmp {options} {script}"))
+    }
+
+    pub fn sbatch(&self, options: &str) -> Said {
+        self.sbatch_as(USERS[0], options)
+    }
+
+    /// The id of a job that must be accepted.
+    #[track_caller]
+    pub fn submit(&self, options: &str) -> String {
+        self.sbatch(options).ok()
+    }
+
+    /// squeue's fields of a job, ended or not.
+    pub fn queued(&self, job: &str, format: &str) -> String {
+        self.run("root", &format!("squeue -h -t all -j {job} -o '{format}'")).out.trim().into()
+    }
+
+    #[track_caller]
+    pub fn await_state(&self, job: &str, state: &str) {
+        settles_at(state, || self.queued(job, "%T"));
+    }
+
+    #[track_caller]
+    pub fn await_empty_queue(&self) {
+        settles_at("", || self.root("squeue -h -o '%i %T %r'"));
+    }
+
+    /// sacct's fields for each run that has ended.
+    pub fn sacct(&self, options: &str, fields: &str) -> Vec<Vec<String>> {
+        let rows = self.root(&format!("sacct -aXDnP --noconvert -S 2020-01-01 -o End,{fields} {options}"));
+        let ended = rows.lines().filter(|row| !row.starts_with("Unknown"));
+        ended.map(|row| row.split('|').skip(1).map(String::from).collect()).collect()
+    }
+
+    pub fn log(&self) -> String {
+        self.read("slurmctld.log")
+    }
+
+    /// Replaces the policy, and waits until it is in force.
+    pub fn set_policy(&self, policy: &str) {
+        let loads = || self.log().matches("bursar: policy loaded").count();
+        let before = loads();
+        self.write("bursar.toml", policy);
+        eventually(|| if loads() > before { Ok(()) } else { Err(self.bursar("check").err) });
+    }
+
+    #[track_caller]
+    pub fn await_ledger(&self) {
+        wait_for("the controller's first write", || self.bursar("status").out.starts_with("controller"));
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.log();
+            eprintln!(
+                "The end of slurmctld's log:\n{}",
+                log.lines().rev().take(25).collect::<Vec<_>>().into_iter().rev().collect::<Vec<_>>().join("\n")
+            );
+        }
+    }
+}

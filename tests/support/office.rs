@@ -1,0 +1,71 @@
+//! A folder with a policy, in which the command is run without any Slurm.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::Value;
+
+use super::{Said, command_path, number, words};
+
+pub struct Office {
+    folder: tempfile::TempDir,
+}
+
+impl Office {
+    pub fn new(policy: &str) -> Self {
+        let office = Self { folder: tempfile::Builder::new().prefix("bursar-").tempdir().unwrap() };
+        office.write("bursar.toml", policy);
+        office
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    /// Empty if there is no such file.
+    pub fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into_owned()
+    }
+
+    /// It finds the policy beside a slurm.conf in the folder, and so never looks at the machine's own.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(command_path());
+        command
+            .args(words(line))
+            .current_dir(self.folder.path())
+            .env_clear()
+            .env("SLURM_CONF", self.path("slurm.conf"));
+        command
+    }
+
+    pub fn bursar(&self, line: &str) -> Said {
+        Said::by(&mut self.command(line))
+    }
+
+    /// The first row of `bursar balance OPTIONS`.
+    #[track_caller]
+    pub fn balance(&self, options: &str) -> Value {
+        self.bursar(&format!("balance --json {options}")).rows().swap_remove(0)
+    }
+
+    #[track_caller]
+    pub fn figure(&self, account: &str, field: &str) -> f64 {
+        number(&self.balance(&format!("-A {account}")), field)
+    }
+
+    #[track_caller]
+    pub fn statement(&self, account: &str) -> Vec<Value> {
+        self.bursar(&format!("statement --json -A {account}")).rows()
+    }
+
+    pub fn import(&self, rows: &str) -> Said {
+        self.write("sacct.txt", rows);
+        self.bursar("import sacct.txt")
+    }
+}
