@@ -10,7 +10,7 @@ WITH_SLURM = SLURM_SRC=$(if $(SLURM_SRC),"$(abspath $(SLURM_SRC))",$$(scripts/sl
 # Tests use the files that ship. A private cluster needs namespaces of its own, and so root.
 RUN = BURSAR_BUILD=$(CURDIR)/target/release $(CARGO) $(if $(filter 0,$(shell id -u)),,--config "target.'cfg(all())'.runner='sudo -E'")
 
-.PHONY: all test demo lint
+.PHONY: all test demo bench lint
 
 all:
 	@scripts/packages $(BUILD_PACKAGES)
@@ -27,11 +27,16 @@ demo:
 	@$(MAKE) --no-print-directory all
 	$(WITH_SLURM) $(RUN) test --locked --test demo
 
+bench:
+	@scripts/packages $(CLUSTER_PACKAGES) gzip libslurm-dev sqlite3
+	@$(MAKE) --no-print-directory all
+	$(WITH_SLURM) $(RUN) test --locked --test bench -- $(ONLY)
+
 lint:
 	@scripts/packages $(BUILD_PACKAGES) shellcheck
 	$(CARGO) fmt --check
 	SLURM_SRC= $(CARGO) check --locked
-	$(WITH_SLURM) $(CARGO) clippy --locked --all-targets --test demo -- -D warnings
+	$(WITH_SLURM) $(CARGO) clippy --locked --all-targets --test demo --test bench -- -D warnings
 	$(WITH_SLURM) for file in $$(git ls-files '*.c'); do \
 		$(CC) -c -o /dev/null -O2 -Wall -Wextra -Werror -D_GNU_SOURCE -Iinclude -isystem "$$SLURM_SRC" "$$file" || exit; done
 	git grep -lE '^#!.*(/| )(ba)?sh$$' -- ':!*.md' ':!*.rs' | xargs shellcheck

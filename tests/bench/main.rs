@@ -1,0 +1,19 @@
+//! `make bench`: each figure is a ratio within one run. Arguments choose benchmarks by name.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod measure;
+
+mod readers;
+
+mod replay;
+
+const BENCHMARKS: &[(&str, fn())] = &[("replay", replay::run), ("readers", readers::run)];
+
+fn main() {
+    let chosen: Vec<String> = std::env::args().skip(1).collect();
+    for (_, run) in BENCHMARKS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|word| word == name)) {
+        run();
+    }
+}
