@@ -3,7 +3,7 @@
 CARGO ?= cargo
 BUILD_PACKAGES = gcc libc6-dev libclang-dev
 CLUSTER_PACKAGES = slurmctld slurmd slurmdbd slurm-client munge mariadb-server iproute2 util-linux mount tzdata
-TEST_PACKAGES = $(CLUSTER_PACKAGES) binutils strace valgrind
+TEST_PACKAGES = $(CLUSTER_PACKAGES) binutils strace valgrind sqlite3 chromium prometheus
 
 # Begins each recipe that needs Slurm's headers.
 WITH_SLURM = SLURM_SRC=$(if $(SLURM_SRC),"$(abspath $(SLURM_SRC))",$$(scripts/slurm-source)) && export SLURM_SRC &&
@@ -40,3 +40,5 @@ lint:
 	$(WITH_SLURM) for file in $$(git ls-files '*.c'); do \
 		$(CC) -c -o /dev/null -O2 -Wall -Wextra -Werror -D_GNU_SOURCE -Iinclude -isystem "$$SLURM_SRC" "$$file" || exit; done
 	git grep -lE '^#!.*(/| )(ba)?sh$$' -- ':!*.md' ':!*.rs' | xargs shellcheck
+
+include packaging/packaging.mk fuzz/fuzz.mk

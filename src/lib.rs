@@ -21,7 +21,13 @@ mod history;
 
 mod reports;
 
+mod chart;
+
 mod plugin;
+
+mod planning;
+
+mod server;
 
 mod cli;
 

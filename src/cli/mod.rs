@@ -1,15 +1,25 @@
 //! The `bursar` command. Exit status: 0 yes, 1 no, 2 could not run.
 
 mod adjust;
+mod backup;
 mod balance;
+mod capacity;
 mod check;
+mod doctor;
 mod import;
+mod init;
+mod manuals;
+mod notify;
 mod output;
+mod portal;
 mod quote;
 mod reconcile;
 mod refund;
+mod replay;
 mod report;
+mod restore;
 mod saldo;
+mod serve;
 mod setting;
 mod shadow;
 mod statement;
@@ -69,6 +79,27 @@ enum Command {
     Adjust(adjust::Args),
     /// Move funds from one account to another
     Transfer(transfer::Args),
+    /// Write a starter policy, in shadow mode, from the live cluster
+    Init(init::Args),
+    /// Find what is wrong with an installation, and say how to mend it
+    Doctor(doctor::Args),
+    /// Copy the ledger, safely while the controller runs
+    Backup(backup::Args),
+    /// Put a backup in the ledger's place, safely while the controller runs
+    Restore(restore::Args),
+    /// Answer for the ledger over HTTP: the API, the portal and metrics
+    Serve(serve::Args),
+    /// Print a short-lived link that signs a browser in to the portal
+    Portal(portal::Args),
+    /// Mail managers about spending thresholds and coming expiries, each once
+    Notify(notify::Args),
+    /// Show what a policy would have done to a trace of past jobs
+    Replay(replay::Args),
+    /// Show whether the hardware covers the need, year by year
+    Capacity(capacity::Args),
+    /// Write the man pages and shell completions
+    #[command(hide = true)]
+    Manuals(manuals::Args),
     /// Print the JSON Schema of the policy
     Schema,
 }
@@ -109,6 +140,16 @@ fn run(Cli { setting, command }: Cli) -> Outcome {
         Command::Refund(args) => refund::run(&setting, &args),
         Command::Adjust(args) => adjust::run(&setting, &args),
         Command::Transfer(args) => transfer::run(&setting, &args),
+        Command::Init(args) => init::run(&setting, &args),
+        Command::Doctor(args) => doctor::run(&setting, &args),
+        Command::Backup(args) => backup::run(&setting, &args),
+        Command::Restore(args) => restore::run(&setting, &args),
+        Command::Serve(args) => serve::run(&setting, &args),
+        Command::Portal(args) => portal::run(&setting, &args),
+        Command::Notify(args) => notify::run(&setting, &args),
+        Command::Replay(args) => replay::run(&setting, &args),
+        Command::Capacity(args) => capacity::run(&setting, &args),
+        Command::Manuals(args) => manuals::run(&setting, &args),
         Command::Schema => output::json(&crate::policy::schema()).map(|()| Answer::Yes),
     }
 }

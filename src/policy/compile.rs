@@ -12,7 +12,7 @@ use super::expr::{self, Needs, Scope};
 use super::scalars::{At, Formula};
 use super::{
     Calendar, DEFAULT_LEDGER, Example, Log, Mode, Place, Policy, Problem, Problems, Sources, definitions, grant_sheet,
-    recovery, rules, suggestion, tariffs,
+    recovery, rules, services, suggestion, tariffs,
 };
 use crate::job::Name;
 
@@ -263,6 +263,7 @@ pub fn policy(path: &Path, sources: &mut Sources) -> Result<Policy, Problems> {
         since: ledger.and_then(|(_, ledger)| Some(ledger.since.as_ref()?.0)),
         pacing: compiler.value(files, |document| &document.pacing).unwrap_or_default(),
         log: log.unwrap_or_default(),
+        services: services::compile(files, &mut compiler),
         accounts: accounts::compile(files, found.sheet_grants, mode, &tariffs.pools(), &mut compiler),
         tariffs,
         rules: entries(files, |document| &document.rule)

@@ -13,7 +13,21 @@ pub fn of(files: &[File]) -> BTreeMap<String, String> {
             $(files.iter().filter_map(|file| file.document.$key.as_ref()).for_each(|value| add(stringify!($key).into(), value));)*
         };
     }
-    settings!(timezone, unit, contact, mode, on_error, short_of_funds, warnings, ledger, pacing, log);
+    settings!(
+        timezone,
+        unit,
+        contact,
+        mode,
+        on_error,
+        short_of_funds,
+        warnings,
+        ledger,
+        pacing,
+        log,
+        server,
+        notify,
+        sharing
+    );
     entries(files, |document| &document.partition)
         .for_each(|(_, (name, table))| add(format!("partition {}", **name), table));
     entries(files, |document| &document.qos).for_each(|(_, (name, table))| add(format!("QOS {}", **name), table));

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::scalars::{At, Day, Formula, Megabytes, Quantity, Seconds, Units};
+use super::services::{NotifyTable, ServerTable, SharingTable};
 
 pub fn schema() -> serde_json::Value {
     schemars::schema_for!(Document).to_value()
@@ -38,6 +39,9 @@ pub struct Document {
     pub ledger: Option<At<LedgerTable>>,
     pub pacing: Option<At<Pacing>>,
     pub log: Option<At<LogTable>>,
+    pub server: Option<At<ServerTable>>,
+    pub notify: Option<At<NotifyTable>>,
+    pub sharing: Option<At<SharingTable>>,
     /// Tariffs by partition. "*" stands for those not listed.
     #[schemars(with = "Option<BTreeMap<String, PartitionTable>>")]
     pub partition: Option<Named<PartitionTable>>,

@@ -11,6 +11,7 @@ mod problem;
 mod recovery;
 mod rules;
 mod scalars;
+pub mod services;
 pub mod sheet;
 mod sources;
 mod tariffs;
@@ -50,6 +51,7 @@ pub struct Policy {
     pub since: Option<jiff::civil::Date>,
     pub pacing: Pacing,
     pub log: Log,
+    pub services: services::Services,
     pub tariffs: Tariffs,
     pub accounts: Accounts,
     pub rules: Vec<Rule>,

@@ -2,3 +2,15 @@
 
 #[path = "../support/mod.rs"]
 mod support;
+
+mod controller;
+
+mod installation;
+
+mod language;
+
+mod history;
+
+mod planning;
+
+mod server;

@@ -1,0 +1,1 @@
+# Installing, packages, and the Slurm releases.

@@ -1,0 +1,1 @@
+//! Plots as SVG, for the portal and for pages that stand alone.

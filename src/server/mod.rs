@@ -1,0 +1,1 @@
+//! The ledger over HTTP, for those who cannot log in to the controller.

@@ -1,0 +1,1 @@
+//! The plugin in the stub and in a real controller.

@@ -1,0 +1,1 @@
+//! Import, corrections and the reports that show them.

@@ -1,0 +1,1 @@
+//! Setting bursar up, checking it, and keeping its ledger safe.

@@ -1,0 +1,1 @@
+//! The API, the portal, mail, and grants shared between clusters.
