@@ -92,3 +92,22 @@ CREATE TABLE verdicts (
     example TEXT NOT NULL,
     PRIMARY KEY (day, account, reason, rule, enforced)
 ) WITHOUT ROWID;
+
+-- The other clusters whose totals and holds are copied here.
+CREATE TABLE peers (
+    name TEXT PRIMARY KEY,
+    edition TEXT NOT NULL, -- changes when the peer publishes afresh, after which its revisions mean nothing
+    revision INTEGER NOT NULL,
+    heard INTEGER NOT NULL -- when its figures were last known to be right
+) WITHOUT ROWID;
+
+-- The mail that has been sent.
+CREATE TABLE notices (
+    account TEXT NOT NULL,
+    pool TEXT NOT NULL,
+    occasion TEXT NOT NULL, -- the kind of notice, and the grants that it is about
+    recipient TEXT NOT NULL,
+    urgency INTEGER NOT NULL, -- the percentage spent, or minus the days of notice
+    sent INTEGER NOT NULL,
+    PRIMARY KEY (account, pool, occasion, recipient, urgency)
+) WITHOUT ROWID;
