@@ -193,6 +193,15 @@ impl Cluster {
         wait_for("the controller's end", || self.run("root", &format!("test -e /proc/{}/exe", pid.trim())).code != 0);
     }
 
+    /// Slurm writes its jobs to disk within seconds of a change, and a crash before that forgets them.
+    pub fn await_saved_state(&self) {
+        let asked = std::time::SystemTime::now();
+        self.root("sbatch -o /dev/null -p serial -t 1 --wrap true");
+        wait_for("Slurm's state file", || {
+            fs::metadata(self.path("state/job_state")).and_then(|file| file.modified()).is_ok_and(|time| time > asked)
+        });
+    }
+
     pub fn run(&self, user: &str, line: &str) -> Said {
         self.sandbox.run(user, line)
     }

@@ -6,6 +6,7 @@
 pub mod cluster;
 pub mod office;
 pub mod sandbox;
+pub mod stub;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -1,8 +1,10 @@
 //! A folder with a policy, in which the command is run without any Slurm.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Mutex;
 
 use serde_json::Value;
 
@@ -10,11 +12,13 @@ use super::{Said, command_path, number, words};
 
 pub struct Office {
     folder: tempfile::TempDir,
+    variables: Mutex<HashMap<&'static str, String>>,
 }
 
 impl Office {
     pub fn new(policy: &str) -> Self {
-        let office = Self { folder: tempfile::Builder::new().prefix("bursar-").tempdir().unwrap() };
+        let folder = tempfile::Builder::new().prefix("bursar-").tempdir().unwrap();
+        let office = Self { folder, variables: Mutex::default() };
         office.write("bursar.toml", policy);
         office
     }
@@ -33,6 +37,11 @@ impl Office {
         String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into_owned()
     }
 
+    /// For each later run of the command.
+    pub fn set_variable(&self, name: &'static str, value: &str) {
+        self.variables.lock().unwrap().insert(name, value.into());
+    }
+
     /// It finds the policy beside a slurm.conf in the folder, and so never looks at the machine's own.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(command_path());
@@ -40,6 +49,7 @@ impl Office {
             .args(words(line))
             .current_dir(self.folder.path())
             .env_clear()
+            .envs(self.variables.lock().unwrap().iter())
             .env("SLURM_CONF", self.path("slurm.conf"));
         command
     }

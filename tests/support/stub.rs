@@ -1,0 +1,188 @@
+//! slurm-stub with the library in it, and the command on the stub's clock.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::LazyLock;
+
+use super::cluster::LINKS;
+use super::office::Office;
+use super::{Said, library_path, repository, words};
+
+/// The program, and the library that gives the command its time.
+static BUILT: LazyLock<[PathBuf; 2]> = LazyLock::new(|| {
+    let slurm = std::env::var("SLURM_SRC").expect("the stub needs SLURM_SRC; run `make test`");
+    let sources = glob::glob(&repository("slurm-stub/*.c").to_string_lossy()).unwrap().flatten();
+    let (preload, program): (Vec<PathBuf>, Vec<PathBuf>) = sources.partition(|file| file.ends_with("preload.c"));
+    [("slurm-stub", "-rdynamic", program), ("stub-clock.so", "-shared", preload)].map(|(name, kind, sources)| {
+        let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+        let draft = target.with_added_extension(std::process::id().to_string());
+        let mut compiler = Command::new("cc");
+        compiler.args(["-g", "-fPIC", "-pthread", "-D_GNU_SOURCE", "-isystem", &slurm, kind, "-I"]);
+        Said::by(compiler.arg(repository("include")).args(sources).arg("-o").arg(&draft)).exits(0);
+        fs::rename(draft, &target).unwrap();
+        target
+    })
+});
+
+pub fn unix_time(moment: &str) -> i64 {
+    moment.parse::<jiff::Timestamp>().unwrap().as_second()
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    /// Slurm's error number.
+    pub error: i32,
+    pub result: i64,
+    pub message: String,
+}
+
+pub struct Stub {
+    pub office: Office,
+    pub now: i64,
+    pub with_jobcomp: bool,
+    /// A program that runs the stub, such as valgrind, with its options.
+    pub wrapper: &'static str,
+    process: Option<(Child, BufReader<ChildStdout>)>,
+}
+
+impl std::ops::Deref for Stub {
+    type Target = Office;
+
+    fn deref(&self) -> &Office {
+        &self.office
+    }
+}
+
+impl Stub {
+    pub const FIRST_MOMENT: &str = "2026-06-10T12:00:00Z";
+
+    pub fn start(policy: &str) -> Self {
+        let mut stub = Self::prepare(policy);
+        stub.boot();
+        stub
+    }
+
+    pub fn prepare(policy: &str) -> Self {
+        let office = Office::new(policy);
+        office.write("slurm.conf", format!("ClusterName=test\nStateSaveLocation={}\n", office.path("state").display()));
+        ["state", "plugins"].iter().for_each(|folder| fs::create_dir(office.path(folder)).unwrap());
+        LINKS.iter().for_each(|link| symlink(library_path(), office.path("plugins").join(link)).unwrap());
+        let stub = Self { office, now: unix_time(Self::FIRST_MOMENT), with_jobcomp: true, wrapper: "", process: None };
+        stub.share_clock();
+        stub
+    }
+
+    fn share_clock(&self) {
+        self.office.set_variable("LD_PRELOAD", &BUILT[1].to_string_lossy());
+        self.office.set_variable("STUB_TIME", &self.now.to_string());
+    }
+
+    /// Loads the library, but no jobs, and stands by.
+    pub fn launch(&mut self) {
+        let mut line = words(self.wrapper);
+        line.extend([BUILT[0].display().to_string(), self.now.to_string()]);
+        line.extend((!self.with_jobcomp).then(|| "without-jobcomp".into()));
+        let log = File::options().create(true).append(true).open(self.path("slurmctld.log")).unwrap();
+        let mut command = Command::new(&line[0]);
+        command.args(&line[1..]).current_dir(self.path("")).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log);
+        let mut child = command.spawn().unwrap_or_else(|error| panic!("cannot run {}: {error}", line[0]));
+        let replies = BufReader::new(child.stdout.take().unwrap());
+        self.process = Some((child, replies));
+        self.ask("round");
+    }
+
+    pub fn boot(&mut self) {
+        self.launch();
+        ["load", "lead", "round"].iter().for_each(|command| _ = self.ask(command));
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.as_ref().unwrap().0.id()
+    }
+
+    pub fn kill(&mut self) {
+        if let Some((mut child, _)) = self.process.take() {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+
+    /// Ends as Slurm does, and gives the exit status.
+    pub fn stop(&mut self) -> Option<i32> {
+        ["stand-by", "save", "fini", "fini"].iter().for_each(|command| _ = self.ask(command));
+        self.process.take().unwrap().0.wait().unwrap().code()
+    }
+
+    #[track_caller]
+    pub fn ask(&mut self, line: &str) -> Reply {
+        self.ask_in_bytes(words(line).join("\t").as_bytes())
+    }
+
+    #[track_caller]
+    pub fn ask_in_bytes(&mut self, line: &[u8]) -> Reply {
+        let (child, replies) = self.process.as_mut().expect("a running stub");
+        let mut reply = String::new();
+        child.stdin.as_mut().unwrap().write_all(&[line, b"\n"].concat()).unwrap();
+        replies.read_line(&mut reply).unwrap();
+        let [error, result, message] = reply.splitn(3, '\t').collect::<Vec<&str>>()[..] else {
+            panic!("the stub has ended:\n{}", self.log());
+        };
+        let message = message.trim_end().replace('\t', "\n");
+        Reply { error: error.parse().unwrap(), result: result.parse().unwrap(), message }
+    }
+
+    /// The id of a job that must be accepted.
+    #[track_caller]
+    pub fn submit(&mut self, options: &str) -> i64 {
+        let reply = self.ask(&format!("submit user1 {options}"));
+        assert_eq!((reply.error, reply.message.as_str()), (0, ""), "{options}");
+        reply.result
+    }
+
+    /// The message of a job that must be refused.
+    #[track_caller]
+    pub fn refusal(&mut self, options: &str) -> String {
+        let reply = self.ask(&format!("submit user1 {options}"));
+        assert_ne!(reply.error, 0, "{options} was accepted");
+        reply.message
+    }
+
+    /// Moves the clock, without a round of the bookkeeper's.
+    pub fn set_clock(&mut self, time: i64) {
+        self.now = time;
+        self.share_clock();
+        self.ask(&format!("clock {time}"));
+    }
+
+    /// Lets time pass, then has the bookkeeper do a round.
+    pub fn tick(&mut self, seconds: i64) {
+        self.set_clock(self.now + seconds);
+        self.ask("round");
+    }
+
+    /// A file must rest for a round before it is read.
+    pub fn notice_files(&mut self) {
+        (0..2).for_each(|_| self.tick(0));
+    }
+
+    pub fn set_policy(&mut self, policy: &str) {
+        self.write("bursar.toml", policy);
+        self.notice_files();
+    }
+
+    pub fn log(&self) -> String {
+        self.read("slurmctld.log")
+    }
+}
+
+impl Drop for Stub {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            eprintln!("The stub's log:\n{}", self.log());
+        }
+    }
+}
