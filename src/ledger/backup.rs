@@ -1,0 +1,1 @@
+//! Copies of the ledger, made and put back while the controller runs.
