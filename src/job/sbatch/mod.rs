@@ -4,6 +4,8 @@ mod options;
 mod script;
 mod values;
 
+use std::ffi::OsString;
+
 use clap::{ArgMatches, Command};
 
 use super::{Count, Submission};
@@ -27,28 +29,53 @@ pub enum Error {
 }
 
 /// A command line: the options of each component of the job, then the script and its arguments.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct CommandLine {
+    /// It began with `salloc` or `srun`.
+    is_interactive: bool,
     components: Vec<Vec<Setting>>,
     pub script: Vec<String>,
 }
 
 impl CommandLine {
-    /// From the matches of a command that [`declare`] has extended.
+    /// From the matches of a command that [`declare`] has extended. The program's own name may come first.
     pub fn from_matches(matches: &ArgMatches) -> Result<Self, Error> {
-        /// Slurm's own limit on the components of a heterogeneous job.
-        const MOST_COMPONENTS: usize = 128;
-        let rest = |matches: &ArgMatches| matches.get_many::<String>(REST).into_iter().flatten().cloned().collect();
-        let mut line = Self { components: vec![options::settings(matches)], script: rest(matches) };
-        while line.script.first().is_some_and(|word| word == ":") {
-            if line.components.len() == MOST_COMPONENTS {
-                return Err(Error::Usage(format!("a job has at most {MOST_COMPONENTS} components")));
-            }
+        let mut line = Self::default();
+        line.add(matches)?;
+        let program = line.script.first().filter(|_| line.components[0].is_empty());
+        if let Some(program @ ("sbatch" | "salloc" | "srun")) = program.map(String::as_str) {
             let matches = parse(&line.script[1..])?;
-            line.components.push(options::settings(&matches));
-            line.script = rest(&matches);
+            line = Self { is_interactive: program != "sbatch", ..Self::default() };
+            line.add(&matches)?;
+        }
+        while line.script.first().is_some_and(|word| word == ":") {
+            line.add(&parse(&line.script[1..])?)?;
+        }
+        if line.is_interactive {
+            line.script.clear();
         }
         Ok(line)
+    }
+
+    pub fn from_words(words: &[String]) -> Result<Self, Error> {
+        Self::from_matches(&parse(words)?)
+    }
+
+    /// The inverse of [`Self::from_words`].
+    pub fn words(&self) -> Vec<String> {
+        let mut words = vec![if self.is_interactive { "salloc" } else { "sbatch" }.to_owned()];
+        for (index, settings) in self.components.iter().enumerate() {
+            words.extend((index > 0).then(|| ":".into()));
+            words.extend(settings.iter().map(options::written));
+        }
+        words.extend((!self.script.is_empty()).then(|| "--".into()));
+        [words, self.script.clone()].concat()
+    }
+
+    fn add(&mut self, matches: &ArgMatches) -> Result<(), Error> {
+        self.components.push(options::settings(matches));
+        self.script = matches.get_many::<String>(REST).into_iter().flatten().cloned().collect();
+        within_bounds(self.components.len())
     }
 
     /// A submission for each component. The command line overrides the environment, which overrides the script.
@@ -59,22 +86,47 @@ impl CommandLine {
     ) -> Result<Vec<Submission<'static>>, Error> {
         let in_script = script::components(script)?;
         let in_environment = options::from_environment(variable);
-        let mut jobs: Vec<Submission<'static>> = Vec::new();
-        for index in 0..in_script.len().max(self.components.len()) {
-            let mut job = jobs.last().map(values::inherited).unwrap_or_default();
-            for settings in
-                [in_script.get(index), Some(&in_environment), self.components.get(index)].into_iter().flatten()
-            {
-                values::apply(&mut job, settings)?;
-            }
-            values::finish(&mut job);
+        let mut all = self.components.iter().chain(&in_script).flatten().chain(&in_environment);
+        if !all.any(|(option, _)| *option == "ignore-pbs") {
+            script::refuse_foreign_directives(script)?;
+        }
+        let mut chosen = values::Chosen::default();
+        let component = |index: usize| {
+            chosen.begin_component();
+            chosen.take(in_script.get(index).map_or(&[], Vec::as_slice), true);
+            chosen.take(&in_environment, false);
+            // The command line's last options also serve the script's further components.
+            chosen.take(self.components.get(index).or(self.components.last()).map_or(&[], Vec::as_slice), true);
+            let mut job = chosen.submission()?;
             let arguments = self.script.get(1..).unwrap_or_default();
             job[Count::Arguments] = Some(arguments.len() as u64);
             job[Count::ArgumentBytes] = Some(arguments.iter().map(|word| word.len() as u64).sum());
-            jobs.push(job);
-        }
-        Ok(jobs)
+            job[Count::Interactive] = Some(self.is_interactive.into());
+            Ok(job)
+        };
+        (0..in_script.len().max(self.components.len())).map(component).collect()
     }
+}
+
+/// Moves a command's own flags, and its options with their values, ahead of a script that would take them for arguments.
+pub fn hoist(words: &mut [OsString], flags: &[&str], options: &[&str]) {
+    let (mut front, mut at) = (0, 0);
+    while let Some(word) = words.get(at).map(|word| word.to_string_lossy()).filter(|word| word != "--") {
+        let is_joined = word.split_once('=').is_some_and(|(name, _)| options.contains(&name));
+        let length = match () {
+            _ if flags.contains(&&*word) || is_joined => 1,
+            _ if options.contains(&&*word) && at + 1 < words.len() => 2,
+            _ => 0,
+        };
+        words[front..at + length].rotate_right(length);
+        (front, at) = (front + length, at + length.max(1));
+    }
+}
+
+fn within_bounds(components: usize) -> Result<(), Error> {
+    /// Slurm's own limit on a heterogeneous job.
+    const MOST: usize = 128;
+    if components > MOST { Err(Error::Usage(format!("a job has at most {MOST} components"))) } else { Ok(()) }
 }
 
 fn parse(words: &[String]) -> Result<ArgMatches, Error> {
@@ -88,7 +140,7 @@ fn parse(words: &[String]) -> Result<ArgMatches, Error> {
 /// The components of the job that `sbatch LINE` would submit, with no script and no environment.
 pub fn from_line(line: &str) -> Result<Vec<Submission<'static>>, Error> {
     let words = shlex::split(line).ok_or_else(|| Error::Usage("a quote is not closed".into()))?;
-    CommandLine::from_matches(&parse(&words)?)?.submissions("", |_| None)
+    CommandLine::from_words(&words)?.submissions("", |_| None)
 }
 
 #[cfg(test)]
@@ -97,18 +149,18 @@ mod tests {
     use crate::job::Text;
 
     fn read(line: &str, script: &str) -> Result<Vec<Submission<'static>>, Error> {
-        let line = CommandLine::from_matches(&parse(&shlex::split(line).unwrap())?)?;
+        let line = CommandLine::from_words(&shlex::split(line).unwrap())?;
         line.submissions(script, |name| (name == "SBATCH_QOS").then(|| "from_env".into()))
     }
 
     #[test]
     fn the_command_line_beats_the_environment_which_beats_the_script() {
         let script = "#!/bin/sh\n#SBATCH -A a -q script --mem=1G -t 5\n#SBATCH --time=7\n";
-        let job = &read("--acco=b --mem-per-cpu 2G", script).unwrap()[0];
+        let job = &read("--acco=b --mem 2G", script).unwrap()[0];
         assert_eq!((job.text(Text::Account), job.text(Text::Qos)), ("b", "from_env"));
         assert_eq!(
             (job[Count::TimeLimit], job[Count::MemoryPerNode], job[Count::MemoryPerCpu]),
-            (Some(7), None, Some(2048))
+            (Some(7), Some(2048), None)
         );
     }
 
@@ -139,5 +191,35 @@ mod tests {
         assert!(error.starts_with("line 3: --time=soon is not valid"), "{error}");
         assert!(read("", "#SBATCH --tiem=1").unwrap_err().to_string().contains("--tiem"));
         assert!(read("--mem=1G --mem-per-cpu=1G", "").is_err());
+    }
+
+    #[test]
+    fn a_command_line_is_the_same_after_it_is_written_out() {
+        for line in ["", "-HOn2 --exclusive -J '' -k --comment=-x : --exclusive=user job.sh -n : 3", "srun -N2 bash"] {
+            let line = CommandLine::from_words(&shlex::split(line).unwrap()).unwrap();
+            assert_eq!(CommandLine::from_words(&line.words()).unwrap(), line);
+        }
+    }
+
+    #[test]
+    fn directives_for_other_schedulers_are_not_passed_over_in_silence() {
+        let script = "#!/bin/sh\nset -e\n#PBS -l nodes=4\n";
+        assert!(read("", script).unwrap_err().to_string().starts_with("line 3: sbatch reads #PBS lines"));
+        assert!(read("--ignore-pbs", script).is_ok());
+    }
+
+    #[test]
+    fn a_commands_own_options_may_follow_the_script() {
+        let mut words =
+            "-n2 job.sh --at 1 x --json --at=2 -- --json".split(' ').map(OsString::from).collect::<Vec<_>>();
+        hoist(&mut words, &["--json"], &["--at"]);
+        assert_eq!(words.join(" ".as_ref()), "--at 1 --json --at=2 -n2 job.sh x -- --json");
+    }
+
+    #[test]
+    fn the_components_of_a_job_are_bounded() {
+        for (line, script) in [(": ".repeat(128), String::new()), (String::new(), "#SBATCH hetjob\n".repeat(128))] {
+            assert!(read(&line, &script).unwrap_err().to_string().contains("at most 128 components"));
+        }
     }
 }

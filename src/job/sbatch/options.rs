@@ -24,6 +24,7 @@ const VARIABLES: &[(&str, &str)] = &[
     ("ARRAY_INX", "array"),
     ("CONSTRAINT", "constraint"),
     ("CPUS_PER_GPU", "cpus-per-gpu"),
+    ("ERROR", "error"),
     ("EXCLUSIVE", "exclusive"),
     ("GPUS", "gpus"),
     ("GPUS_PER_NODE", "gpus-per-node"),
@@ -31,16 +32,21 @@ const VARIABLES: &[(&str, &str)] = &[
     ("GPUS_PER_TASK", "gpus-per-task"),
     ("GRES", "gres"),
     ("HINT", "hint"),
+    ("IGNORE_PBS", "ignore-pbs"),
     ("JOB_NAME", "job-name"),
     ("MEM_PER_CPU", "mem-per-cpu"),
     ("MEM_PER_GPU", "mem-per-gpu"),
     ("MEM_PER_NODE", "mem"),
+    ("NO_REQUEUE", "no-requeue"),
+    ("OUTPUT", "output"),
     ("OVERCOMMIT", "overcommit"),
     ("PARTITION", "partition"),
     ("QOS", "qos"),
+    ("REQUEUE", "requeue"),
     ("RESERVATION", "reservation"),
     ("THREADS_PER_CORE", "threads-per-core"),
     ("TIMELIMIT", "time"),
+    ("TRES_PER_TASK", "tres-per-task"),
     ("WCKEY", "wckey"),
 ];
 
@@ -75,6 +81,12 @@ pub(super) fn settings(matches: &ArgMatches) -> Vec<Setting> {
     let mut given: Vec<(usize, Setting)> = given.collect();
     given.sort();
     given.into_iter().map(|(_, setting)| setting).collect()
+}
+
+pub(super) fn written((name, value): &Setting) -> String {
+    let needs_value =
+        OPTIONS.split_whitespace().any(|known| long_name(known) == *name && known.matches(':').count() == 1);
+    if needs_value || !value.is_empty() { format!("--{name}={value}") } else { format!("--{name}") }
 }
 
 pub(super) fn from_environment(variable: impl Fn(&str) -> Option<String>) -> Vec<Setting> {

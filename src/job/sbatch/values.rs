@@ -3,28 +3,82 @@
 use super::{Error, Setting};
 use crate::job::{Count, Submission, Text, TimeLimit, spelling};
 
-/// Applies the settings of one source.
-pub(super) fn apply(job: &mut Submission<'static>, settings: &[Setting]) -> Result<(), Error> {
-    let memory: Vec<&str> = settings
-        .iter()
-        .map(|(name, _)| *name)
-        .filter(|name| ["mem", "mem-per-cpu", "mem-per-gpu"].contains(name))
-        .collect();
-    if memory.iter().any(|name| *name != memory[0]) {
-        return Err(Error::Usage("--mem, --mem-per-cpu and --mem-per-gpu exclude each other".into()));
+const MEMORY: [&str; 3] = ["mem", "mem-per-cpu", "mem-per-gpu"];
+
+/// Those that a component of a heterogeneous job takes from the one before it.
+const INHERITED: &str = "account array chdir comment error exclude job-name mem no-requeue output qos requeue reservation time time-min wckey wrap";
+
+/// The last value of each option, and whether it was typed: on the command line or in the script.
+#[derive(Default)]
+pub(super) struct Chosen(Vec<(Setting, bool)>);
+
+impl Chosen {
+    pub fn begin_component(&mut self) {
+        self.0.retain(|((option, _), _)| INHERITED.split(' ').any(|inherited| inherited == *option));
     }
-    if !memory.is_empty() {
-        (job[Count::MemoryPerNode], job[Count::MemoryPerCpu], job[Text::MemoryPerGres]) = (None, None, None);
+
+    pub fn take(&mut self, settings: &[Setting], is_typed: bool) {
+        self.0.retain(|((earlier, _), _)| !settings.iter().any(|(option, _)| option == earlier));
+        self.0.extend(settings.iter().map(|setting| (setting.clone(), is_typed)));
     }
-    settings.iter().try_for_each(|(option, value)| {
-        set(job, option, value).map_err(|expected| Error::Value { option, value: value.clone(), expected })
-    })
+
+    fn value(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|((option, _), _)| *option == name).map(|((_, value), _)| value.as_str())
+    }
+
+    pub fn submission(&mut self) -> Result<Submission<'static>, Error> {
+        if self.0.iter().any(|((option, _), is_typed)| *is_typed && MEMORY.contains(option)) {
+            self.0.retain(|((option, _), is_typed)| *is_typed || !MEMORY.contains(option));
+        }
+        if MEMORY.iter().filter_map(|option| self.value(option)).count() > 1 {
+            return Err(Error::Usage("--mem, --mem-per-cpu and --mem-per-gpu exclude each other".into()));
+        }
+        if ["threads-per-core", "ntasks-per-core", "extra-node-info"].iter().any(|option| self.value(option).is_some())
+        {
+            self.0.retain(|((option, _), _)| *option != "hint");
+        }
+        let mut job = Submission::default();
+        self.0.iter().try_for_each(|(setting, _)| apply(&mut job, setting))?;
+        self.derive(&mut job);
+        Ok(job)
+    }
+
+    /// What sbatch works out once it has every option.
+    fn derive(&self, job: &mut Submission<'static>) {
+        job[Count::MinNodes] = job[Count::MinNodes].max(job[Text::NodeList].as_deref().and_then(spelling::hosts));
+        let is_range = job[Count::MaxNodes].is_some() && job[Count::MaxNodes] > job[Count::MinNodes];
+        let layout = self.value("extra-node-info");
+        let cores = self.value("cores-per-socket").or(layout.and_then(|layout| layout.split(':').nth(1)));
+        let cores = cores.and_then(spelling::count);
+        if let Some(tasks) = job[Count::Tasks] {
+            for field in [Count::MinNodes, Count::MaxNodes] {
+                job[field] = job[field].map(|nodes| nodes.min(tasks));
+            }
+        } else if !is_range
+            && job[Count::TasksPerNode].is_none()
+            && (job[Count::MinNodes].is_some() || layout.is_some())
+        {
+            let each = [job[Count::SocketsPerNode], cores, job[Count::ThreadsPerCore]].into_iter().flatten();
+            let nodes = job[Count::MinNodes].unwrap_or(1);
+            job[Count::Tasks] = each.reduce(u64::saturating_mul).map(|each| each.saturating_mul(nodes));
+        }
+        if self.value("wrap").is_some() {
+            job[Text::Name].get_or_insert("wrap".into());
+        }
+    }
+}
+
+pub(super) fn check(setting: &Setting) -> Result<(), Error> {
+    apply(&mut Submission::default(), setting)
+}
+
+fn apply(job: &mut Submission<'static>, (option, value): &Setting) -> Result<(), Error> {
+    set(job, option, value).map_err(|expected| Error::Value { option, value: value.clone(), expected })
 }
 
 /// The error says what the option takes.
 fn set(job: &mut Submission<'static>, option: &str, value: &str) -> Result<(), &'static str> {
-    let count =
-        || spelling::count(value).filter(|count| (1..=u32::MAX.into()).contains(count)).ok_or("a count above 0");
+    let count = || value.parse::<u32>().ok().filter(|count| *count > 0).map(u64::from).ok_or("a whole number above 0");
     let megabytes =
         || spelling::megabytes(value).filter(|_| !value.contains('.')).ok_or("a whole size such as 500M or 4G");
     let minutes = || spelling::time_limit(value).map(TimeLimit::minutes).ok_or("minutes, H:M:S or D-H:M:S");
@@ -59,6 +113,12 @@ fn set(job: &mut Submission<'static>, option: &str, value: &str) -> Result<(), &
         "hint" if ["nomultithread", "compute_bound", "memory_bound"].contains(&value) => {
             job[Count::ThreadsPerCore] = Some(1)
         }
+        "extra-node-info" => {
+            // Each of sockets:cores:threads may be a range, of which the least counts, or `*` for any.
+            let least = |at: usize| spelling::count(value.split(':').nth(at)?.split('-').next()?);
+            (job[Count::SocketsPerNode], job[Count::ThreadsPerCore]) = (least(0), least(2));
+        }
+        "nodefile" => return Err("a file that bursar does not read; name the nodes with --nodelist"),
         "sockets-per-node" => job[Count::SocketsPerNode] = Some(count()?),
         "mem" => job[Count::MemoryPerNode] = Some(megabytes()?),
         "mem-per-cpu" => job[Count::MemoryPerCpu] = Some(megabytes()?),
@@ -67,18 +127,21 @@ fn set(job: &mut Submission<'static>, option: &str, value: &str) -> Result<(), &
         "gpus" => job[Text::GresPerJob] = Some(gpus()?.into()),
         "gpus-per-socket" => job[Text::GresPerSocket] = Some(gpus()?.into()),
         "gpus-per-task" => job[Text::GresPerTask] = Some(gpus()?.into()),
-        "gpus-per-node" => replace_gres(job, &gpus()?, |entry| !entry.starts_with("gpu")),
-        "gres" => replace_gres(job, value, |entry| entry.starts_with("gpu") && !value.contains("gpu")),
+        "gpus-per-node" => add_gres(job, &gpus()?),
+        "gres" if !value.is_empty() && !value.eq_ignore_ascii_case("none") => add_gres(job, value),
         "tres-per-task" => {
             let cpus = value.split(',').find_map(|entry| spelling::count(entry.strip_prefix("cpu")?.get(1..)?));
             job[Count::CpusPerTask] = cpus.or(job[Count::CpusPerTask]);
             job[Text::GresPerTask] = Some(value.to_owned().into());
         }
-        "exclusive" => job[Count::Exclusive] = Some(u64::from(!["user", "mcs", "oversubscribe"].contains(&value))),
+        "exclusive" => match value.to_lowercase().as_str() {
+            "" | "exclusive" => job[Count::Exclusive] = Some(1),
+            "user" | "mcs" | "topo" | "oversubscribe" => job[Count::Exclusive] = Some(0),
+            _ => return Err("no value, or user, mcs or topo"),
+        },
         "oversubscribe" => job[Count::Exclusive] = Some(0),
         "overcommit" => job[Count::Overcommit] = Some(1),
         "requeue" | "no-requeue" => job[Count::Requeue] = Some(u64::from(option == "requeue")),
-        "wrap" => job[Text::Name] = job[Text::Name].take().or(Some("wrap".into())),
         _ => {}
     }
     Ok(())
@@ -105,41 +168,8 @@ fn text_field(option: &str) -> Option<Text> {
     })
 }
 
-/// `--gres` and `--gpus-per-node` fill one field, and each replaces only its own part of it.
-fn replace_gres(job: &mut Submission<'static>, new: &str, keep: impl Fn(&str) -> bool) {
-    let kept = job.text(Text::GresPerNode).split(',').filter(|entry| !entry.is_empty() && keep(entry));
-    job[Text::GresPerNode] = Some(kept.chain([new]).collect::<Vec<&str>>().join(",").into());
-}
-
-/// What a component of a heterogeneous job takes from the one before it.
-pub(super) fn inherited(earlier: &Submission<'static>) -> Submission<'static> {
-    let mut job = Submission::default();
-    for field in [
-        Text::Account,
-        Text::Qos,
-        Text::Name,
-        Text::Reservation,
-        Text::WorkDir,
-        Text::Comment,
-        Text::Wckey,
-        Text::MailUser,
-    ] {
-        job[field] = earlier[field].clone();
-    }
-    for field in [Count::TimeLimit, Count::TimeMin, Count::Requeue] {
-        job[field] = earlier[field];
-    }
-    job
-}
-
-/// What sbatch works out once it has every option.
-pub(super) fn finish(job: &mut Submission<'static>) {
-    if job[Count::MinNodes].is_none() {
-        job[Count::MinNodes] = job[Text::NodeList].as_deref().and_then(spelling::hosts);
-    }
-    if let Some(tasks) = job[Count::Tasks] {
-        for field in [Count::MinNodes, Count::MaxNodes] {
-            job[field] = job[field].map(|nodes| nodes.min(tasks));
-        }
-    }
+/// `--gres` and `--gpus-per-node` fill one field.
+fn add_gres(job: &mut Submission<'static>, new: &str) {
+    let earlier = job[Text::GresPerNode].take();
+    job[Text::GresPerNode] = Some(earlier.map_or(new.into(), |earlier| format!("{earlier},{new}")).into());
 }
