@@ -3,8 +3,8 @@
 use super::request::Request;
 use super::{Desk, Occasion, Refusal, Review};
 use crate::job::{Count, Name, Shown, Submission, Text, spelling};
-use crate::policy::expr::{Facts, Kind, MEGABYTE, Target, UNLIMITED, items};
-use crate::policy::{Action, Change, Edit};
+use crate::policy::expr::{Facts, Kind, MEGABYTE, Target, UNLIMITED, Variable, items};
+use crate::policy::{Action, Change, Edit, Rule};
 
 /// What one rule did.
 #[derive(Debug)]
@@ -30,7 +30,25 @@ impl std::fmt::Display for Value {
     }
 }
 
-/// A rule applies if its condition holds on any of the job's partitions, and takes its values from the first such.
+/// The first of `rules` whose condition holds on any of the job's partitions, with the facts of the first such.
+#[inline(always)]
+fn first_match<'f>(
+    rules: &[Rule],
+    desk: &Desk<'f>,
+    job: &'f Submission<'f>,
+    request: &'f Request<'_>,
+    occasion: Occasion<'_>,
+) -> Option<(usize, Facts<'f>)> {
+    let mut next = None;
+    for placement in request.placements.iter().filter(|_| !rules.is_empty()) {
+        let facts = request.facts(desk, job, placement, occasion);
+        let ahead = &rules[..next.as_ref().map_or(rules.len(), |(at, _)| *at)];
+        let found = ahead.iter().position(|rule| rule.when.as_ref().is_none_or(|when| when.holds(&facts)));
+        next = found.map(|at| (at, facts)).or(next);
+    }
+    next
+}
+
 pub fn apply<'a>(
     desk: &Desk<'a>,
     job: &mut Submission<'_>,
@@ -38,23 +56,16 @@ pub fn apply<'a>(
     occasion: Occasion<'_>,
     review: &mut Review,
 ) -> Result<(), Box<Refusal>> {
+    if let Some(update) = occasion.update {
+        keep_frozen(desk, update.before, job, request, occasion)?;
+    }
     let mut rules = &desk.policy().rules[..];
-    while !rules.is_empty() {
-        let mut next = None;
-        for placement in &request.placements {
-            let facts = request.facts(desk, job, placement, occasion);
-            let ahead = &rules[..next.as_ref().map_or(rules.len(), |(at, _)| *at)];
-            next = ahead
-                .iter()
-                .position(|rule| rule.when.as_ref().is_none_or(|when| when.holds(&facts)))
-                .map(|at| (at, facts))
-                .or(next);
-        }
-        let Some((at, facts)) = next else { break };
+    while let Some((at, facts)) = first_match(rules, desk, job, request, occasion) {
         let action = &rules[at].action;
         rules = if action.stop { &[] } else { &rules[at + 1..] };
-
-        refuse(action, &facts, occasion)?;
+        if let Some(reject) = action.reject.as_ref().filter(|_| action.frozen.is_empty()) {
+            return Err(refusal(action, reject.message(&facts)));
+        }
         let may_change = !occasion.update.is_some_and(|update| update.is_running);
         let values: Vec<(&Edit, Value)> =
             action.edits.iter().filter(|_| may_change).filter_map(|edit| Some((edit, value(edit, &facts)?))).collect();
@@ -73,23 +84,43 @@ pub fn apply<'a>(
     Ok(())
 }
 
-fn refuse(action: &Action, facts: &Facts<'_>, occasion: Occasion<'_>) -> Result<(), Box<Refusal>> {
-    let own_words = || action.reject.as_ref().map(|text| text.message(facts));
-    let message = if action.frozen.is_empty() {
-        own_words()
-    } else {
-        let changed = |target: Target| occasion.update.is_some_and(|update| differs(target, update.before, facts.job));
-        let thawed = action.frozen.iter().find(|field| field.target.is_some_and(changed));
-        thawed.map(|field| {
-            own_words().unwrap_or(format!(
-                "A job's {} cannot be changed once it is submitted. Cancel it and submit a new one.",
-                field.name
-            ))
-        })
+fn refusal(action: &Action, message: String) -> Box<Refusal> {
+    Box::new(Refusal::Rule { name: action.name.clone(), message, code: action.code })
+}
+
+/// Judges the user's own edit, before rules add theirs. A freeze holds if its condition does before the edit or after
+/// it: otherwise one could change a field by also stepping outside the condition.
+#[cold]
+fn keep_frozen<'a>(
+    desk: &Desk<'a>,
+    before: &Submission<'_>,
+    after: &Submission<'_>,
+    request: &Request<'a>,
+    occasion: Occasion<'_>,
+) -> Result<(), Box<Refusal>> {
+    let all = &desk.policy().rules[..];
+    let Some(last) = all.iter().rposition(|rule| !rule.action.frozen.is_empty()) else { return Ok(()) };
+    let earlier = Request::new(desk, before, false);
+    let sides = [(before, &earlier), (after, request)];
+    let [old, new] = sides.map(|(job, request)| request.facts(desk, job, &request.placements[0], occasion));
+    let is_changed = |field: &&&Variable| match field.target {
+        Some(target) => differs(target, before, after),
+        None => !field.is_alike(&old, &new),
     };
-    message.map_or(Ok(()), |message| {
-        Err(Box::new(Refusal::Rule { name: action.name.clone(), message, code: action.code }))
-    })
+    for (job, request) in sides {
+        let mut rules = &all[..=last];
+        while let Some((at, facts)) = first_match(rules, desk, job, request, occasion) {
+            let action = &rules[at].action;
+            if let Some(Variable { name, .. }) = action.frozen.iter().find(is_changed) {
+                let plain = || {
+                    format!("A job's {name} cannot be changed once it is submitted. Cancel it and submit a new one.")
+                };
+                return Err(refusal(action, action.reject.as_ref().map_or_else(plain, |text| text.message(&facts))));
+            }
+            rules = if action.stop { &[] } else { &rules[at + 1..] };
+        }
+    }
+    Ok(())
 }
 
 fn differs(target: Target, before: &Submission<'_>, after: &Submission<'_>) -> bool {
@@ -117,15 +148,9 @@ fn value(edit: &Edit, facts: &Facts<'_>) -> Option<Value> {
     let number = match &edit.change {
         Change::Text(template) => return Some(template.value(facts)).filter(|text| text != current).map(Value::Text),
         Change::Append(template, separator) => {
-            let item = template.value(facts);
-            let is_there = items(&item).all(|new| items(current).any(|old| old == new));
-            let joined = match (current, separator) {
-                ("", _) => item,
-                // Slurm reads `a|b&c` from the left only in some releases.
-                (_, '&') if current.contains('|') && !current.contains(['(', '[']) => format!("({current})&{item}"),
-                _ => format!("{current}{separator}{item}"),
-            };
-            return (!is_there).then_some(Value::Text(joined));
+            let is_default = current.is_empty() && edit.target == Target::List(Text::Partition, ',');
+            let list = if is_default { facts.partition } else { current };
+            return appended(list, &template.value(facts), edit.target, *separator).map(Value::Text);
         }
         Change::Number(expression) => Some(expression.number(facts))
             .filter(|number| !is_given || *number != edit.field.number(facts) || edit.target == Target::Nodes),
@@ -136,6 +161,33 @@ fn value(edit: &Edit, facts: &Facts<'_>) -> Option<Value> {
         }
     };
     number.map(|number| Value::Number(edit.field.kind, number))
+}
+
+/// The parts of a list, apart from those within brackets or parentheses.
+fn parts<'a>(list: &'a str, separators: &'static [char]) -> impl Iterator<Item = &'a str> {
+    let mut depth = 0_i32;
+    let ends_part = move |letter: char| {
+        depth += i32::from("([".contains(letter)) - i32::from(")]".contains(letter));
+        depth == 0 && separators.contains(&letter)
+    };
+    list.split(ends_part).filter(|part| !part.is_empty())
+}
+
+/// The list with those of the new items that it lacks, if any. A licence or a GRES keeps the count that it has.
+fn appended(list: &str, new: &str, target: Target, separator: char) -> Option<String> {
+    let is_counted = matches!(target, Target::List(Text::Licenses | Text::GresPerNode, _));
+    let alike = |old: &str, new: &str| if is_counted { items(old).next() == items(new).next() } else { old == new };
+    // `a|b` does not demand `a`, and Slurm reads `a|b&c` from the left only in some releases.
+    let grouped =
+        |list: &str| match separator == '&' && parts(list, &['|']).nth(1).is_some() && !list.contains(['(', '[']) {
+            true => format!("({list})"),
+            false => list.to_owned(),
+        };
+    let (list, new) = (grouped(list), grouped(new));
+    let old = || parts(&list, &[',', '&']);
+    let lacking: Vec<&str> = parts(&new, &[',', '&']).filter(|new| !old().any(|old| alike(old, new))).collect();
+    let whole = [list.as_str()].into_iter().filter(|list| !list.is_empty()).chain(lacking.iter().copied());
+    (!lacking.is_empty()).then(|| whole.collect::<Vec<&str>>().join(&separator.to_string()))
 }
 
 const GPU_FIELDS: &[Text] = &[Text::GresPerJob, Text::GresPerNode, Text::GresPerSocket, Text::GresPerTask];
@@ -211,4 +263,35 @@ fn drop_entries(job: &mut Submission<'_>, field: Text, kind: &str) {
         .filter(|entry| !entry.is_empty() && !entry.split([':', '/', '=']).take(2).any(|part| part == kind))
         .collect();
     job[field] = (!kept.is_empty()).then(|| kept.join(",").into());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn appending_adds_only_what_the_job_does_not_demand_already() {
+        let cases = [
+            (Text::Features, "", "ib", Some("ib")),
+            (Text::Features, "xe&ib", "ib", None),
+            (Text::Features, "xe,ib", "ib", None),
+            (Text::Features, "ib|eth", "ib", Some("(ib|eth)&ib")),
+            (Text::Features, "(ib|eth)&ib", "ib", None),
+            (Text::Features, "ib", "xe|xk", Some("ib&(xe|xk)")),
+            (Text::Licenses, "work:2", "work:1,home", Some("work:2,home")),
+            (Text::GresPerNode, "gres:tmpfs:5G", "tmpfs:1G", None),
+            (Text::GresPerNode, "gres/gpu:2", "tmpfs:1G", Some("gres/gpu:2,tmpfs:1G")),
+            (Text::Exclude, "c[5],b[1-2]", "c[1-2]", Some("c[5],b[1-2],c[1-2]")),
+            (Text::Exclude, "b1,c[1,3]", "c[1,3]", None),
+            (Text::Licenses, "work", "", None),
+        ];
+        for (field, list, new, expected) in cases {
+            let separator = if field == Text::Features { '&' } else { ',' };
+            assert_eq!(
+                appended(list, new, Target::List(field, separator), separator).as_deref(),
+                expected,
+                "{list} {new}"
+            );
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! Rules as the policy states them. `admission` applies them.
 
-use super::compile::{Compiler, File};
+use super::compile::{Compiler, File, entries};
 use super::document::{Named, RuleTable};
 use super::expr::{self, Expression, Kind, Scope, Target, Template, Variable};
 use super::scalars::{At, Formula};
@@ -49,14 +49,17 @@ struct RuleCompiler<'a, 'b> {
 }
 
 impl RuleCompiler<'_, '_> {
-    fn field(&mut self, name: &At<String>) -> Option<(&'static Variable, Target)> {
-        let settable = || expr::VARIABLES.iter().filter_map(|variable| Some((variable, variable.target?)));
-        let found = settable().find(|(variable, _)| variable.name == **name);
+    /// One of the fields that a rule can `verb`.
+    fn field(&mut self, name: &At<String>, verb: &str, can: fn(&Variable) -> bool) -> Option<&'static Variable> {
+        let fields = || expr::VARIABLES.iter().filter(|variable| can(variable));
+        let found = fields().find(|variable| variable.name == **name);
         if found.is_none() {
-            let names: Vec<&str> = settable().map(|(variable, _)| variable.name).collect();
-            let hint = Some(suggestion(name, names.iter().copied())).filter(|hint| !hint.is_empty());
-            let hint = hint.unwrap_or_else(|| format!("; it can change {}", names.join(", ")));
-            self.compiler.fail(self.file, name.span(), format!("a rule cannot change `{}`{hint}", **name));
+            let names: Vec<&str> = fields().map(|variable| variable.name).collect();
+            // `cpus` is no slip for `gpus`.
+            let is_known = expr::VARIABLES.iter().any(|variable| variable.name == **name);
+            let hint = Some(suggestion(name, names.iter().copied())).filter(|hint| !hint.is_empty() && !is_known);
+            let hint = hint.unwrap_or_else(|| format!("; it can {verb} {}", names.join(", ")));
+            self.compiler.fail(self.file, name.span(), format!("a rule cannot {verb} `{}`{hint}", **name));
         }
         found
     }
@@ -90,8 +93,8 @@ impl RuleCompiler<'_, '_> {
         change: impl Fn(&mut Self, &Variable, &At<T>) -> Option<Change>,
     ) -> Vec<Edit> {
         let edit = |(name, value)| {
-            let (field, target) = self.field(name)?;
-            Some(Edit { field, target, only_if_not_given, change: change(self, field, value)? })
+            let field = self.field(name, "change", |field| field.target.is_some())?;
+            Some(Edit { field, target: field.target?, only_if_not_given, change: change(self, field, value)? })
         };
         table.iter().flatten().filter_map(edit).collect()
     }
@@ -102,15 +105,47 @@ impl RuleCompiler<'_, '_> {
     }
 }
 
-pub(super) fn compile(file: &File, table: &At<RuleTable>, index: usize, compiler: &mut Compiler<'_>) -> Rule {
+pub(super) fn compile(files: &[File], compiler: &mut Compiler<'_>) -> Vec<Rule> {
+    let tables = || entries(files, |document| &document.rule);
+    let ends_all = |table: &RuleTable| table.when.is_none() && (table.stop == Some(true) || always_refuses(table));
+    if let Some((file, table)) = tables().skip_while(|(_, table)| !ends_all(table)).nth(1) {
+        compiler.doubt(file, table.span(), "no job gets this far: the rule before this one has no `when`");
+    }
+    tables().enumerate().map(|(index, (file, table))| rule(file, table, index, compiler)).collect()
+}
+
+fn always_refuses(table: &RuleTable) -> bool {
+    table.reject.is_some() && table.freeze.is_none()
+}
+
+fn rule(file: &File, table: &At<RuleTable>, index: usize, compiler: &mut Compiler<'_>) -> Rule {
     let when = table.when.as_ref().and_then(|when| compiler.formula(file, when, Scope::Rule, Expression::condition));
     let changes = table.set.is_some() || table.default.is_some() || table.append.is_some() || table.clamp.is_some();
-    if !changes && table.warn.is_none() && table.reject.is_none() && table.freeze.is_none() && table.stop.is_none() {
+    if !changes && table.warn.is_none() && table.reject.is_none() && table.freeze.is_none() && table.stop != Some(true)
+    {
         compiler.fail(
             file,
             table.span(),
             "this rule does nothing: give it set, default, append, clamp, warn, reject, freeze or stop",
         );
+    }
+    let contradiction = match () {
+        _ if table.code.is_some() && table.reject.is_none() && table.freeze.is_none() => {
+            Some("`code` is that of a refusal, and this rule has no `reject` or `freeze`")
+        }
+        _ if always_refuses(table) && (changes || table.warn.is_some()) => {
+            Some("this rule rejects a job, so its changes and its warning have no effect")
+        }
+        _ => None,
+    };
+    contradiction.into_iter().for_each(|cause| compiler.doubt(file, table.span(), cause));
+    if table.freeze.as_ref().is_some_and(Vec::is_empty) {
+        compiler.fail(file, table.span(), "`freeze` needs at least one field");
+    }
+    if let Some(empty) =
+        [&table.warn, &table.reject].into_iter().flatten().find(|text| ["", "true", "false"].contains(&text.0.trim()))
+    {
+        compiler.fail(file, empty.span(), "expected a message for the user");
     }
     let mut rule = RuleCompiler { file, compiler };
     let mut edits = rule.edits(&table.default, true, RuleCompiler::value);
@@ -135,7 +170,12 @@ pub(super) fn compile(file: &File, table: &At<RuleTable>, index: usize, compiler
         warn: table.warn.as_ref().and_then(|text| rule.template(text)),
         reject: table.reject.as_ref().and_then(|text| rule.template(text)),
         code: table.code.unwrap_or_default(),
-        frozen: table.freeze.iter().flatten().filter_map(|name| Some(rule.field(name)?.0)).collect(),
+        frozen: table
+            .freeze
+            .iter()
+            .flatten()
+            .filter_map(|name| rule.field(name, "freeze", Variable::can_be_frozen))
+            .collect(),
         stop: table.stop.unwrap_or(false),
     };
     Rule { when: when.map(|(when, _)| when), action: Box::new(action) }

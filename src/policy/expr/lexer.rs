@@ -1,6 +1,6 @@
 //! The words of an expression.
 
-use jiff::civil::Date;
+use jiff::civil::DateTime;
 use winnow::ascii::{alpha0, digit1};
 use winnow::combinator::{alt, delimited, opt};
 use winnow::error::EmptyError;
@@ -27,7 +27,8 @@ type Lexed<T> = winnow::Result<T, EmptyError>;
 
 fn date<'a>(input: &mut &'a str) -> Lexed<&'a str> {
     let digits = |count: usize| take_while(count, '0'..='9');
-    (digits(4), '-', digit1, '-', digit1).take().parse_next(input)
+    let clock = ('T', take_while(1.., ('0'..='9', ':')));
+    (digits(4), '-', digit1, '-', digit1, opt(clock)).take().parse_next(input)
 }
 
 fn number_and_unit<'a>(input: &mut &'a str) -> Lexed<(&'a str, &'a str)> {
@@ -73,10 +74,10 @@ pub fn next(source: &str, from: usize) -> Result<(Token<'_>, usize, usize), Erro
     let token = if rest.is_empty() {
         Token::End
     } else if let Ok(Some(written)) = opt(date).parse_next(&mut rest) {
-        let day = written
-            .parse::<Date>()
-            .or_else(|_| fail(start, format!("{written} is not a day of the calendar, written as 2026-12-31")))?;
-        Token::Quantity(Kind::Date, civil_seconds(day.into()))
+        let day = written.parse::<DateTime>().or_else(|_| {
+            fail(start, format!("{written} is not a day of the calendar, written as 2026-12-31 or 2026-12-31T08:00"))
+        })?;
+        Token::Quantity(Kind::Date, civil_seconds(day))
     } else if let Ok(Some((digits, unit))) = opt(number_and_unit).parse_next(&mut rest) {
         let Some((kind, value)) = quantity(digits, unit) else {
             return fail(start, format!("unknown unit `{unit}`: durations take s, m, h or d, and sizes K, M, G or T"));
@@ -91,6 +92,7 @@ pub fn next(source: &str, from: usize) -> Result<(Token<'_>, usize, usize), Erro
         return match rest.chars().next().unwrap_or_default() {
             '"' | '\'' => fail(start, "this quote is not closed"),
             half @ ('=' | '&' | '|') => fail(start, format!("unexpected `{half}`; did you mean `{half}{half}`?")),
+            '~' if rest.starts_with("~=") => fail(start, "unexpected `~=`; did you mean `!=`?"),
             other => fail(start, format!("unexpected `{other}`")),
         };
     };

@@ -107,9 +107,6 @@ impl<'a, 'c> Parser<'a, 'c> {
         match (parser.token, braced) {
             (Token::End, false) | (Token::Symbol("}"), true) => Ok((value, parser.end)),
             (Token::End, true) => fail(from - 1, "this brace is not closed; a brace as text is written twice"),
-            (Token::Word(word @ ("and" | "or")), _) => {
-                fail(parser.start, format!("`{word}` is written `{}`", if word == "or" { "||" } else { "&&" }))
-            }
             _ => parser.unexpected("an operator"),
         }
     }
@@ -121,6 +118,9 @@ impl<'a, 'c> Parser<'a, 'c> {
 
     fn unexpected<T>(&self, wanted: &str) -> Result<T, Error> {
         match self.token {
+            Token::Word("and") => fail(self.start, "`and` is written `&&`"),
+            Token::Word("or") => fail(self.start, "`or` is written `||`"),
+            Token::Word("not") => fail(self.start, "`not` is written `!`, as in `!(x in [1, 2])`"),
             Token::End => fail(self.start, format!("expected {wanted}, but the expression ends")),
             _ => fail(self.start, format!("expected {wanted}, not `{}`", &self.source[self.start..self.end])),
         }
@@ -163,7 +163,7 @@ impl<'a, 'c> Parser<'a, 'c> {
             return fail(self.start, format!("an expression nests at most {DEEPEST} deep"));
         }
         let (token, offset) = (self.token, self.start);
-        if matches!(token, Token::End)
+        if matches!(token, Token::End | Token::Word("not"))
             || matches!(token, Token::Symbol(symbol) if !["!", "-", "(", "["].contains(&symbol))
         {
             return self.unexpected("a value");
@@ -202,6 +202,7 @@ impl<'a, 'c> Parser<'a, 'c> {
             _ => {
                 let inner = self.level(0)?;
                 self.expect(")")?;
+                variable = inner.variable;
                 inner.form
             }
         };
@@ -225,7 +226,10 @@ impl<'a, 'c> Parser<'a, 'c> {
             Some(found) if found.needs.outcome && self.context.scope != Scope::Discount => {
                 fail(offset, format!("`{name}` is known only when a run ends, so only a discount can use it"))
             }
-            Some(found) if found.needs.books && self.context.scope != Scope::Rule => {
+            Some(found)
+                if (found.needs.books || ["update", "by_root"].contains(&name))
+                    && self.context.scope != Scope::Rule =>
+            {
                 fail(offset, format!("a price cannot depend on `{name}`, so only a rule can use it"))
             }
             Some(found) => Ok(found),

@@ -71,7 +71,11 @@ impl Kind {
             Self::Duration if value >= UNLIMITED => "unlimited".into(),
             Self::Duration => format!("{sign}{}", spelling::clock(value.abs().round() as u64)),
             Self::Size => format!("{sign}{}", spelling::memory((value.abs() / MEGABYTE).ceil() as u64)),
-            Self::Date => date(1970, 1, 1).saturating_add(jiff::SignedDuration::from_secs(value as i64)).to_string(),
+            Self::Date => {
+                let time =
+                    date(1970, 1, 1).at(0, 0, 0, 0).saturating_add(jiff::SignedDuration::from_secs(value as i64));
+                time.to_string().trim_end_matches("T00:00:00").into()
+            }
             Self::Number | Self::Text => ((value * 100.0).round() / 100.0 + 0.0).to_string(),
         }
     }

@@ -49,7 +49,9 @@ fn expressions_have_the_values_worked_out_by_hand() {
         ("given(memory) && !given(partition) && given(gpus_per_node) && !given(gpus_per_task)", "true"),
         ("if(cpus % 8 == 0, capture(work_dir, '^/work/([^/]{2})'), 'none')", "p7"),
         ("date", "2026-07-01"),
-        ("now + time_limit == 2026-07-01 + 2h", "true"),
+        ("now + time_limit == 2026-07-01T02:00", "true"),
+        ("now", "2026-07-01T00:30:00"),
+        ("'gpu' in gres && 'gpu' in 'gres:gpu:2' && 'gpu' in 'gres/gpu=2' && (account) == 'PROJ_A'", "true"),
         ("matches(user, '^a.n$') && length(user) == 3 && memory > 0", "true"),
     ];
     for (source, expected) in cases {
@@ -76,7 +78,10 @@ fn a_mistake_is_placed_and_explained() {
         ("celi(1)", 0, "did you mean `ceil`?"),
         ("1 < cpus < 3", 0, "has no order"),
         ("cpus == '4'", 8, "expected a number"),
-        ("gpus > 0 and cpus > 0", 9, "`&&`"),
+        ("(gpus > 0 and cpus > 0)", 10, "`&&`"),
+        ("not given(qos)", 0, "`!`"),
+        ("user not in ['a']", 5, "`!`"),
+        ("qos ~= 'a'", 4, "`!=`"),
     ];
     for (source, offset, cause) in cases {
         let error = compile(source).unwrap_err();

@@ -48,7 +48,8 @@ pub enum Text {
 /// The items of a list of features, licences or names, without their counts.
 pub fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split([',', '&', '|', '[', ']', '(', ')'])
-        .filter_map(|item| item.split([':', '*']).next())
+        .map(|item| item.strip_prefix("gres:").or(item.strip_prefix("gres/")).unwrap_or(item))
+        .filter_map(|item| item.split([':', '*', '=']).next())
         .filter(|item| !item.is_empty())
 }
 

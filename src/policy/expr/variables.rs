@@ -104,6 +104,17 @@ impl Variable {
         self.given.is_some_and(|test| test(job))
     }
 
+    pub fn can_be_frozen(&self) -> bool {
+        self.given.is_some()
+    }
+
+    pub fn is_alike(&self, one: &Facts<'_>, other: &Facts<'_>) -> bool {
+        match self.read {
+            Reader::Number(read) => read(one) == read(other),
+            Reader::Text(read) => read(one) == read(other),
+        }
+    }
+
     /// Its value, if it is not a text.
     pub fn number(&self, facts: &Facts<'_>) -> f64 {
         if let Reader::Number(read) = self.read { read(facts) } else { 0.0 }
