@@ -5,7 +5,7 @@ use jiff::civil::Date;
 
 use super::compile::{Compiler, File, entries};
 use super::document::AccountTable;
-use super::{DEFAULT_POOL, Mode, Place, Problem, suggestion};
+use super::{DEFAULT_POOL, Mode, Place, Problem, Problems, suggestion};
 use crate::job::{Name, Shown, folded};
 
 const DEEPEST_FAMILY: usize = 16;
@@ -195,6 +195,7 @@ pub(super) fn compile(
     }
     for (file, id, table) in &tables {
         for alias in table.aliases.iter().flatten() {
+            misspelt(alias).into_iter().for_each(|cause| compiler.fail(file, alias.span(), cause));
             let owner = *accounts.ids.entry(folded(alias)).or_insert(*id);
             if owner != *id {
                 compiler.fail(
@@ -213,7 +214,7 @@ pub(super) fn compile(
         GrantRow { place: file.place(table.span()), account: table.account.clone(), grant }
     });
     for mut row in table_grants.chain(sheet_grants) {
-        if let Err(cause) = check(&mut row, pools) {
+        if let Err(cause) = check(&mut row, if compiler.incomplete { &[] } else { pools }) {
             compiler.problems.push(Problem::new(row.place, cause));
             continue;
         }
@@ -230,25 +231,26 @@ pub(super) fn compile(
 
     for (file, id, table) in &tables {
         let Some(name) = &table.parent else { continue };
-        if !accounts.ids.contains_key(&folded(name)) {
+        misspelt(name).into_iter().for_each(|cause| compiler.fail(file, name.span(), cause));
+        if !accounts.ids.contains_key(&folded(name)) && compiler.doubts.len() < Problems::MOST {
             let hint = suggestion(name, accounts.list.iter().map(|account| account.name.as_str()));
-            compiler.doubts.push(Problem::new(
-                file.place(name.span()),
-                format!("the parent `{}` has no grant and no settings{hint}", **name),
-            ));
+            compiler.doubt(file, name.span(), format!("the parent `{}` has no grant and no settings{hint}", **name));
         }
         let parent = accounts.enrol(name, mode);
-        if accounts.lineage(parent).any(|ancestor| ancestor == *id) {
+        if accounts.lineage(parent).take(DEEPEST_FAMILY).any(|ancestor| ancestor == *id) {
             compiler.fail(
                 file,
                 name.span(),
                 format!("with this parent, {} would be its own ancestor", accounts.get(*id).name),
             );
-        } else if accounts.lineage(parent).count() >= DEEPEST_FAMILY {
-            compiler.fail(file, name.span(), format!("parents nest at most {DEEPEST_FAMILY} deep"));
         } else {
             accounts.list[id.index()].parent = Some(parent);
         }
+    }
+    // Only now, since a child may be listed before its parent. A longer loop ends here too.
+    for (file, _, table) in tables.iter().filter(|(_, id, _)| accounts.lineage(*id).nth(DEEPEST_FAMILY).is_some()) {
+        let span = table.parent.as_ref().map_or(table.span(), |name| name.span());
+        compiler.fail(file, span, format!("parents nest at most {DEEPEST_FAMILY} deep"));
     }
     accounts
 }

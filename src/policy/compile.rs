@@ -11,8 +11,8 @@ use super::document::Document;
 use super::expr::{self, Needs, Scope};
 use super::scalars::{At, Formula};
 use super::{
-    Calendar, DEFAULT_LEDGER, Example, Log, Mode, Place, Policy, Problem, Problems, Sources, definitions, grant_sheet,
-    recovery, rules, services, suggestion, tariffs,
+    Calendar, DEFAULT_LEDGER, Example, Log, Mode, Place, Policy, Problem, Problems, Sources, grant_sheet, recovery,
+    rules, services, suggestion, tariffs,
 };
 use crate::job::Name;
 
@@ -28,11 +28,26 @@ pub struct File {
     text: String,
     line_starts: Vec<usize>,
     damaged: Vec<Range<usize>>,
+    garbled_lines: Vec<usize>,
 }
 
 impl File {
     pub fn place(&self, span: Range<usize>) -> Place {
         Place::line(&self.path, self.line_starts.partition_point(|start| *start <= span.start))
+    }
+
+    /// At a byte of its text.
+    fn problem(&self, offset: usize, cause: impl Into<String>) -> Problem {
+        let earlier_lines = self.place(offset..offset).line - 1;
+        let start = self.line_starts[earlier_lines];
+        let mut problem = Problem::at(&self.path, &self.text[start..], offset - start, cause);
+        problem.place.line += earlier_lines;
+        problem
+    }
+
+    /// What a line means is a guess once its syntax is wrong.
+    fn is_garbled(&self, offset: usize) -> bool {
+        self.garbled_lines.contains(&self.place(offset..offset).line)
     }
 
     fn folder(&self) -> &Path {
@@ -60,13 +75,22 @@ pub struct Compiler<'a> {
     pub needs: Needs,
     /// Every partition that has a tariff, or nothing if any may have one.
     pub partitions: Vec<Name>,
+    /// Some text could not be read, so what the rest refers to may well be in it.
+    pub incomplete: bool,
 }
 
 impl Compiler<'_> {
     /// A table that has lost a faulty key is not blamed for lacking it.
     pub fn fail(&mut self, file: &File, span: Range<usize>, cause: impl Into<String>) {
-        if !file.damaged.contains(&span) && self.problems.len() < Problems::MOST {
-            self.problems.push(Problem::at(&file.path, &file.text, span.start, cause));
+        if !file.damaged.contains(&span) && !file.is_garbled(span.start) && self.problems.len() < Problems::MOST {
+            self.problems.push(file.problem(span.start, cause));
+        }
+    }
+
+    /// What is allowed, but probably a mistake.
+    pub fn doubt(&mut self, file: &File, span: Range<usize>, cause: impl Into<String>) {
+        if self.doubts.len() < Problems::MOST {
+            self.doubts.push(file.problem(span.start, cause));
         }
     }
 
@@ -87,52 +111,54 @@ impl Compiler<'_> {
             list: &mut list,
         };
         let result = read(&formula.0, &mut context);
-        let located = |error: expr::Error| {
-            Problem::at(
-                &file.path,
-                &file.text,
-                file.offset_within(formula.span(), &formula.0, error.offset),
-                error.cause,
-            )
-        };
-        self.needs.include(context.needs);
-        self.doubts.extend(context.doubts.into_iter().map(located));
-        result.map(|value| (value, context.needs)).map_err(|error| self.problems.push(located(error))).ok()
+        let expr::Context { needs, doubts, .. } = context;
+        let span =
+            |error: &expr::Error| file.offset_within(formula.span(), &formula.0, error.offset)..formula.span().end;
+        self.needs.include(needs);
+        doubts.into_iter().for_each(|doubt| self.doubt(file, span(&doubt), doubt.cause));
+        result.map(|value| (value, needs)).map_err(|error| self.fail(file, span(&error), error.cause)).ok()
     }
 
     /// Reads `path` and what it includes, in that order.
     fn gather(&mut self, path: PathBuf, text: String, depth: usize, found: &mut Gathered) {
-        if path
-            .extension()
-            .is_some_and(|ending| ["csv", "tsv", "txt"].iter().any(|known| ending.eq_ignore_ascii_case(known)))
-            && depth > 0
-        {
-            return grant_sheet::read(&path, &text, &mut found.sheet_grants, &mut self.problems);
-        }
         let recovered = recovery::read::<Document>(&text);
         self.problems
             .extend(recovered.mistakes.into_iter().map(|(offset, cause)| Problem::at(&path, &text, offset, cause)));
-        let Some(mut document) = recovered.value else {
-            found.incomplete = true;
-            return;
-        };
+        self.incomplete |= recovered.value.is_none() || !recovered.garbled_lines.is_empty();
+        let Some(mut document) = recovered.value else { return };
         let includes = document.include.take().unwrap_or_default();
         let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         let index = found.files.len();
-        found.files.push(File { path, document, text, line_starts, damaged: recovered.damaged });
+        found.files.push(File {
+            path,
+            document,
+            text,
+            line_starts,
+            damaged: recovered.damaged,
+            garbled_lines: recovered.garbled_lines,
+        });
         for include in includes {
             let paths = self.sources.expand(found.files[index].folder(), &include).unwrap_or_else(|error| {
                 self.fail(&found.files[index], include.span(), format!("cannot list `{}`: {error}", *include));
                 Vec::new()
             });
             for path in paths {
+                let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+                let is_sheet = ["csv", "tsv", "txt"].contains(&ending.as_str());
                 let text = match found.seen.insert(path.canonicalize().unwrap_or(path.clone())) {
                     false => Err("it is part of the policy already".into()),
+                    // Or a wildcard would take in an editor's backup, and count its grants twice.
+                    _ if !is_sheet && ending != "toml" => {
+                        Err("a policy file ends in .toml, and a spreadsheet is saved as .csv, .tsv or .txt".into())
+                    }
                     _ if depth == DEEPEST_INCLUDE => Err(format!("includes nest at most {DEEPEST_INCLUDE} deep")),
                     _ if found.seen.len() > MOST_FILES => Err(format!("a policy has at most {MOST_FILES} files")),
                     true => self.sources.text(&path).map_err(|error| error.to_string()),
                 };
                 match text {
+                    Ok(text) if is_sheet => {
+                        grant_sheet::read(&path, &text, &mut found.sheet_grants, &mut self.problems)
+                    }
                     Ok(text) => self.gather(path, text, depth + 1, found),
                     Err(cause) => self.fail(
                         &found.files[index],
@@ -201,8 +227,6 @@ struct Gathered {
     files: Vec<File>,
     sheet_grants: Vec<GrantRow>,
     seen: HashSet<PathBuf>,
-    /// A file could not be read at all, so what the others refer to may well be in it.
-    incomplete: bool,
 }
 
 /// The entries of one kind in all the files, in order.
@@ -216,24 +240,28 @@ where
     files.iter().flat_map(move |file| of(&file.document).iter().flatten().map(move |entry| (file, entry)))
 }
 
-pub fn policy(path: &Path, sources: &mut Sources) -> Result<Policy, Problems> {
+pub fn policy(path: &Path, sources: &mut Sources, out_of_shadow: bool) -> Result<Policy, Problems> {
     let path = std::path::absolute(path).unwrap_or(path.into());
     let text =
         sources.text(&path).map_err(|error| Problem::new(Place::line(&path, 0), format!("cannot be read: {error}")))?;
-    let mut compiler =
-        Compiler { sources, problems: Vec::new(), doubts: Vec::new(), needs: Needs::default(), partitions: Vec::new() };
+    let mut compiler = Compiler {
+        sources,
+        problems: Vec::new(),
+        doubts: Vec::new(),
+        needs: Needs::default(),
+        partitions: Vec::new(),
+        incomplete: false,
+    };
     let mut found = Gathered { seen: [path.canonicalize().unwrap_or(path.clone())].into(), ..Gathered::default() };
     compiler.gather(path.clone(), text, 0, &mut found);
-    if found.incomplete {
-        Problems::unless_empty(compiler.problems.clone())?;
-    }
     let files = &found.files;
-    if files.first().is_none_or(|main| main.document.version.is_none()) {
+    if files.first().is_some_and(|main| main.document.version.is_none()) && !compiler.incomplete {
         compiler.problems.push(Problem::new(Place::line(&path, 1), "a policy begins with `version = 1`"));
     }
     files.iter().for_each(|file| compiler.check_settings(file));
 
-    let mode: Mode = compiler.value(files, |document| &document.mode).unwrap_or_default();
+    let mode = compiler.value(files, |document| &document.mode);
+    let mode = mode.filter(|mode| *mode != Mode::Shadow || !out_of_shadow).unwrap_or_default();
     let ledger = compiler.setting(files, |document| &document.ledger);
     let log = compiler.setting(files, |document| &document.log).map(|(file, log)| Log {
         facility: log.facility.unwrap_or_default(),
@@ -266,13 +294,10 @@ pub fn policy(path: &Path, sources: &mut Sources) -> Result<Policy, Problems> {
         services: services::compile(files, &mut compiler),
         accounts: accounts::compile(files, found.sheet_grants, mode, &tariffs.pools(), &mut compiler),
         tariffs,
-        rules: entries(files, |document| &document.rule)
-            .enumerate()
-            .map(|(index, (file, rule))| rules::compile(file, rule, index, &mut compiler))
-            .collect(),
+        rules: rules::compile(files, &mut compiler),
         throttles: entries(files, |document| &document.throttle).map(|(_, throttle)| **throttle).collect(),
         examples: examples.collect(),
-        definitions: definitions::of(files),
+        files: files.iter().map(|file| file.path.clone()).collect(),
         needs: compiler.needs,
         doubts: compiler.doubts,
     };

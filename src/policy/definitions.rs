@@ -1,45 +1,52 @@
 //! The parts of a policy by name, so that two policies can be compared. Grants are compared by their effect.
 
 use std::collections::BTreeMap;
+use std::io;
 
-use super::compile::{File, entries};
+use toml::{Table, Value};
 
-pub fn of(files: &[File]) -> BTreeMap<String, String> {
-    let mut found: BTreeMap<String, String> = BTreeMap::new();
-    let mut add =
-        |name: String, value: &dyn std::fmt::Debug| found.entry(name).or_default().push_str(&format!("{value:?}"));
-    macro_rules! settings {
-        ($($key:ident),*) => {
-            $(files.iter().filter_map(|file| file.document.$key.as_ref()).for_each(|value| add(stringify!($key).into(), value));)*
-        };
+use super::{Policy, Sources};
+
+/// Each part's keys with their values. A part that is a single value has it under the empty key.
+pub type Definitions = BTreeMap<String, BTreeMap<String, String>>;
+
+impl Policy {
+    /// Read again from the files, since a controller has no use for them.
+    pub fn definitions(&self) -> io::Result<Definitions> {
+        let mut found = Definitions::new();
+        let mut counts: BTreeMap<String, usize> = BTreeMap::new();
+        for path in &self.files {
+            let document: Table = Sources::default().text(path)?.parse().map_err(io::Error::other)?;
+            for (kind, value) in document {
+                let parts = match (kind.as_str(), value) {
+                    ("version" | "include" | "grant" | "example", _) => Vec::new(),
+                    ("partition" | "qos" | "account", Value::Table(named)) => {
+                        named.into_iter().map(|(name, part)| (format!("{kind} {name}"), part)).collect()
+                    }
+                    (_, Value::Array(list)) => {
+                        let title = |part: Value| {
+                            let name = part.get("name").map_or(kind.clone(), |name| format!("{kind} {name}"));
+                            let count = counts.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
+                            (if *count == 1 && name != kind { name } else { format!("{name} {count}") }, part)
+                        };
+                        list.into_iter().map(title).collect()
+                    }
+                    (_, value) => vec![(kind, value)],
+                };
+                for (title, part) in parts {
+                    flatten("", &part, found.entry(title).or_default());
+                }
+            }
+        }
+        Ok(found)
     }
-    settings!(
-        timezone,
-        unit,
-        contact,
-        mode,
-        on_error,
-        short_of_funds,
-        warnings,
-        ledger,
-        pacing,
-        log,
-        server,
-        notify,
-        sharing
-    );
-    entries(files, |document| &document.partition)
-        .for_each(|(_, (name, table))| add(format!("partition {}", **name), table));
-    entries(files, |document| &document.qos).for_each(|(_, (name, table))| add(format!("QOS {}", **name), table));
-    entries(files, |document| &document.account)
-        .for_each(|(_, (name, table))| add(format!("account {}", **name), table));
-    entries(files, |document| &document.throttle).for_each(|(_, throttle)| add("throttles".into(), throttle));
-    for (_, discount) in entries(files, |document| &document.discount) {
-        add(discount.name.as_ref().map_or("unnamed discounts".into(), |name| format!("discount \"{name}\"")), discount);
+}
+
+fn flatten(key: &str, value: &Value, into: &mut BTreeMap<String, String>) {
+    match value {
+        Value::Table(table) => table
+            .iter()
+            .for_each(|(inner, value)| flatten(format!("{key}.{inner}").trim_start_matches('.'), value, into)),
+        _ => drop(into.insert(key.into(), value.to_string())),
     }
-    for (_, rule) in entries(files, |document| &document.rule) {
-        add(rule.name.as_ref().map_or("unnamed rules".into(), |name| format!("rule \"{name}\"")), rule);
-        add("the sequence of rules".into(), &rule.name);
-    }
-    found
 }

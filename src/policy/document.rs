@@ -4,14 +4,39 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+use super::expr::{Kind, Target, VARIABLES, Variable};
 use super::scalars::{At, Day, Formula, Megabytes, Quantity, Seconds, Units};
 use super::services::{NotifyTable, ServerTable, SharingTable};
 
 pub fn schema() -> serde_json::Value {
     schemars::schema_for!(Document).to_value()
+}
+
+/// A table with a `T` for each field that a rule can so change, which lets an editor complete their names.
+fn table_of<T: JsonSchema>(generator: &mut SchemaGenerator, can: fn(&Variable) -> bool) -> Schema {
+    let fields = VARIABLES.iter().filter(|field| field.target.is_some() && can(field));
+    let properties: BTreeMap<&str, Schema> = fields.map(|field| (field.name, generator.subschema_for::<T>())).collect();
+    json_schema!({ "type": "object", "properties": properties, "additionalProperties": false })
+}
+
+fn fields(generator: &mut SchemaGenerator) -> Schema {
+    table_of::<Formula>(generator, |_| true)
+}
+
+fn lists(generator: &mut SchemaGenerator) -> Schema {
+    table_of::<Formula>(generator, |field| matches!(field.target, Some(Target::List(..))))
+}
+
+fn quantities(generator: &mut SchemaGenerator) -> Schema {
+    table_of::<Bounds>(generator, |field| !matches!(field.kind, Kind::Text | Kind::Truth))
+}
+
+fn frozen(_: &mut SchemaGenerator) -> Schema {
+    let names: Vec<&str> = VARIABLES.iter().filter(|field| field.can_be_frozen()).map(|field| field.name).collect();
+    json_schema!({ "type": "array", "items": { "enum": names } })
 }
 
 pub type Named<T> = BTreeMap<At<String>, At<T>>;
@@ -245,16 +270,16 @@ pub struct RuleTable {
     /// A condition. Without one, it applies to every job.
     pub when: Option<At<Formula>>,
     /// Fields to overwrite.
-    #[schemars(with = "Option<BTreeMap<String, Formula>>")]
+    #[schemars(default, skip_serializing_if = "Option::is_none", schema_with = "fields")]
     pub set: Option<Named<Formula>>,
     /// Fields to fill in where nobody has given them.
-    #[schemars(with = "Option<BTreeMap<String, Formula>>")]
+    #[schemars(default, skip_serializing_if = "Option::is_none", schema_with = "fields")]
     pub default: Option<Named<Formula>>,
     /// Items to add to fields that hold lists.
-    #[schemars(with = "Option<BTreeMap<String, Formula>>")]
+    #[schemars(default, skip_serializing_if = "Option::is_none", schema_with = "lists")]
     pub append: Option<Named<Formula>>,
     /// Bounds to bring fields within.
-    #[schemars(with = "Option<BTreeMap<String, Bounds>>")]
+    #[schemars(default, skip_serializing_if = "Option::is_none", schema_with = "quantities")]
     pub clamp: Option<Named<Bounds>>,
     /// What sbatch prints as it accepts the job.
     pub warn: Option<At<Formula>>,
@@ -262,6 +287,7 @@ pub struct RuleTable {
     pub reject: Option<At<Formula>>,
     pub code: Option<RefusalCode>,
     /// Fields that `scontrol update` may not change.
+    #[schemars(default, skip_serializing_if = "Option::is_none", schema_with = "frozen")]
     pub freeze: Option<Vec<At<String>>>,
     /// Skip the rules after this one.
     pub stop: Option<bool>,
@@ -315,8 +341,9 @@ pub enum Per {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ExampleTable {
-    /// sbatch's options.
+    /// sbatch's options. After `salloc`, they are those of an interactive job.
     pub submit: String,
+    /// Who submits it.
     pub user: Option<String>,
     /// The day of submission. By default today.
     pub at: Option<Day>,
@@ -327,21 +354,36 @@ pub struct ExampleTable {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Expectation {
-    /// "accept" or "reject".
-    pub verdict: Option<String>,
+    /// Without it or `reason` or `rule`, the job must be accepted.
+    pub verdict: Option<ExpectedVerdict>,
+    /// Why it is refused: expired, exhausted, not_started, no_grant, partition or rule.
     pub reason: Option<String>,
     /// The name of the rule that refuses.
     pub rule: Option<String>,
     /// A part of what sbatch prints.
     pub message: Option<String>,
+    /// A part of one line of the explanation, such as "sets mail_user to ann@example.org".
+    pub step: Option<String>,
     pub account: Option<String>,
+    pub pool: Option<String>,
     pub partition: Option<String>,
     pub qos: Option<String>,
     pub features: Option<String>,
     pub licenses: Option<String>,
     pub nodes: Option<u64>,
+    pub cpus: Option<u64>,
+    pub gpus: Option<u64>,
+    pub memory_mb: Option<u64>,
+    /// The time limit.
     pub minutes: Option<u64>,
     pub rate: Option<f64>,
     pub cost: Option<f64>,
     pub site_factor: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ExpectedVerdict {
+    Accept,
+    Reject,
 }

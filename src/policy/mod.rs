@@ -8,7 +8,7 @@ mod document;
 pub mod expr;
 mod grant_sheet;
 mod problem;
-mod recovery;
+pub mod recovery;
 mod rules;
 mod scalars;
 pub mod services;
@@ -16,7 +16,6 @@ pub mod sheet;
 mod sources;
 mod tariffs;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub use accounts::{AccountId, Accounts, Grant};
@@ -26,7 +25,7 @@ pub use document::{
 };
 pub use problem::{Place, Problem, Problems, nearest, suggestion};
 pub use rules::{Action, Change, Edit, Rule};
-pub use scalars::MOST_UNITS;
+pub use scalars::{At, Day, MOST_UNITS, Units};
 pub use sources::{Sources, Stamps, decoded};
 pub use tariffs::{DEFAULT_POOL, Tariff, Tariffs};
 
@@ -59,8 +58,8 @@ pub struct Policy {
     pub examples: Vec<Example>,
     /// What a verdict has to look up for this policy's sake.
     pub needs: expr::Needs,
-    /// Each setting, tariff and rule by name, in a form that differs if its meaning does.
-    pub definitions: BTreeMap<String, String>,
+    /// Its TOML files, in order.
+    files: Vec<PathBuf>,
     /// What is allowed, but probably a mistake.
     pub doubts: Vec<Problem>,
 }
@@ -88,7 +87,12 @@ impl Policy {
 
     /// `sources` keeps every file that was read, or supplies them if it is a saved copy.
     pub fn read(path: &Path, sources: &mut Sources) -> Result<Self, Problems> {
-        compile::policy(path, sources)
+        compile::policy(path, sources, false)
+    }
+
+    /// The policy as it will be once the site leaves shadow mode.
+    pub fn load_live(path: &Path) -> Result<Self, Problems> {
+        compile::policy(path, &mut Sources::default(), true)
     }
 
     /// The last good policy at `path`, from the copy that a controller keeps in its state folder.

@@ -7,6 +7,10 @@ use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::{Problems, suggestion};
 
+/// In TOML, one that is written after a table belongs to that table.
+const SETTINGS: &[&str] =
+    &["version", "timezone", "unit", "contact", "include", "mode", "on_error", "short_of_funds", "warnings"];
+
 pub struct Recovered<T> {
     /// What was left once the faulty entries were taken out.
     pub value: Option<T>,
@@ -14,18 +18,26 @@ pub struct Recovered<T> {
     pub mistakes: Vec<(usize, String)>,
     /// The tables that lost an entry. What they then lack is no further mistake.
     pub damaged: Vec<Range<usize>>,
+    /// Those whose syntax is wrong, counted from 1. Each has one mistake, whatever else follows from it.
+    pub garbled_lines: Vec<usize>,
 }
 
 /// serde stops at the first mistake, so the entry at fault is dropped and the rest is read again.
 pub fn read<T: DeserializeOwned>(text: &str) -> Recovered<T> {
-    let mut result = Recovered { value: None, mistakes: Vec::new(), damaged: Vec::new() };
-    let mut document = match DeTable::parse(text) {
-        Ok(document) => document,
-        Err(error) => {
-            result.mistakes.push((error.span().map_or(0, |span| span.start), error.message().into()));
-            return result;
+    let mut result = Recovered { value: None, mistakes: Vec::new(), damaged: Vec::new(), garbled_lines: Vec::new() };
+    if let Some(at) = text.find(char::REPLACEMENT_CHARACTER) {
+        result.mistakes.push((at, "this is not UTF-8; save the file in that encoding".into()));
+        return result;
+    }
+    let line = |offset: usize| 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+    let (mut document, errors) = DeTable::parse_recoverable(text);
+    for error in errors.iter().take(10 * Problems::MOST) {
+        let at = error.span().map_or(0, |span| span.start);
+        if !result.garbled_lines.contains(&line(at)) {
+            result.garbled_lines.push(line(at));
+            result.mistakes.push((at, error.message().into()));
         }
-    };
+    }
     while result.mistakes.len() < Problems::MOST {
         let error = match T::deserialize(Deserializer::from(document.clone())) {
             Ok(value) => {
@@ -35,7 +47,7 @@ pub fn read<T: DeserializeOwned>(text: &str) -> Recovered<T> {
             Err(error) => error,
         };
         let span = error.span().unwrap_or_default();
-        if !result.damaged.contains(&span) {
+        if !result.damaged.contains(&span) && !result.garbled_lines.contains(&line(span.start)) {
             result.mistakes.push((span.start, reworded(error.message())));
         }
         let whole = document.span();
@@ -80,9 +92,13 @@ fn reworded(message: &str) -> String {
         hint => format!("unknown {what} `{typed}`{hint}"),
     };
     match message.split(' ').take(2).collect::<Vec<&str>>()[..] {
+        ["unknown", "field"] if SETTINGS.contains(&typed) => {
+            format!("`{typed}` is no key of this table: it goes at the top of the file, before the first table")
+        }
         ["unknown", "field"] => unknown("key"),
         ["unknown", "variant"] => unknown("value"),
         ["missing", "field"] => format!("the key `{typed}` is missing"),
+        _ if message.contains(", expected struct ") => "expected a table of keys and values".into(),
         _ => [
             ("a nonzero u64", "a whole number above 0"),
             ("u64", "a whole number"),
@@ -93,6 +109,11 @@ fn reworded(message: &str) -> String {
         .chain([
             ("invalid type: map, expected a sequence", "expected a list; a repeated table is written [[like.this]]"),
             ("a sequence", "a list"),
+            ("a map", "a table"),
+            ("invalid type: map", "invalid type: table"),
+            ("invalid type: sequence", "invalid type: list"),
+            ("a boolean", "true or false, without quotes"),
+            ("path string", "a path in quotes"),
         ])
         .fold(message.to_owned(), |message, (rust, plain)| message.replace(rust, plain)),
     }

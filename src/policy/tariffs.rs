@@ -94,6 +94,9 @@ fn number(
     scope: Scope,
     compiler: &mut Compiler<'_>,
 ) -> Option<(Expression, expr::Needs)> {
+    if formula.0.trim().parse::<f64>().is_ok_and(|constant| constant < 0.0) {
+        compiler.fail(file, formula.span(), "a rate or a factor cannot be below 0");
+    }
     compiler.formula(file, formula, scope, |text, context| Expression::compile(text, Kind::Number, context))
 }
 
@@ -104,6 +107,9 @@ fn tariff(file: &File, name: &str, table: &At<PartitionTable>, compiler: &mut Co
     }
     if let Some(rate) = table.rate.as_ref().filter(|_| free) {
         compiler.fail(file, rate.span(), format!("partition {name} is free, so it cannot have a rate"));
+    }
+    if let Some(pool) = table.pool.as_ref().filter(|pool| pool.trim().is_empty()) {
+        compiler.fail(file, pool.span(), "a pool needs a name; leave the key out for the default one");
     }
     let node = table.node.as_ref().map(shape);
     let assumed = Partition {
@@ -132,6 +138,11 @@ pub(super) fn compile(files: &[File], compiler: &mut Compiler<'_>) -> Tariffs {
             .doubts
             .push(Problem::new(Place::line(&main.path, 0), "no partition has a tariff, so every job is refused"));
     }
+    for (file, (name, _)) in entries(files, |document| &document.partition) {
+        if **name != "*" && (name.is_empty() || name.contains([',', '*', '?', ' '])) {
+            compiler.fail(file, name.span(), "a tariff is for one partition by its name, or for \"*\"");
+        }
+    }
     compiler.partitions = if names.iter().any(|name| name == "*") { Vec::new() } else { names };
     for (file, (name, table)) in entries(files, |document| &document.partition) {
         if tariffs.partitions.iter().any(|earlier| earlier.name == **name) {
@@ -142,6 +153,9 @@ pub(super) fn compile(files: &[File], compiler: &mut Compiler<'_>) -> Tariffs {
     for (file, (name, table)) in entries(files, |document| &document.qos) {
         if tariffs.qos.iter().any(|earlier| earlier.name == folded(name)) {
             compiler.fail(file, name.span(), format!("QOS {} already has a factor", **name));
+        }
+        if let Some(factor) = table.factor.as_ref().filter(|_| table.free == Some(true)) {
+            compiler.fail(file, factor.span(), format!("QOS {} is free, so it cannot have a factor", **name));
         }
         compiler.needs.qos = true;
         let factor = table.factor.as_ref().and_then(|factor| number(file, factor, Scope::Tariff, compiler));

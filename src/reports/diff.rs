@@ -25,21 +25,43 @@ pub struct Effect {
 
 /// `new` has the ledger that both are tried on.
 pub fn effects(old: &Arc<Policy>, new: Records<'_>) -> Result<Vec<Effect>, Error> {
-    let names: BTreeSet<&String> = old.definitions.keys().chain(new.policy.definitions.keys()).collect();
-    let changed =
-        names.into_iter().filter_map(|name| match (old.definitions.get(name), new.policy.definitions.get(name)) {
-            (before, after) if before == after => None,
-            (None, _) => Some(format!("{name} is new")),
-            (_, None) => Some(format!("{name} is gone")),
-            _ => Some(format!("{name} has changed")),
-        });
-    let general = changed.map(|change| Effect { account: None, change });
+    let general = own_changes(old, new.policy)?.into_iter().map(|change| Effect { account: None, change });
     let mut particular = grant_changes(Records { policy: old, ..new }, new)?;
     particular.extend(job_changes(old, new)?);
     particular.sort_by(|one, other| one.0.cmp(&other.0));
     Ok(general
         .chain(particular.into_iter().map(|(account, change)| Effect { account: Some(account), change }))
         .collect())
+}
+
+/// What differs in the settings, tariffs, accounts and rules themselves.
+fn own_changes(old: &Policy, new: &Policy) -> Result<Vec<String>, Error> {
+    let read = |policy: &Policy| {
+        policy.definitions().map_err(|error| Error::Query(format!("{}: {error}", policy.path.display())))
+    };
+    let (before, after, nothing) = (read(old)?, read(new)?, BTreeMap::new());
+    let change = |title: &String| {
+        let [old, new] = [&before, &after].map(|parts| parts.get(title).unwrap_or(&nothing));
+        let keys = old.keys().chain(new.keys()).collect::<BTreeSet<&String>>().into_iter();
+        let differences = keys.filter(|key| *key != "name" && old.get(*key) != new.get(*key)).map(|key| {
+            let [old, new] = [old, new].map(|keys| keys.get(key).map_or("unset", String::as_str));
+            format!("{key} {old} -> {new}").trim_start().to_owned()
+        });
+        match (before.contains_key(title), after.contains_key(title)) {
+            _ if before.get(title) == after.get(title) => None,
+            (false, _) if !new.contains_key("") => Some(format!("{title} is new")),
+            (_, false) if !old.contains_key("") => Some(format!("{title} is gone")),
+            _ => Some(format!("{title}: {}", differences.collect::<Vec<String>>().join("; "))),
+        }
+    };
+    let titles: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
+    let mut changes: Vec<String> = titles.into_iter().filter_map(change).collect();
+    let order = |policy: &Policy, other: &Policy| -> Vec<Name> {
+        let others: BTreeSet<&Name> = other.rules.iter().map(|rule| &rule.action.name).collect();
+        policy.rules.iter().map(|rule| &rule.action.name).filter(|name| others.contains(name)).cloned().collect()
+    };
+    changes.extend((order(old, new) != order(new, old)).then(|| "the rules are in another order".into()));
+    Ok(changes)
 }
 
 type Figures = [(&'static str, String); 5];
@@ -99,7 +121,16 @@ fn retry(books: &Books, site: &Site, now: Moment, charge: &Charge) -> (Amount, O
         job[field] = Some(text.to_string().into());
     }
     let (resources, nodes) = (&run.resources, run.resources.nodes.max(1));
-    job[Text::GresPerJob] = (resources.gpus() > 0).then(|| format!("gpu:{}", resources.gpus()).into());
+    // Slurm may list a kind's total beside its types.
+    let is_total =
+        |kind: &str| resources.gres.iter().any(|(name, _)| name.split_once(':').is_some_and(|(own, _)| own == kind));
+    let gres: Vec<String> = resources
+        .gres
+        .iter()
+        .filter(|(name, _)| !is_total(name))
+        .map(|(name, count)| format!("{name}:{count}"))
+        .collect();
+    job[Text::GresPerJob] = (!gres.is_empty()).then(|| gres.join(",").into());
     job[Count::MemoryPerNode] = Some(resources.memory_mb / nodes).filter(|megabytes| *megabytes > 0);
     for (field, count) in [
         (Count::MinNodes, nodes),

@@ -6,13 +6,19 @@ use serde_json::Value;
 
 use super::quote::{self, Site};
 use crate::books::Books;
-use crate::job::{Text, sbatch};
+use crate::job::{Count, Text, sbatch};
 use crate::policy::{Example, Mode, Policy, Problem};
 
 /// What went otherwise than expected. They are tried as if enforced, so that a policy can be proved while in shadow.
 pub fn failures(policy: &Arc<Policy>, site: &Site) -> Vec<Problem> {
+    let policy =
+        match (policy.mode == Mode::Shadow && !policy.examples.is_empty()).then(|| Policy::load_live(&policy.path)) {
+            None => policy.clone(),
+            Some(Ok(enforced)) => Arc::new(enforced),
+            Some(Err(problems)) => return problems.0,
+        };
     let failure = |example: &Example| {
-        run(policy, site, example)
+        run(&policy, site, example)
             .err()
             .map(|cause| Problem::new(example.place.clone(), format!("the example `{}` {cause}", example.submit)))
     };
@@ -21,10 +27,13 @@ pub fn failures(policy: &Arc<Policy>, site: &Site) -> Vec<Problem> {
 
 fn run(policy: &Arc<Policy>, site: &Site, example: &Example) -> Result<(), String> {
     let mut components = sbatch::from_line(&example.submit).map_err(|error| format!("cannot be read: {error}"))?;
-    components.iter_mut().for_each(|job| job[Text::User] = example.user.as_ref().map(|user| user.to_string().into()));
+    for job in &mut components {
+        job[Text::User] = example.user.as_ref().map(|user| user.to_string().into());
+        job[Count::Uid] = (job.text(Text::User) == "root").then_some(0);
+    }
     let calendar = &policy.calendar;
     let now = example.at.map_or_else(|| calendar.now(), |day| calendar.moment(calendar.start_of(day)));
-    let quote = quote::quote(&mut Books::new(policy.clone()), site, now, &components, policy.mode == Mode::Shadow);
+    let quote = quote::quote(&mut Books::new(policy.clone()), site, now, &components, false);
 
     let (Ok(Value::Object(expected)), Ok(actual)) =
         (serde_json::to_value(&example.expect), serde_json::to_value(&quote))
@@ -34,6 +43,10 @@ fn run(policy: &Arc<Policy>, site: &Site, example: &Example) -> Result<(), Strin
     let agrees = |key: &str, wanted: &Value| match (wanted, &actual[key]) {
         (Value::Null, _) => true,
         (Value::String(part), Value::String(message)) if key == "message" => message.contains(part),
+        (Value::String(part), _) if key == "step" => quote.steps.iter().any(|(_, step)| step.contains(part)),
+        (Value::String(wanted), Value::String(got)) if ["account", "qos", "pool"].contains(&key) => {
+            wanted.eq_ignore_ascii_case(got)
+        }
         // To the two decimals that reports show.
         (Value::Number(wanted), Value::Number(got)) => {
             wanted.as_f64().zip(got.as_f64()).is_some_and(|(wanted, got)| (wanted - got).abs() <= 0.005)
@@ -43,10 +56,13 @@ fn run(policy: &Arc<Policy>, site: &Site, example: &Example) -> Result<(), Strin
     let mut wrong: Vec<String> = expected
         .iter()
         .filter(|(key, wanted)| !agrees(key, wanted))
-        .map(|(key, wanted)| format!("{key} {}, not {wanted}", actual[key]))
+        .map(|(key, wanted)| match key.as_str() {
+            "step" | "message" => format!("no {key} with {wanted}"),
+            _ => format!("{key} {}, not {wanted}", actual[key]),
+        })
         .collect();
     // A refused job has a cost too, which must not pass for the one that was expected.
-    if quote.reason.is_some() && ["verdict", "reason", "rule", "message"].iter().all(|key| expected[*key].is_null()) {
+    if quote.reason.is_some() && ["verdict", "reason", "rule"].iter().all(|key| expected[*key].is_null()) {
         wrong.push("a refusal".into());
     }
     let said = quote.message.lines().next().map(|line| format!(": {line}")).unwrap_or_default();
