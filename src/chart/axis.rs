@@ -1,0 +1,142 @@
+//! Scales, and round values to mark on them.
+
+use std::fmt::Display;
+
+use jiff::ToSpan;
+use jiff::civil::Date;
+
+/// As many labels as fit side by side on a phone.
+const MOST_TICKS: usize = 5;
+
+/// The values at 0% and at 100%.
+#[derive(Clone, Copy)]
+pub struct Axis {
+    pub from: f64,
+    pub to: f64,
+}
+
+pub struct Tick {
+    pub place: f64,
+    pub label: String,
+}
+
+impl Axis {
+    pub fn place(self, value: f64) -> f64 {
+        // Adding zero turns -0 into 0.
+        100.0 * (value - self.from) / (self.to - self.from) + 0.0
+    }
+
+    pub fn length(self, value: f64) -> f64 {
+        (100.0 * value / (self.to - self.from)).abs()
+    }
+
+    pub fn ticks(self, marks: Vec<(f64, String)>) -> Vec<Tick> {
+        marks.into_iter().map(|(value, label)| Tick { place: self.place(value), label }).collect()
+    }
+}
+
+/// The least of 1, 2 or 5 times a power of ten that is no less than `least`.
+fn round_step(least: f64) -> f64 {
+    let power = 10_f64.powf(least.log10().floor());
+    [1.0, 2.0, 5.0].into_iter().map(|times| times * power).find(|step| *step >= least).unwrap_or(10.0 * power)
+}
+
+/// An axis that runs from the top down, between round values that enclose zero and all `values`.
+pub fn vertical(values: impl Iterator<Item = f64>) -> (Axis, Vec<Tick>) {
+    let (low, high, are_whole) = values.fold((0.0_f64, 0.0_f64, true), |(low, high, are_whole), value| {
+        (low.min(value), high.max(value), are_whole && value.fract() == 0.0)
+    });
+    let step = round_step(((high - low) / MOST_TICKS as f64).max(if are_whole { 1.0 } else { 0.01 }));
+    let lowest = (low / step).floor() as i64;
+    let highest = ((high / step).ceil() as i64).max(lowest + 1);
+    let axis = Axis { from: highest as f64 * step, to: lowest as f64 * step };
+    let marks = (lowest..=highest).map(|count| count as f64 * step).map(|value| (value, figure(value)));
+    (axis, axis.ticks(marks.collect()))
+}
+
+/// A number to three digits: 0.25, 950, 18.5k, 357M.
+pub fn figure(value: f64) -> String {
+    let scales = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    let (scale, suffix) = scales.into_iter().find(|(scale, _)| value.abs() >= scale * 0.9995).unwrap_or((1.0, ""));
+    let scaled = value / scale;
+    let precision = [(100.0, 1.0), (10.0, 10.0)].into_iter().find(|(least, _)| scaled.abs() >= *least);
+    let precision = precision.map_or(100.0, |(_, precision)| precision);
+    format!("{}{suffix}", (scaled * precision).round() / precision + 0.0)
+}
+
+/// What the horizontal axis can measure.
+pub trait Position: Copy + Display {
+    fn number(self) -> i64;
+
+    /// Round positions from `first` to `last`, as numbers with their labels.
+    fn ticks(first: Self, last: Self) -> Vec<(f64, String)>;
+}
+
+/// Written in full, as years must be.
+impl Position for i32 {
+    fn number(self) -> i64 {
+        self.into()
+    }
+
+    fn ticks(first: Self, last: Self) -> Vec<(f64, String)> {
+        let step = round_step((f64::from(last) - f64::from(first) + 1.0).max(5.0) / MOST_TICKS as f64);
+        let counts = (f64::from(first) / step).ceil() as i64..=(f64::from(last) / step).floor() as i64;
+        counts.map(|count| count as f64 * step).map(|value| (value, value.to_string())).collect()
+    }
+}
+
+impl Position for Date {
+    fn number(self) -> i64 {
+        self.duration_since(Date::ZERO).as_hours() / 24
+    }
+
+    fn ticks(first: Self, last: Self) -> Vec<(f64, String)> {
+        let new_year = first.first_of_year();
+        let days = [1, 2, 7, 14].map(|days| (first, days.days(), "%-d %b"));
+        let months = [1, 2, 3, 6].map(|months| (new_year, months.months(), "%b %Y"));
+        let years = [1, 2, 5, 10, 50, 200, 1000, 5000].map(|years| (new_year, years.years(), "%Y"));
+        let marks = |(origin, step, form): (Date, jiff::Span, &str)| {
+            let dates = origin.series(step).skip_while(|date| *date < first).take_while(|date| *date <= last);
+            let marks = dates.map(|date| (date.number() as f64, date.strftime(form).to_string()));
+            marks.take(MOST_TICKS + 1).collect::<Vec<_>>()
+        };
+        // A month with its year is the widest label.
+        let fits = |marks: &Vec<(f64, String)>| marks.iter().map(|(_, label)| label.len() + 1).sum::<usize>() <= 36;
+        let mut choices = days.into_iter().chain(months).chain(years).map(marks);
+        choices.find(|marks| marks.len() <= MOST_TICKS && fits(marks)).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::civil::date;
+
+    use super::*;
+
+    #[test]
+    fn figures_have_three_digits() {
+        let written = [0.0, -0.001, 0.25, 950.0, 999.9, 18_500.0, -356_656_338.9].map(figure);
+        assert_eq!(written, ["0", "0", "0.25", "950", "1k", "18.5k", "-357M"]);
+    }
+
+    #[test]
+    fn the_vertical_axis_is_round_and_includes_zero() {
+        let labels = |values: &[f64]| {
+            vertical(values.iter().copied()).1.into_iter().map(|tick| tick.label).collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(labels(&[90_500.0]), "0 20k 40k 60k 80k 100k");
+        assert_eq!(labels(&[-3.0, 4.0]), "-4 -2 0 2 4");
+        assert_eq!(labels(&[2.0]), "0 1 2");
+        assert_eq!(labels(&[0.0]), "0 1");
+    }
+
+    #[test]
+    fn dates_are_marked_by_days_months_or_years() {
+        let labels = |last| {
+            Date::ticks(date(2026, 1, 1), last).into_iter().map(|(_, label)| label).collect::<Vec<_>>().join(", ")
+        };
+        assert_eq!(labels(date(2026, 1, 31)), "1 Jan, 8 Jan, 15 Jan, 22 Jan, 29 Jan");
+        assert_eq!(labels(date(2026, 12, 31)), "Jan 2026, Apr 2026, Jul 2026, Oct 2026");
+        assert_eq!(labels(date(2032, 6, 1)), "2026, 2028, 2030, 2032");
+    }
+}
