@@ -3,7 +3,7 @@
 CARGO ?= cargo
 BUILD_PACKAGES = gcc libc6-dev libclang-dev
 CLUSTER_PACKAGES = slurmctld slurmd slurmdbd slurm-client munge mariadb-server iproute2 util-linux mount tzdata
-TEST_PACKAGES = $(CLUSTER_PACKAGES) binutils strace valgrind sqlite3 chromium prometheus
+TEST_PACKAGES = $(CLUSTER_PACKAGES) binutils strace valgrind sqlite3 chromium curl prometheus
 
 # Begins each recipe that needs Slurm's headers.
 WITH_SLURM = SLURM_SRC=$(if $(SLURM_SRC),"$(abspath $(SLURM_SRC))",$$(scripts/slurm-source)) && export SLURM_SRC &&

@@ -31,4 +31,8 @@ mod server;
 
 mod cli;
 
+/// What the programs in `fuzz/` call.
+#[cfg(fuzzing)]
+pub mod fuzzing;
+
 pub use cli::main;

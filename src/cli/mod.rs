@@ -22,6 +22,7 @@ mod saldo;
 mod serve;
 mod setting;
 mod shadow;
+mod slurm;
 mod statement;
 mod status;
 mod transfer;

@@ -3,13 +3,23 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod controller;
+
+mod ledger;
+
 mod measure;
 
 mod readers;
 
 mod replay;
 
-const BENCHMARKS: &[(&str, fn())] = &[("replay", replay::run), ("readers", readers::run)];
+const BENCHMARKS: &[(&str, fn())] = &[
+    ("hook", controller::hook),
+    ("queue", controller::queue),
+    ("ledger", ledger::run),
+    ("replay", replay::run),
+    ("readers", readers::run),
+];
 
 fn main() {
     let chosen: Vec<String> = std::env::args().skip(1).collect();

@@ -1,0 +1,1 @@
+//! What the command asks of Slurm.

@@ -1,0 +1,2 @@
+pub fn hook() {}
+pub fn queue() {}
