@@ -1,6 +1,6 @@
 //! What happened, in SQLite. A rollback journal keeps it fit for shared storage and for readers who cannot write.
 
-mod backup;
+pub mod backup;
 mod columns;
 mod corrections;
 mod runs;
