@@ -1,10 +1,58 @@
 //! `bursar capacity`
 
-use super::{Outcome, Setting};
+use std::path::PathBuf;
+
+use anyhow::Context;
+
+use super::output::{self, Cell, Table};
+use super::{Answer, Outcome, Setting};
+use crate::planning::capacity::{Model, Page, Plan};
+use crate::policy::{Place, Problem, Problems, Sources};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The inventory, the model of retirement, the need and the price of cores, in TOML
+    file: PathBuf,
+    /// Also write a page with plots, which needs no other file
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
 
-pub fn run(_setting: &Setting, _args: &Args) -> Outcome {
-    anyhow::bail!("this is not built yet")
+pub fn run(setting: &Setting, args: &Args) -> Outcome {
+    let file = &args.file;
+    let text = Sources::default().text(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let model = Model::read(file, &text)?;
+    let policy = model.uses_grants().then(|| setting.policy()).transpose()?;
+    let plan = model.plan(policy).map_err(|cause| Problems::from(Problem::new(Place::line(file, 0), cause)))?;
+    if let Some(path) = &args.html {
+        let page = Page { file: &file.file_name().unwrap_or_default().to_string_lossy(), plan: &plan };
+        std::fs::write(path, page.to_string()).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    if setting.json { output::json(&plan) } else { print(&plan) }.map(|()| Answer::Yes)
+}
+
+fn whole(number: f64) -> Cell {
+    Cell::Number(format!("{number:.0}"))
+}
+
+fn print(plan: &Plan) -> anyhow::Result<()> {
+    let years = plan.years.iter().map(|year| {
+        let units = [year.inventory, year.capacity, year.average_need, year.need, year.shortfall].map(whole);
+        let purchase = [Cell::number(year.cores), Cell::Number(plan.money(year.cost))];
+        [Cell::Text(year.date.to_string())].into_iter().chain(units).chain(purchase).collect()
+    });
+    let headings = ["on", "inventory", "capacity", "average need", "need", "shortfall", "cores to buy", "cost"];
+    Table::new(&headings, years).print()?;
+    output::text("Capacity includes earlier purchases, and need includes headroom. Both are cores x CPU factor.\n")?;
+    if let Some(unit) = plan.unit.as_ref().filter(|_| !plan.granted_months().is_empty()) {
+        let months = plan.granted_months().iter().map(|month| {
+            let amounts = [month.promised, month.deliverable, month.deliverable_with_purchases];
+            let fits = if month.overcommitted { "no" } else { "yes" };
+            let name = Cell::Text(month.month.strftime("%Y-%m").to_string());
+            [name, fits.into()].into_iter().chain(amounts.map(|amount| whole(amount.units()))).collect()
+        });
+        Table::new(&["month", "fits", "quotas", "deliverable", "with purchases"], months).print()?;
+        output::text(format!("Amounts are in {unit}, with every core busy.\n"))?;
+    }
+    output::text(plan.findings().join("\n"))
 }

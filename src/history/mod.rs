@@ -2,6 +2,7 @@
 
 mod import;
 pub mod sacct;
+pub mod swf;
 
 use std::io::{self, BufRead, BufReader, Read};
 

@@ -1,1 +1,4 @@
-//! What a policy would have done, and whether the hardware covers the grants.
+//! Questions about what has not happened: another policy on past jobs, and the grants on future hardware.
+
+pub mod capacity;
+pub mod replay;

@@ -1,0 +1,43 @@
+//! A plan as one page that needs no other file.
+
+use askama::Template;
+
+use super::{Month, Plan, Year};
+use crate::billing::Amount;
+use crate::chart::Chart;
+
+#[derive(Template)]
+#[template(path = "planning/capacity.html")]
+pub struct Page<'a> {
+    pub file: &'a str,
+    pub plan: &'a Plan,
+}
+
+impl Page<'_> {
+    fn yearly(&self, value: fn(&Year) -> f64) -> impl Iterator<Item = (i32, f64)> {
+        self.plan.years.iter().map(move |year| (year.year.into(), value(year)))
+    }
+
+    fn capacity(&self) -> Chart<i32> {
+        Chart::new("Capacity and need", "cores × CPU factor")
+            .bars("inventory", self.yearly(|year| year.inventory))
+            .bars("shortfall", self.yearly(|year| year.shortfall))
+            .bars("earlier purchases", self.yearly(|year| year.capacity - year.inventory))
+            .line("need with headroom", self.yearly(|year| year.need))
+            .guide("average need", self.yearly(|year| year.average_need))
+    }
+
+    fn costs(&self) -> Chart<i32> {
+        Chart::new("Cost of closing the shortfall", &self.plan.currency).bars("cost", self.yearly(|year| year.cost))
+    }
+
+    fn quotas(&self, unit: &str) -> Chart {
+        let monthly = |value: fn(&Month) -> Amount| {
+            self.plan.granted_months().iter().map(move |month| (month.month, value(month).units()))
+        };
+        Chart::new("Quotas and what can be delivered", &format!("{unit} a month"))
+            .bars("quotas", monthly(|month| month.promised))
+            .line("inventory", monthly(|month| month.deliverable))
+            .guide("with purchases", monthly(|month| month.deliverable_with_purchases))
+    }
+}

@@ -1,0 +1,51 @@
+//! What a policy would have done to past jobs, at their recorded times.
+
+mod comparison;
+mod page;
+mod tally;
+mod timeline;
+mod trace;
+
+use std::sync::Arc;
+
+pub use comparison::{Comparison, Effect};
+pub use page::Page;
+pub use tally::{Figures, Replay};
+pub use trace::Trace;
+
+use crate::job::{Cluster, TimeLimit, counted};
+use crate::policy::Policy;
+
+/// `cluster` tells only which runs could be preempted, as it does for an import.
+pub fn replay(policy: &Arc<Policy>, cluster: Option<&Cluster>, trace: &Trace) -> Replay {
+    let mut replay = timeline::play(policy, cluster, &trace.jobs);
+    replay.total.jobs += trace.skipped;
+    (replay.skipped, replay.set_aside) = (trace.skipped, trace.set_aside);
+    replay.notes = notes(policy, trace, &replay);
+    replay
+}
+
+/// Where the replay is not what the controller would have done.
+fn notes(policy: &Policy, trace: &Trace, replay: &Replay) -> Vec<String> {
+    let unlimited = trace.jobs.iter().filter(|job| job.time_limit == TimeLimit::Unlimited).count() as u64;
+    let mut nodes = policy.tariffs.partitions.iter().filter_map(|tariff| tariff.node.as_ref());
+    let blind = if nodes.any(|node| node.gres.iter().next().is_some()) { trace.blind_to_gres } else { 0 };
+    let counts = [
+        (replay.total.parked, "job", "could not have been funded at the recorded start, and went uncharged."),
+        (unlimited, "job", "had no time limit on record, and held funds for the time run."),
+        (blind, "job", "had no AllocTRES, and paid for CPUs and memory alone."),
+        (trace.repeated, "row", "repeated an earlier one, and went uncounted."),
+        (trace.set_aside, "row", "could not be read, and went uncounted."),
+    ];
+    let since = policy.since.filter(|since| replay.first_day.is_some_and(|first| first < *since));
+    let always = "Jobs keep their recorded start times: this is no scheduler, so neither a refusal nor a site factor moves another job.";
+    let others = [
+        Some(always.to_owned()),
+        trace.is_undated.then(|| "The trace has no UnixStartTime, so it begins in 1970. Move it with --start.".into()),
+        since.map(|day| format!("Time before {day} is not charged, because of `since`. Move the trace with --start.")),
+        (!policy.throttles.is_empty()).then(|| "Throttles only delay jobs, so they are not replayed.".into()),
+    ];
+    let counts = counts.into_iter().filter(|(count, ..)| *count > 0);
+    let counts = counts.map(|(count, noun, rest)| format!("{} {rest}", counted(count, noun)));
+    others.into_iter().flatten().chain(counts).collect()
+}

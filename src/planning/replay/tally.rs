@@ -1,0 +1,219 @@
+//! What a replay found, and the counting of it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use jiff::civil::Date;
+use serde::Serialize;
+
+use super::Comparison;
+use crate::admission::{Reason, Refusal, Review};
+use crate::billing::{Amount, Charge, part_within};
+use crate::books::{Books, DayUse};
+use crate::job::{Name, UnixTime};
+use crate::policy::Policy;
+
+#[derive(Default, Serialize)]
+pub struct Replay {
+    #[serde(flatten)]
+    pub total: Figures,
+    /// Counted under `jobs` too.
+    pub skipped: u64,
+    pub set_aside: u64,
+    pub unit: String,
+    pub first_day: Option<Date>,
+    pub last_day: Option<Date>,
+    pub notes: Vec<String>,
+    /// The commonest first.
+    pub refusals: Vec<Refusals>,
+    pub discounts: Vec<Discount>,
+    /// The one charged most first.
+    pub accounts: Vec<Account>,
+    pub days: BTreeMap<Date, Day>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub against: Option<Comparison>,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Figures {
+    pub jobs: u64,
+    pub accepted: u64,
+    pub rejected: u64,
+    /// Of the accepted, those that were not funded at their recorded start, and so did not run.
+    pub parked: u64,
+    pub charged: Amount,
+    /// What discounts took off.
+    pub discounted: Amount,
+    /// The mean of those that accepted jobs were given.
+    pub mean_site_factor: u32,
+    #[serde(skip)]
+    site_factors: u64,
+}
+
+impl Figures {
+    pub fn ran(&self) -> u64 {
+        self.accepted - self.parked
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Account {
+    pub account: Name,
+    #[serde(flatten)]
+    pub figures: Figures,
+    /// By pool, at the end of each day on which it differs from the day before.
+    pub site_factor: BTreeMap<Name, BTreeMap<Date, u32>>,
+}
+
+#[derive(Serialize)]
+pub struct Refusals {
+    pub reason: Reason,
+    pub rule: Option<Name>,
+    pub account: Name,
+    pub jobs: u64,
+    /// What the first of them was told.
+    pub message: String,
+}
+
+#[derive(Default, Serialize)]
+pub struct Discount {
+    pub name: Name,
+    pub runs: u64,
+    pub amount: Amount,
+}
+
+#[derive(Default, Serialize)]
+pub struct Day {
+    pub charged: Amount,
+    /// By reason.
+    pub rejected: BTreeMap<&'static str, u64>,
+}
+
+/// The refusals of one reason and rule.
+pub struct Cause<'a> {
+    pub reason: &'static str,
+    pub rule: &'a str,
+    pub jobs: u64,
+    pub accounts: u64,
+    /// Those of the account that was refused most.
+    foremost: &'a Refusals,
+}
+
+impl Cause<'_> {
+    pub fn example(&self) -> &str {
+        self.foremost.message.lines().next().unwrap_or("")
+    }
+}
+
+impl Replay {
+    /// The commonest first.
+    pub fn causes(&self) -> Vec<Cause<'_>> {
+        let mut causes = BTreeMap::new();
+        for row in &self.refusals {
+            let (reason, rule) = (row.reason.as_str(), row.rule.as_deref().unwrap_or(""));
+            let cause =
+                causes.entry((reason, rule)).or_insert(Cause { reason, rule, jobs: 0, accounts: 0, foremost: row });
+            (cause.jobs, cause.accounts) = (cause.jobs + row.jobs, cause.accounts + 1);
+        }
+        let mut causes: Vec<Cause<'_>> = causes.into_values().collect();
+        causes.sort_by_key(|cause| Reverse(cause.jobs));
+        causes
+    }
+}
+
+pub struct Tally<'a> {
+    policy: &'a Policy,
+    replay: Replay,
+    accounts: HashMap<Name, Account>,
+    refusals: HashMap<(Name, Reason, Option<Name>), Refusals>,
+    discounts: BTreeMap<Name, Discount>,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(policy: &'a Policy) -> Self {
+        let replay = Replay { unit: policy.unit.clone(), ..Replay::default() };
+        Self { policy, replay, accounts: HashMap::default(), refusals: HashMap::default(), discounts: BTreeMap::new() }
+    }
+
+    fn count(&mut self, account: &str, change: impl Fn(&mut Figures)) -> &mut Account {
+        let account = self.accounts.entry(self.policy.accounts.canonical(account).into()).or_default();
+        change(&mut account.figures);
+        change(&mut self.replay.total);
+        account
+    }
+
+    /// An account's site factor in a pool is followed from its first job there.
+    fn submit(&mut self, review: &Review, change: impl Fn(&mut Figures)) {
+        let account = self.count(&review.identity.account, |figures| {
+            figures.jobs += 1;
+            change(figures);
+        });
+        review.paid_offers().for_each(|offer| _ = account.site_factor.entry(offer.terms.pool.clone()).or_default());
+    }
+
+    pub fn accept(&mut self, review: &Review, site_factor: u32) {
+        self.submit(review, |figures| {
+            figures.accepted += 1;
+            figures.site_factors += u64::from(site_factor);
+            figures.mean_site_factor = ((figures.site_factors + figures.accepted / 2) / figures.accepted) as u32;
+        });
+    }
+
+    pub fn refuse(&mut self, review: &Review, refusal: &Refusal, day: Date) {
+        self.submit(review, |figures| figures.rejected += 1);
+        let (reason, rule) = (refusal.reason(), refusal.rule().cloned());
+        let account = Name::from(self.policy.accounts.canonical(&review.identity.account));
+        let key = (account.clone(), reason, rule.clone());
+        let first = || Refusals { reason, rule, account, jobs: 0, message: refusal.message(self.policy) };
+        self.refusals.entry(key).or_insert_with(first).jobs += 1;
+        *self.replay.days.entry(day).or_default().rejected.entry(reason.as_str()).or_default() += 1;
+    }
+
+    pub fn park(&mut self, review: &Review) {
+        self.count(&review.identity.account, |figures| figures.parked += 1);
+    }
+
+    pub fn charge(&mut self, account: &str, day: Date, share: Amount) {
+        let amount = DayUse { runs: share, adjustments: Amount::ZERO }.counted(day, self.policy);
+        self.count(account, |figures| figures.charged += amount);
+        self.replay.days.entry(day).or_default().charged += amount;
+    }
+
+    /// Each discount is credited with what it took off what those before it had left.
+    pub fn discount(&mut self, Charge { mut priced, outcome, mut amount, .. }: Charge) {
+        while let Some((name, _)) = priced.terms.discounts.pop() {
+            let without = priced.terms.charge(outcome.seconds);
+            let since = self.policy.since.map_or(UnixTime::MIN, |day| self.policy.calendar.start_of(day));
+            let counted = |amount| part_within(amount, (priced.run.key.start, outcome.end), (since, UnixTime::MAX));
+            let saved = counted(without) - counted(std::mem::replace(&mut amount, without));
+            self.count(&priced.run.account, |figures| figures.discounted += saved);
+            let discount = self.discounts.entry(name).or_default();
+            (discount.runs, discount.amount) = (discount.runs + 1, discount.amount + saved);
+        }
+    }
+
+    pub fn end_day(&mut self, books: &Books, day: Date) {
+        for (name, account) in &mut self.accounts {
+            for (pool, factors) in &mut account.site_factor {
+                let factor = books.site_factor(self.policy.accounts.id(name), pool, day);
+                if factors.last_key_value().is_none_or(|(_, last)| *last != factor) {
+                    factors.insert(day, factor);
+                }
+            }
+        }
+    }
+
+    pub fn close(self, days: Option<(Date, Date)>) -> Replay {
+        let mut replay = self.replay;
+        (replay.first_day, replay.last_day) = days.unzip();
+        replay.discounts = self.discounts.into_iter().map(|(name, rest)| Discount { name, ..rest }).collect();
+        replay.accounts = self.accounts.into_iter().map(|(account, rest)| Account { account, ..rest }).collect();
+        replay.accounts.sort_by_key(|row| (-row.figures.charged, row.account.clone()));
+        replay.refusals = self.refusals.into_values().collect();
+        replay
+            .refusals
+            .sort_by_key(|row| (Reverse(row.jobs), row.account.clone(), row.reason.as_str(), row.rule.clone()));
+        replay
+    }
+}

@@ -1,0 +1,246 @@
+//! Puts submissions, starts and ends through the desk and the books, in the order in which they happened.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use jiff::civil::Date;
+use smallvec::SmallVec;
+
+use super::tally::{Replay, Tally};
+use super::trace::Job;
+use crate::admission::{Desk, Occasion, Refusal, Review, Verdict};
+use crate::billing::{Amount, Payer, PricedRun, Source};
+use crate::books::{Books, Hold, OpenRun};
+use crate::job::{Cluster, GresCounts, Name, Outcome, Resources, Roster, Run, RunKey, Submission, Text, UnixTime};
+use crate::policy::{Mode, Moment, Policy};
+
+struct Queued<'a> {
+    job: &'a Job,
+    /// As the rules left it.
+    request: Submission<'a>,
+    review: Review,
+    /// The day of its submission, unless it was parked then and so holds nothing.
+    funded_on: Option<Date>,
+}
+
+struct Running<'a> {
+    queued: Box<Queued<'a>>,
+    open: OpenRun,
+    payer: Payer,
+    outcome: Outcome,
+    /// What it has in the books, as of this time.
+    entered_until: UnixTime,
+    held: Amount,
+    accrued: SmallVec<[(Date, Amount); 2]>,
+}
+
+impl Running<'_> {
+    /// Turns as much of the hold into use as the run has lasted by `time`, which ends a stretch of `day`.
+    fn accrue(&mut self, books: &mut Books, day: Date, time: UnixTime) {
+        let time = time.min(self.open.sighted + self.outcome.seconds as i64);
+        let more = self.open.accrued(time) - self.open.accrued(std::mem::replace(&mut self.entered_until, time));
+        books.charge(&self.payer, day, more);
+        match self.accrued.last_mut() {
+            Some((last, amount)) if *last == day => *amount += more,
+            _ => self.accrued.push((day, more)),
+        }
+        let held = self.open.held(time);
+        books.hold(&self.payer, Hold { amount: held - std::mem::replace(&mut self.held, held), jobs: 0 }, None);
+    }
+}
+
+/// At one second, ends come first: they let go of funds.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    End,
+    Start,
+}
+
+struct Timeline<'a> {
+    policy: &'a Policy,
+    cluster: Option<&'a Cluster>,
+    /// Empty: a trace names every job's account and QOS.
+    roster: Roster,
+    books: Books,
+    now: Moment,
+    /// When running jobs are next brought up to date.
+    next_pass: UnixTime,
+    /// Each with the job's place in the trace.
+    events: BinaryHeap<Reverse<(UnixTime, Event, usize)>>,
+    queued: HashMap<usize, Box<Queued<'a>>>,
+    running: HashMap<usize, Box<Running<'a>>>,
+    tally: Tally<'a>,
+}
+
+pub fn play(policy: &Arc<Policy>, cluster: Option<&Cluster>, jobs: &[Job]) -> Replay {
+    let tally = Tally::new(policy);
+    let Some(first) = jobs.first().map(|job| policy.calendar.moment(job.submitted)) else { return tally.close(None) };
+    let mut timeline = Timeline {
+        policy,
+        cluster,
+        roster: Roster::default(),
+        books: Books::new(policy.clone()),
+        now: first,
+        next_pass: first.time,
+        events: BinaryHeap::new(),
+        queued: HashMap::default(),
+        running: HashMap::default(),
+        tally,
+    };
+    for (id, job) in jobs.iter().enumerate() {
+        timeline.play_until(job.submitted);
+        timeline.advance(job.submitted);
+        timeline.submit(id, job);
+    }
+    timeline.play_until(UnixTime::MAX);
+    timeline.tally.end_day(&timeline.books, timeline.now.day);
+    timeline.tally.close(Some((first.day, timeline.now.day)))
+}
+
+impl<'a> Timeline<'a> {
+    fn desk(&self) -> Desk<'_> {
+        Desk { books: &self.books, cluster: None, directory: &self.roster, now: self.now, funds_known: true }
+    }
+
+    fn play_until(&mut self, until: UnixTime) {
+        while self.events.peek().is_some_and(|Reverse((time, ..))| *time <= until)
+            && let Some(Reverse((time, event, id))) = self.events.pop()
+        {
+            self.advance(time);
+            match event {
+                Event::Start => self.start(id),
+                Event::End => self.end(id),
+            };
+        }
+    }
+
+    /// What a running job has accrued and what it holds add up to the same all along, so a verdict needs no more
+    /// than a pass at each midnight, unless a rule reads the books.
+    fn advance(&mut self, time: UnixTime) {
+        let calendar = &self.policy.calendar;
+        while self.next_pass <= time {
+            let pass = calendar.moment(self.next_pass);
+            self.running.values_mut().for_each(|run| run.accrue(&mut self.books, self.now.day, pass.time));
+            if pass.day != self.now.day {
+                self.tally.end_day(&self.books, self.now.day);
+            }
+            self.now = pass;
+            let step = if self.policy.needs.books { 3600 } else { UnixTime::MAX };
+            self.next_pass = calendar.end_of(pass.day).clamp(pass.time + 1, pass.time.saturating_add(step));
+        }
+        self.now.time = time;
+    }
+
+    fn submit(&mut self, id: usize, job: &'a Job) {
+        let as_submitted = || {
+            let mut request = job.request();
+            if request[Text::Partition].is_none() && self.policy.tariffs.partition("*").is_some() {
+                request[Text::Partition] = Some("*".into());
+            }
+            request
+        };
+        let mut queued = Box::new(Queued { job, request: as_submitted(), review: Review::default(), funded_on: None });
+        let desk = self.desk();
+        let mut verdict = desk.decide(&mut queued.request, Occasion::default(), &mut queued.review);
+        if queued.review.identity.mode == Mode::Shadow {
+            queued.request = as_submitted();
+            (queued.review, verdict) = (desk.appraise(&queued.request), Verdict::Accept);
+        }
+        if let Verdict::Refuse(refusal) = &verdict {
+            return self.tally.refuse(&queued.review, refusal, self.now.day);
+        }
+        let site_factor = desk.site_factor(&queued.review);
+        self.tally.accept(&queued.review, site_factor);
+        if matches!(verdict, Verdict::Accept) {
+            queued.funded_on = Some(self.now.day);
+            self.hold(&queued.review, |hold| hold);
+        }
+        self.queued.insert(id, queued);
+        self.events.push(Reverse((job.start, Event::Start, id)));
+    }
+
+    fn hold(&mut self, review: &Review, signed: fn(Hold) -> Hold) {
+        let who = &review.identity;
+        for offer in review.paid_offers() {
+            let payer = Payer { account: who.account.clone(), pool: offer.terms.pool.clone(), user: who.user.clone() };
+            self.books.hold(&payer, signed(Hold::one(offer.cost)), None);
+        }
+    }
+
+    /// Whether the controller would have it parked now. Once funded, it has the first call on what later jobs hold.
+    fn is_parked(&self, queued: &Queued<'_>) -> bool {
+        let stands_in_the_way = |refusal: &Refusal| queued.funded_on.is_none() || !refusal.is_for_holds();
+        queued.funded_on != Some(self.now.day)
+            && queued.review.identity.mode != Mode::Shadow
+            && self.desk().fund(&queued.review, &[]).refusal().is_some_and(stands_in_the_way)
+    }
+
+    fn start(&mut self, id: usize) -> Option<()> {
+        let queued = self.queued.remove(&id)?;
+        if queued.funded_on.is_some() {
+            self.hold(&queued.review, |hold| -hold);
+        }
+        if self.is_parked(&queued) {
+            self.tally.park(&queued.review);
+            return None;
+        }
+        // In shadow, a job may run where it has no price.
+        let (run, outcome) = queued.run()?;
+        let time_limit = queued.request.time_limit()?;
+        let priced = PricedRun::new(self.policy, self.cluster, run, &queued.request).ok()?;
+        let payer = priced.payer();
+        let open =
+            OpenRun { priced, earlier_seconds: 0, seconds: 0, sighted: self.now.time, suspended: false, time_limit };
+        let held = open.held(self.now.time);
+        self.books.hold(&payer, Hold::one(held), None);
+        self.events.push(Reverse((outcome.end, Event::End, id)));
+        let (entered_until, accrued) = (self.now.time, SmallVec::new());
+        self.running.insert(id, Box::new(Running { queued, open, payer, outcome, entered_until, held, accrued }));
+        Some(())
+    }
+
+    fn end(&mut self, id: usize) -> Option<()> {
+        let Running { queued, open, payer, outcome, held, accrued, .. } = *self.running.remove(&id)?;
+        self.books.hold(&payer, -Hold::one(held), None);
+        accrued.into_iter().for_each(|(day, amount)| self.books.charge(&payer, day, -amount));
+        let charge = open.priced.close(self.policy, &queued.request, outcome, Source::Import);
+        for (day, share) in charge.day_shares(&self.policy.calendar) {
+            self.books.charge(&payer, day, share);
+            self.tally.charge(&payer.account, day, share);
+        }
+        self.tally.discount(charge);
+        Some(())
+    }
+}
+
+impl Queued<'_> {
+    /// The recorded run, under the account, partition, QOS and time limit that the rules gave the job.
+    fn run(&self) -> Option<(Run, Outcome)> {
+        let (job, who, offer) = (self.job, &self.review.identity, self.review.offers.first()?);
+        let is_retimed = self.review.changed && job.request().time_limit() != Some(offer.time_limit);
+        let time_limit = if is_retimed { offer.time_limit } else { job.time_limit };
+        let mut outcome =
+            Outcome { end: job.end, seconds: job.seconds, state: job.state.into(), backfilled: job.backfilled };
+        if let Some(seconds) = time_limit.seconds().filter(|limit| is_retimed && *limit < job.seconds) {
+            outcome = Outcome { end: job.start + seconds as i64, seconds, state: "TIMEOUT".into(), ..outcome };
+        }
+        let run = Run {
+            key: RunKey { cluster: Name::default(), job: Name::default(), start: job.start },
+            label: None,
+            account: who.account.clone(),
+            user: who.user.clone(),
+            partition: offer.partition.clone(),
+            qos: if who.qos.is_empty() { Name::const_new("normal") } else { who.qos.clone() },
+            resources: Resources {
+                nodes: job.nodes.map_or(offer.resources.nodes, u64::from),
+                cpus: job.cpus,
+                memory_mb: job.memory_mb,
+                gres: GresCounts::parse(job.gres()),
+            },
+            time_limit,
+        };
+        Some((run, outcome))
+    }
+}

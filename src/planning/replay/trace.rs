@@ -1,0 +1,233 @@
+//! Past jobs from either format, in the order of their submission, and small enough to keep millions.
+
+use std::io::{BufRead, Read};
+use std::ops::ControlFlow;
+use std::rc::Rc;
+
+use compact_str::ToCompactString;
+use foldhash::HashSet;
+use jiff::civil::Date;
+
+use crate::history::sacct::{self, Ended, Unreadable};
+use crate::history::swf;
+use crate::job::{Count, Name, RunKey, STATES, Submission, Text, TimeLimit, UnixTime};
+use crate::policy::Calendar;
+
+const MOST_JOBS: usize = 50_000_000;
+/// The replay visits every day, so one mistaken date must not stretch it over millennia.
+const MOST_YEARS: i64 = 50;
+const DAY: i64 = 86_400;
+
+/// The text fields that a job has, by their places in [`Submission::texts`]. Jobs that are alike share them.
+type Texts = [(usize, Name)];
+
+pub struct Job {
+    pub submitted: UnixTime,
+    pub start: UnixTime,
+    pub end: UnixTime,
+    /// Without suspension.
+    pub seconds: u64,
+    pub time_limit: TimeLimit,
+    pub state: &'static str,
+    pub backfilled: bool,
+    pub nodes: Option<u32>,
+    pub cpus: u64,
+    pub memory_mb: u64,
+    asked_cpus: u64,
+    uid: Option<u32>,
+    texts: Rc<Texts>,
+}
+
+impl Job {
+    /// A request for what the job had. Without a limit on record, it asks for the time that it took.
+    pub fn request(&self) -> Submission<'_> {
+        let mut job = Submission::default();
+        self.texts.iter().for_each(|(at, text)| job.texts[*at] = Some(text.as_str().into()));
+        job[Count::Uid] = self.uid.map(u64::from);
+        job[Count::TimeLimit] = Some(self.time_limit.seconds().unwrap_or(self.seconds).div_ceil(60).max(1));
+        job[Count::Tasks] = Some(self.asked_cpus);
+        job[Count::MinNodes] = self.nodes.map(u64::from);
+        job[Count::MaxNodes] = job[Count::MinNodes];
+        match self.nodes {
+            _ if self.memory_mb == 0 => {}
+            Some(nodes) => job.set_count(Count::MemoryPerNode, self.memory_mb.div_ceil(nodes.into())),
+            None => job.set_count(Count::MemoryPerCpu, self.memory_mb.div_ceil(self.cpus)),
+        }
+        job
+    }
+
+    /// The generic resources that it ran with, as a list.
+    pub fn gres(&self) -> &str {
+        self.texts.iter().find(|(at, _)| *at == Text::GresPerJob as usize).map_or("", |(_, list)| list)
+    }
+}
+
+#[derive(Default)]
+pub struct Trace {
+    pub jobs: Vec<Job>,
+    /// Jobs that never ran, or have not ended.
+    pub skipped: u64,
+    pub set_aside: u64,
+    /// Rows of a run that an earlier row told of.
+    pub repeated: u64,
+    /// Runs of which no column tells the generic resources.
+    pub blind_to_gres: u64,
+    pub is_from_slurm: bool,
+    /// Its times count from no known day.
+    pub is_undated: bool,
+}
+
+#[derive(Default)]
+struct Reader {
+    trace: Trace,
+    texts: HashSet<Rc<Texts>>,
+    runs: HashSet<RunKey>,
+    /// The first submission and the last end.
+    span: Option<(UnixTime, UnixTime)>,
+    past_a_limit: Option<Unreadable>,
+}
+
+impl Reader {
+    fn share(&mut self, texts: &Texts) -> Rc<Texts> {
+        self.texts.get(texts).cloned().unwrap_or_else(|| {
+            let texts = Rc::from(texts);
+            self.texts.insert(Rc::clone(&texts));
+            texts
+        })
+    }
+
+    fn add(&mut self, line: usize, job: Job) {
+        let (first, last) = self.span.get_or_insert((job.submitted, job.end));
+        (*first, *last) = (job.submitted.min(*first), job.end.max(*last));
+        let cause = match self.trace.jobs.len() {
+            MOST_JOBS => format!("a trace has at most {MOST_JOBS} jobs"),
+            _ if *last - *first > MOST_YEARS * 366 * DAY => {
+                format!("this job is over {MOST_YEARS} years away from another, and a trace spans no more")
+            }
+            _ => return self.trace.jobs.push(job),
+        };
+        self.past_a_limit = Some(Unreadable { line, cause });
+    }
+
+    fn add_swf(&mut self, line: usize, job: swf::Job) {
+        let name = |field: Text, number: Option<u64>| Some((field as usize, number?.to_compact_string()));
+        // So that a policy can name the jobs of an unknown group or user, as the file does.
+        let owner = |field, number| name(field, number).or(Some((field as usize, Name::const_new("-1"))));
+        let texts = [
+            owner(Text::Account, job.group),
+            owner(Text::User, job.user),
+            name(Text::Qos, job.queue),
+            name(Text::Partition, job.partition),
+        ];
+        let job = Job {
+            submitted: job.submitted,
+            start: job.start,
+            end: job.start + job.seconds as i64,
+            seconds: job.seconds,
+            time_limit: TimeLimit::Minutes(job.asked_seconds.div_ceil(60)),
+            state: job.state,
+            backfilled: false,
+            nodes: None,
+            cpus: job.cpus,
+            memory_mb: job.kilobytes_per_cpu.saturating_mul(job.cpus).div_ceil(1024),
+            asked_cpus: job.asked_cpus,
+            uid: None,
+            texts: self.share(&texts.into_iter().flatten().collect::<smallvec::SmallVec<[_; 4]>>()),
+        };
+        self.add(line, job);
+    }
+
+    fn add_sacct(&mut self, line: usize, Ended { run, mut job, outcome, submitted, blind_to_gres, .. }: Ended) {
+        if !self.runs.insert(run.key.clone()) {
+            return self.trace.repeated += 1;
+        }
+        self.trace.blind_to_gres += u64::from(blind_to_gres);
+        let gres: Vec<String> = run.resources.gres.iter().map(|(name, count)| format!("{name}:{count}")).collect();
+        let own = [
+            (Text::Account, run.account),
+            (Text::User, run.user),
+            (Text::Partition, run.partition),
+            (Text::Qos, run.qos),
+            (Text::GresPerJob, gres.join(",").into()),
+        ];
+        own.into_iter().for_each(|(field, text)| job[field] = (!text.is_empty()).then(|| text.into_string().into()));
+        let texts = job.texts.iter().enumerate().filter_map(|(at, text)| Some((at, text.as_deref()?.into())));
+        let job = Job {
+            submitted: submitted.map_or(run.key.start, |time| time.min(run.key.start)),
+            start: run.key.start,
+            end: outcome.end,
+            seconds: outcome.seconds,
+            time_limit: run.time_limit,
+            state: STATES.iter().find(|state| **state == outcome.state).unwrap_or(&""),
+            backfilled: outcome.backfilled,
+            nodes: Some(u32::try_from(run.resources.nodes).unwrap_or(u32::MAX).max(1)),
+            cpus: run.resources.cpus,
+            memory_mb: run.resources.memory_mb,
+            asked_cpus: run.resources.cpus,
+            uid: job[Count::Uid].and_then(|uid| uid.try_into().ok()),
+            texts: self.share(&texts.collect::<Vec<_>>()),
+        };
+        self.add(line, job);
+    }
+
+    fn flow(&self) -> ControlFlow<()> {
+        if self.past_a_limit.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+}
+
+impl Trace {
+    /// `tell` is given the line and the cause of each of the first rows that are set aside.
+    pub fn read(
+        mut text: impl BufRead,
+        calendar: &Calendar,
+        mut tell: impl FnMut(usize, &str),
+    ) -> Result<Self, Unreadable> {
+        const MOST_TOLD: u64 = 100;
+        let mut set_aside = |trace: &mut Self, line: usize, cause: String| {
+            trace.set_aside += 1;
+            if trace.set_aside <= MOST_TOLD {
+                tell(line, &cause);
+            }
+        };
+        let mut head = Vec::new();
+        let peeked = text.by_ref().take(1 << 16).read_to_end(&mut head);
+        peeked.map_err(|error| Unreadable { line: 1, cause: error.to_string() })?;
+        let text = head.as_slice().chain(text);
+
+        let mut reader = Reader::default();
+        if swf::begins(&head) {
+            reader.trace.is_undated = !swf::read(text, |line, row| {
+                match row {
+                    swf::Row::Ran(job) => reader.add_swf(line, job),
+                    swf::Row::NeverRan => reader.trace.skipped += 1,
+                    swf::Row::Part => {}
+                    swf::Row::Bad(cause) => set_aside(&mut reader.trace, line, cause),
+                }
+                reader.flow()
+            })?;
+        } else {
+            reader.trace.is_from_slurm = true;
+            sacct::read(text, calendar, |line, row| {
+                match row {
+                    sacct::Row::Ended(ended) => reader.add_sacct(line, *ended),
+                    sacct::Row::NeverRan | sacct::Row::Unfinished => reader.trace.skipped += 1,
+                    sacct::Row::Step => {}
+                    sacct::Row::Bad(cause) => set_aside(&mut reader.trace, line, cause),
+                }
+                reader.flow()
+            })?;
+        }
+        reader.trace.jobs.sort_by_key(|job| job.submitted);
+        reader.past_a_limit.map_or(Ok(reader.trace), Err)
+    }
+
+    /// Moves every job by the same number of days, so that the first is submitted on `day`.
+    pub fn move_to(&mut self, day: Date, calendar: &Calendar) {
+        let Some(first) = self.jobs.first().map(|job| job.submitted) else { return };
+        let shift = calendar.start_of(day) - calendar.start_of(calendar.moment(first).day);
+        for job in &mut self.jobs {
+            (job.submitted, job.start, job.end) = (job.submitted + shift, job.start + shift, job.end + shift);
+        }
+        self.is_undated = false;
+    }
+}
