@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use jiff::civil::Date;
 use serde_json::json;
 
@@ -9,7 +9,7 @@ use super::setting::{IfMissing, ledger_error, open_ledger, signature};
 use super::{Answer, Outcome, Refused, Setting};
 use crate::billing::{Amount, Payer};
 use crate::job::{Name, Shown, counted, folded};
-use crate::ledger::Adjustment;
+use crate::ledger::{Adjustment, Ledger};
 use crate::policy::sheet::{Column, Row, Sheet};
 use crate::policy::{AccountId, DEFAULT_POOL, MOST_UNITS, Policy, Problem, Problems, Sources, suggestion};
 
@@ -24,6 +24,7 @@ const COLUMNS: &[Column] = &[
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The account to charge or credit
     #[arg(long, short = 'A', required_unless_present = "file")]
     account: Option<String>,
     /// Needed where the account has grants in several
@@ -36,7 +37,7 @@ pub struct Args {
     #[arg(long, required_unless_present = "file", allow_negative_numbers = true, value_parser = amount, value_name = "N")]
     amount: Option<Amount>,
     /// The day that it counts for [default: today]
-    #[arg(long, value_name = "DATE")]
+    #[arg(long, value_parser = date, value_name = "DATE")]
     date: Option<Date>,
     /// Why, for the statement
     #[arg(long, required_unless_present = "file", value_name = "TEXT")]
@@ -56,6 +57,20 @@ pub fn amount(text: &str) -> Result<Amount, &'static str> {
         .filter(|units| units.abs() <= MOST_UNITS)
         .map(Amount::from)
         .ok_or("it takes a number such as 1200.5, up to 1e12")
+}
+
+pub fn date(text: &str) -> Result<Date, &'static str> {
+    text.parse::<Date>()
+        .ok()
+        .filter(|day| (1970..9000).contains(&day.year()))
+        .ok_or("it takes a day such as 2026-12-31")
+}
+
+/// Whether a grant of the account, or of a parent, is live on `day`.
+pub fn is_granted(policy: &Policy, payer: &Payer, day: Date) -> bool {
+    let accounts = &policy.accounts;
+    let mut grants = accounts.lineage(accounts.id(&payer.account)).flat_map(|id| &accounts.get(id).grants);
+    grants.any(|grant| grant.pool == payer.pool && (grant.start..=grant.end).contains(&day))
 }
 
 /// Refuses a name that is probably mistyped, and finds the pool if only one can be meant.
@@ -87,19 +102,21 @@ fn row_entry(policy: &Policy, args: &Args, row: &Row<'_>) -> Result<Adjustment, 
     let cell = |column: &str, option: &Option<String>| {
         Some(row.text(column).to_owned()).filter(|text| !text.is_empty()).or(option.clone())
     };
-    let reason = cell("reason", &args.reason)
-        .ok_or_else(|| row.problem("this row has no reason; fill the column `reason`, or give --reason"))?;
+    let reason = || {
+        cell("reason", &args.reason)
+            .ok_or_else(|| row.problem("this row has no reason; fill the column `reason`, or give --reason"))
+    };
     Ok(Adjustment {
         payer: payer(
             policy,
-            row.text("account"),
+            row.filled("account", Some(row.text("account")).filter(|account| !account.is_empty()))?,
             cell("pool", &args.pool).as_deref(),
             cell("user", &args.user).as_deref(),
         )
         .map_err(|cause| row.problem(cause))?,
         day: row.date("date")?.or(args.date).unwrap_or(policy.calendar.now().day),
         amount: row.filled("amount", row.number("amount")?)?.into(),
-        signature: signature(policy, &reason).map_err(|error| row.problem(error.to_string()))?,
+        signature: signature(policy, &reason()?).map_err(|error| row.problem(error.to_string()))?,
     })
 }
 
@@ -117,43 +134,53 @@ fn file_entries(policy: &Policy, args: &Args, path: &Path) -> anyhow::Result<Vec
     Ok(entries)
 }
 
+/// How many of the entries the ledger has had before.
+fn twins(policy: &Policy, ledger: &Ledger, entries: &[Adjustment]) -> anyhow::Result<usize> {
+    let count = || entries.iter().map(|entry| ledger.has_twin(entry).map(usize::from)).sum();
+    ledger.read(count).map_err(|error| ledger_error(policy, error))
+}
+
 /// Enters all or none.
-pub fn enter(setting: &Setting, policy: &Policy, entries: &[Adjustment], dry_run: bool) -> Outcome {
-    let ledger = open_ledger(policy, IfMissing::for_writing(dry_run))?;
+pub fn enter(setting: &Setting, policy: &Policy, ledger: &Ledger, entries: &[Adjustment], dry_run: bool) -> Outcome {
+    let twins = twins(policy, ledger, entries)?;
     let write = || {
         let writer = ledger.write(&policy.calendar)?;
-        let twins = entries.iter().map(|entry| writer.has_twin(entry).map(u64::from)).sum::<Result<u64, _>>()?;
         entries.iter().try_for_each(|entry| writer.adjust(entry))?;
-        if dry_run { Ok(twins) } else { writer.commit().map(|()| twins) }
+        if dry_run { Ok(()) } else { writer.commit() }
     };
-    let twins = write().map_err(|error| ledger_error(policy, error))?;
+    write().map_err(|error| ledger_error(policy, error))?;
     if twins > 0 {
         eprintln!("bursar: {twins} of these had been entered before, and count again; the opposite amount undoes one");
     }
-    for Adjustment { payer, day, .. } in entries {
-        let mut grants =
-            policy.accounts.lineage(policy.accounts.id(&payer.account)).flat_map(|id| &policy.accounts.get(id).grants);
-        if !grants.any(|grant| grant.pool == payer.pool && (grant.start..=grant.end).contains(day)) {
-            eprintln!(
-                "bursar: no grant of {} in pool {} covers {day}, so that entry does not bear on a live one",
-                payer.account, payer.pool
-            );
-        }
+    for Adjustment { payer, day, .. } in entries.iter().filter(|entry| !is_granted(policy, &entry.payer, entry.day)) {
+        let (account, pool) = (Shown(&payer.account), &payer.pool);
+        eprintln!(
+            "bursar: no grant of {account} in pool {pool} covers {day}, so that entry does not bear on a live one"
+        );
     }
     if setting.json {
-        let entry = |Adjustment { payer, day, amount, .. }: &Adjustment| json!({"account": payer.account, "pool": payer.pool, "user": payer.user, "date": day, "amount": amount});
+        let entry = |Adjustment { payer, day, amount, signature }: &Adjustment| {
+            json!({
+                "account": payer.account, "pool": payer.pool, "user": payer.user,
+                "date": day, "amount": amount, "reason": signature.reason,
+            })
+        };
         return output::json(&entries.iter().map(entry).collect::<Vec<_>>()).map(|()| Answer::Yes);
     }
     let cells = |entry: &Adjustment| {
         vec![
             (&entry.payer.account).into(),
             (&entry.payer.pool).into(),
+            (&entry.payer.user).into(),
             Cell::Text(entry.day.to_string()),
             entry.amount.into(),
             (&entry.signature.reason).into(),
         ]
     };
-    Table::new(&["account", "pool", "date", "charge", "reason"], entries.iter().map(cells)).print()?;
+    Table::new(&["account", "pool", "user", "date", "charge", "reason"], entries.iter().map(cells))
+        .without("pool", entries.iter().all(|entry| entry.payer.pool == DEFAULT_POOL))
+        .without("user", entries.iter().all(|entry| entry.payer.user.is_empty()))
+        .print()?;
     output::text(format!(
         "{} {}.",
         if dry_run { "Would enter" } else { "Entered" },
@@ -174,5 +201,15 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
             signature: signature(&policy, args.reason.as_deref().unwrap_or(""))?,
         }],
     };
-    enter(setting, &policy, &entries, args.dry_run)
+    let ledger = open_ledger(&policy, IfMissing::for_writing(args.dry_run))?;
+    if let Some(path) = &args.file
+        && !entries.is_empty()
+        && twins(&policy, &ledger, &entries)? == entries.len()
+    {
+        bail!(Refused(format!(
+            "every row of {} has been entered before; to count them again, change their reason",
+            path.display()
+        )));
+    }
+    enter(setting, &policy, &ledger, &entries, args.dry_run)
 }

@@ -7,9 +7,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::setting::{IfMissing, ledger_error, open_ledger};
 use super::{Outcome, Setting, output};
-use crate::billing::Charge;
+
 use crate::history::{self, Finding, Import, ImportError, Summary};
-use crate::job::counted;
+use crate::job::{self, Run, Shown, counted};
 use crate::ledger::{Ledger, Posted};
 use crate::policy::{Place, Policy};
 
@@ -41,16 +41,17 @@ pub fn charge(
     name: &Path,
     bytes: impl Read + Send,
     bar: &ProgressBar,
-    mut posted: impl FnMut(&Charge, &Posted),
+    mut posted: impl FnMut(&Run, &job::Outcome, &Posted),
 ) -> anyhow::Result<()> {
     let text = history::text(bytes).with_context(|| format!("cannot read {}", name.display()))?;
     let result = import.run(text, |finding| match finding {
         Finding::SetAside { line, cause } => {
-            bar.suspend(|| eprintln!("{}: line {line} is set aside: {cause}", Place::line(name, line)))
+            bar.suspend(|| eprintln!("{}: line {line} is set aside: {cause}", name.display()))
         }
-        Finding::Posted { reported, posted: outcome } => posted(reported, outcome),
+        Finding::Posted { run, outcome, posted: how } => posted(run, outcome, how),
     });
     bar.finish_and_clear();
+    tell_doubts(&import.summary);
     let error = match result {
         Ok(()) => return Ok(()),
         Err(ImportError::Unreadable(unreadable)) => anyhow!("{}: {unreadable}", Place::line(name, unreadable.line)),
@@ -64,12 +65,22 @@ pub fn charge(
     }
 }
 
-pub fn summary_text(summary: &Summary, policy: &Policy, dry_run: bool) -> String {
-    for partition in &summary.blind_partitions {
-        eprintln!(
-            "bursar: partition {partition} bills GPUs or other GRES, but its rows have no AllocTRES, so they were charged for CPUs and memory alone"
-        );
+fn tell_doubts(Summary { doubts, .. }: &Summary) {
+    let kinds = [
+        (
+            &doubts.blind_partitions,
+            "rows without AllocTRES are charged for CPUs and memory alone, on partitions that also bill GPUs or other GRES",
+        ),
+        (&doubts.unlisted_accounts, "runs are charged to accounts that the policy does not list"),
+        (&doubts.other_clusters, "runs of other clusters than this ledger's own are charged in it"),
+    ];
+    for (names, doubt) in kinds.into_iter().filter(|(names, _)| !names.is_empty()) {
+        let names: Vec<String> = names.iter().map(|name| Shown(name).to_string()).collect();
+        eprintln!("bursar: {doubt}, such as {}", names.join(", "));
     }
+}
+
+pub fn summary_text(summary: &Summary, policy: &Policy, dry_run: bool) -> String {
     let verb = if dry_run { "Would charge" } else { "Charged" };
     let mut lines =
         vec![format!("{verb} {} {} for {}.", summary.charged, policy.unit, counted(summary.added, "new run"))];
@@ -95,7 +106,7 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
     let (bytes, bar) = open_with_progress(&args.file)?;
     let ledger = open_ledger(&policy, IfMissing::for_writing(args.dry_run))?;
     let mut import = importer(&policy, &ledger, args.dry_run);
-    charge(&mut import, &args.file, bytes, &bar, |_, _| {})?;
+    charge(&mut import, &args.file, bytes, &bar, |_, _, _| {})?;
     let text = summary_text(&import.summary, &policy, args.dry_run);
     if setting.json { output::json(&import.summary) } else { output::text(text) }?;
     Ok((import.summary.set_aside == 0).into())

@@ -11,7 +11,7 @@ use super::setting::{IfMissing, ledger_error, open_ledger};
 use super::{Outcome, Setting, import, output};
 use crate::billing::{Charge, Source};
 use crate::history::{Summary, sacct};
-use crate::job::{Name, UnixTime};
+use crate::job::{self, Name, Run, UnixTime, counted};
 use crate::ledger::{self, Ledger, Posted};
 use crate::policy::Policy;
 
@@ -50,10 +50,18 @@ fn sacct(since: UnixTime) -> Command {
     let delimiter: String =
         (0..20).map(|digit| char::from(b"#%&*<=>?"[(random >> (3 * digit)) as usize % 8])).collect();
     let mut command = Command::new("sacct");
-    command.args(["--allusers", "--allocations", "--duplicates", "--parsable2", "--noconvert", "--endtime=now"]);
+    command.args([
+        "--local",
+        "--allusers",
+        "--allocations",
+        "--duplicates",
+        "--parsable2",
+        "--noconvert",
+        "--endtime=now",
+    ]);
     command
         .arg(format!("--delimiter=|{delimiter}|"))
-        .arg(format!("--format={},UID,Reservation,Constraints,WorkDir,JobName", sacct::FORMAT));
+        .arg(format!("--format={},UID,Suspended,NodeList,Reservation,Constraints,WorkDir,JobName", sacct::FORMAT));
     command.arg(
         jiff::Timestamp::from_second(since).unwrap_or_default().strftime("--starttime=%Y-%m-%dT%H:%M:%S").to_string(),
     );
@@ -61,19 +69,18 @@ fn sacct(since: UnixTime) -> Command {
     command
 }
 
-fn compare(stored: &Charge, reported: &Charge) -> Option<String> {
-    let facts = |charge: &Charge| {
-        let run = &charge.priced.run;
-        let (cpus, gpus) = (run.resources.cpus.to_string(), run.resources.gpus().to_string());
+fn compare(stored: &Charge, run: &Run, outcome: &job::Outcome) -> Option<String> {
+    let facts = |run: &Run, outcome: &job::Outcome| {
         [
-            ("seconds", charge.outcome.seconds.to_string()),
+            ("seconds", outcome.seconds.to_string()),
             ("account", run.account.to_string()),
             ("partition", run.partition.to_string()),
-            ("CPUs", cpus),
-            ("GPUs", gpus),
+            ("CPUs", run.resources.cpus.to_string()),
+            ("GPUs", run.resources.gpus().to_string()),
         ]
     };
-    let differing = facts(stored).into_iter().zip(facts(reported)).filter(|(ours, theirs)| ours != theirs);
+    let pairs = facts(&stored.priced.run, &stored.outcome).into_iter().zip(facts(run, outcome));
+    let differing = pairs.filter(|(ours, theirs)| ours != theirs);
     let words: Vec<String> =
         differing.map(|((what, ours), (_, theirs))| format!("{what}: the ledger has {ours}, sacct {theirs}")).collect();
     (!words.is_empty()).then(|| words.join("; "))
@@ -116,18 +123,22 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
     let since =
         args.since.as_deref().map(|text| policy.calendar.parse(text, false)).transpose().map_err(anyhow::Error::msg)?;
     let since = since.map_or(now - DEFAULT_DAYS * 86_400, |moment| moment.time);
+    ensure!(since < now, "--since must be in the past");
     let ledger = open_ledger(&policy, IfMissing::Fail)?;
 
-    let mut child = sacct(since).spawn().context("cannot run sacct")?;
+    let mut child = sacct(since)
+        .spawn()
+        .context("cannot run sacct; where it is not installed, give its output to `bursar import`")?;
     let rows = child.stdout.take().context("sacct has no output")?;
     let (mut import, mut listed, mut differences) =
         (import::importer(&policy, &ledger, args.dry_run), HashSet::new(), Vec::new());
-    let imported = import::charge(&mut import, Path::new("sacct"), rows, &ProgressBar::hidden(), |reported, posted| {
-        listed.insert((reported.priced.run.key.job.clone(), reported.priced.run.key.start));
-        if let Posted::Known(stored) = posted {
-            differences.extend(compare(stored, reported).map(|words| difference(&policy, stored, words)));
-        }
-    });
+    let imported =
+        import::charge(&mut import, Path::new("sacct"), rows, &ProgressBar::hidden(), |run, outcome, posted| {
+            listed.insert((run.key.job.clone(), run.key.start));
+            if let Posted::Known(stored) = posted {
+                differences.extend(compare(stored, run, outcome).map(|words| difference(&policy, stored, words)));
+            }
+        });
     let status = child.wait()?;
     ensure!(status.success() || (status.code().is_none() && imported.is_err()), "sacct failed ({status})");
     imported?;
@@ -139,7 +150,7 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
     if setting.json {
         output::json(&Reconciled { summary, differences })?;
     } else if is_clean && summary.added + summary.mended == 0 {
-        output::text(format!("The ledger agrees with sacct on {}.", crate::job::counted(summary.known, "run")))?;
+        output::text(format!("The ledger agrees with sacct on {}.", counted(summary.known, "run")))?;
     } else {
         differences.iter().try_for_each(|found| {
             output::text(format!("job {} from {}: {}", found.job, found.start, found.difference))

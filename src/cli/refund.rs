@@ -1,12 +1,12 @@
-use anyhow::bail;
 use serde_json::json;
 
 use super::output::{self, Cell, Table};
 use super::setting::{IfMissing, ledger_error, open_ledger, signature};
 use super::{Answer, Outcome, Refused, Setting};
-use crate::billing::{Amount, Charge};
-use crate::job::{Shown, UnixTime, counted, folded};
+use crate::billing::{Amount, Charge, part_within};
+use crate::job::{Run, Shown, UnixTime, counted, folded};
 use crate::ledger::{self, Ledger};
+use crate::policy::{Policy, suggestion};
 
 /// Runs further apart than this are more likely two jobs that got one id than one job that was requeued.
 const LONGEST_GAP: i64 = 30 * 86_400;
@@ -54,61 +54,111 @@ fn candidates(ledger: &Ledger, job: Option<&str>, from: UnixTime, to: UnixTime) 
 
 fn are_one_job(earlier: &Charge, later: &Charge) -> bool {
     let (one, other) = (&earlier.priced.run, &later.priced.run);
-    one.user == other.user
-        && one.key.cluster == other.key.cluster
+    (&one.user, &one.key.cluster) == (&other.user, &other.key.cluster)
         && other.key.start - earlier.outcome.end <= LONGEST_GAP
+}
+
+/// Refuses a job id that names no run, or more than one job.
+fn check_job(policy: &Policy, args: &Args, charges: &[Charge], running: usize) -> Result<(), Refused> {
+    let Some(job) = args.job.as_deref().map(Shown) else { return Ok(()) };
+    if charges.is_empty() {
+        let cause = if running > 0 { "; it is still running" } else { "" };
+        return Err(Refused(format!("the ledger has no ended run of job {job}{cause}")));
+    }
+    if args.from.is_some() || args.to.is_some() || charges.windows(2).all(|pair| are_one_job(&pair[0], &pair[1])) {
+        return Ok(());
+    }
+    let runs = charges.iter().take(10).map(|charge| &charge.priced.run);
+    let days: Vec<String> =
+        runs.map(|run| format!("{} on {}", run.account, policy.calendar.moment(run.key.start).day)).collect();
+    Err(Refused(format!("more than one job has had the id {job} ({}); choose with --from and --to", days.join(", "))))
+}
+
+/// A name that neither the policy nor any of the runs has is probably mistyped, and would pass for an idle one.
+fn check_names(policy: &Policy, args: &Args, charges: &[Charge]) -> Result<(), Refused> {
+    let runs = || charges.iter().map(|charge| &charge.priced.run);
+    let tariffs = || policy.tariffs.partitions.iter().map(|tariff| tariff.name.as_str());
+    let is_partition = |name: &str| tariffs().any(|own| own == name) || runs().any(|run| run.partition == name);
+    if let Some(name) = args.partition.iter().find(|name| !is_partition(name)) {
+        return Err(Refused(format!("no such run was on partition `{}`{}", Shown(name), suggestion(name, tariffs()))));
+    }
+    let accounts = || policy.accounts.names().map(|(name, _)| name.as_str());
+    let is_account = |name: &str| accounts().any(|own| own == name) || runs().any(|run| run.account == name);
+    match args.account.as_deref().map(folded).filter(|name| !is_account(name)) {
+        Some(name) => {
+            Err(Refused(format!("no such run was of account `{}`{}", Shown(&name), suggestion(&name, accounts()))))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Each run that was refunded, with what the books gained.
+type Refund<'a> = (&'a Run, Amount);
+
+fn print(
+    setting: &Setting,
+    policy: &Policy,
+    refunds: &[Refund<'_>],
+    passed: usize,
+    dry_run: bool,
+) -> anyhow::Result<()> {
+    let total: Amount = refunds.iter().map(|(_, amount)| *amount).sum();
+    let start = |run: &Run| policy.calendar.written(run.key.start);
+    if setting.json {
+        let row = |(run, amount): &Refund<'_>| json!({"job": run.job(), "account": run.account, "user": run.user, "start": start(run), "amount": amount});
+        let runs: Vec<_> = refunds.iter().map(row).collect();
+        return output::json(&json!({"refunded": total, "runs": runs, "passed_over": passed}));
+    }
+    if !refunds.is_empty() {
+        let cells = |(run, amount): &Refund<'_>| {
+            vec![run.job().into(), (&run.account).into(), (&run.user).into(), Cell::Text(start(run)), (*amount).into()]
+        };
+        Table::new(&["job", "account", "user", "start", "refund"], refunds.iter().map(cells)).print()?;
+    }
+    let verb = if dry_run { "Would refund" } else { "Refunded" };
+    let passed = if passed > 0 { format!(" Free or already refunded: {passed}.") } else { String::new() };
+    output::text(format!("{verb} {total} {} for {}.{passed}", policy.unit, counted(refunds.len() as u64, "run")))
 }
 
 pub fn run(setting: &Setting, args: &Args) -> Outcome {
     let policy = setting.policy()?;
     let (calendar, signature) = (&policy.calendar, signature(&policy, &args.reason)?);
-    let time = |text: &Option<String>, late: bool| {
-        text.as_deref().map(|text| calendar.parse(text, late).map_err(anyhow::Error::msg)).transpose()
+    let time = |text: &Option<String>, late: bool, otherwise: UnixTime| {
+        let moment = text.as_deref().map(|text| calendar.parse(text, late)).transpose().map_err(anyhow::Error::msg)?;
+        anyhow::Ok(moment.map_or(otherwise, |moment| moment.time))
     };
-    let (from, to) = (
-        time(&args.from, false)?.map_or(0, |moment| moment.time),
-        time(&args.to, true)?.map_or(UnixTime::MAX, |moment| moment.time),
-    );
+    let (from, to) = (time(&args.from, false, 0)?, time(&args.to, true, UnixTime::MAX)?);
     anyhow::ensure!(from < to, "--to must be after --from");
+    let accounts = args.account.as_deref().map(|account| policy.accounts.descendants(&folded(account)));
+    let is_meant = |run: &Run| {
+        (args.partition.is_empty() || args.partition.iter().any(|name| run.partition == name))
+            && accounts.as_ref().is_none_or(|names| names.contains(&run.account))
+    };
+    let is_named = |run: &Run| {
+        let whole = run.job().split(['_', '+']).next();
+        args.job.as_deref().is_none_or(|job| run.key.job == job || run.job() == job || whole == Some(job))
+    };
     let ledger = open_ledger(&policy, IfMissing::Fail)?;
     let failed = |error| ledger_error(&policy, error);
 
     let writer = ledger.write(calendar).map_err(failed)?;
     let mut charges = candidates(&ledger, args.job.as_deref(), from, to).map_err(failed)?;
-    let accounts = args.account.as_deref().map(|account| policy.accounts.descendants(&folded(account)));
-    let is_meant = |run: &crate::job::Run| {
-        (args.partition.is_empty() || args.partition.iter().any(|name| run.partition == name))
-            && accounts.as_ref().is_none_or(|names| names.contains(&run.account))
-    };
+    check_names(&policy, args, &charges)?;
     charges.retain(|charge| is_meant(&charge.priced.run));
-    if let Some(job) = args.job.as_deref().map(Shown) {
-        if charges.is_empty() {
-            bail!(Refused(format!("the ledger has no ended run of job {job}")));
-        }
-        if args.from.is_none() && args.to.is_none() && !charges.windows(2).all(|pair| are_one_job(&pair[0], &pair[1])) {
-            let days: Vec<String> = charges
-                .iter()
-                .take(10)
-                .map(|charge| {
-                    format!("{} on {}", charge.priced.run.account, calendar.moment(charge.priced.run.key.start).day)
-                })
-                .collect();
-            bail!(Refused(format!(
-                "more than one job has had the id {job} ({}); choose with --from and --to",
-                days.join(", ")
-            )));
+    let open = ledger.open_runs().map_err(failed)?;
+    let open = open.iter().map(|(_, open)| &open.priced.run);
+    let running = open.filter(|run| run.key.start < to && is_meant(run) && is_named(run)).count();
+    check_job(&policy, args, &charges, running)?;
+
+    let since = policy.since.map_or(UnixTime::MIN, |day| calendar.start_of(day));
+    let mut refunds = Vec::new();
+    for charge in &charges {
+        let run = &charge.priced.run;
+        let amount = part_within(charge.amount, (run.key.start, charge.outcome.end), (since, UnixTime::MAX));
+        if amount > Amount::ZERO && writer.refund(charge, &signature).map_err(failed)? {
+            refunds.push((run, amount));
         }
     }
-    let mut refunded = Vec::new();
-    for charge in charges.iter().filter(|charge| charge.amount > Amount::ZERO) {
-        refunded.extend(writer.refund(charge, &signature).map_err(failed)?.then_some(charge));
-    }
-    let running = ledger
-        .open_runs()
-        .map_err(failed)?
-        .iter()
-        .filter(|(_, open)| args.job.is_none() && open.priced.run.key.start < to && is_meant(&open.priced.run))
-        .count();
     if args.dry_run {
         drop(writer)
     } else {
@@ -117,33 +167,8 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
 
     if running > 0 {
         eprintln!(
-            "bursar: {} of that time not ended yet; run this again later, and nothing is refunded twice",
-            counted(running as u64, "run")
+            "bursar: still running, and so not refunded: {running}; repeat this later, and nothing is refunded twice"
         );
     }
-    let (total, passed) = (refunded.iter().map(|charge| charge.amount).sum::<Amount>(), charges.len() - refunded.len());
-    if setting.json {
-        let runs: Vec<_> = refunded.iter().map(|charge| json!({"job": charge.priced.run.job(), "account": charge.priced.run.account, "amount": charge.amount})).collect();
-        return output::json(&json!({"refunded": total, "runs": runs, "passed_over": passed})).map(|()| Answer::Yes);
-    }
-    if !refunded.is_empty() {
-        let cells = |Charge { priced, amount, .. }: &Charge| {
-            vec![
-                priced.run.job().into(),
-                (&priced.run.account).into(),
-                (&priced.run.user).into(),
-                Cell::Text(calendar.written(priced.run.key.start)),
-                (*amount).into(),
-            ]
-        };
-        Table::new(&["job", "account", "user", "start", "refund"], refunded.iter().copied().map(cells)).print()?;
-    }
-    let passed = if passed > 0 { format!(" Free or already refunded: {passed}.") } else { String::new() };
-    output::text(format!(
-        "{} {total} {} for {}.{passed}",
-        if args.dry_run { "Would refund" } else { "Refunded" },
-        policy.unit,
-        counted(refunded.len() as u64, "run")
-    ))
-    .map(|()| Answer::Yes)
+    print(setting, &policy, &refunds, charges.len() - refunds.len(), args.dry_run).map(|()| Answer::Yes)
 }

@@ -1,11 +1,12 @@
 use anyhow::{bail, ensure};
 use jiff::civil::Date;
 
-use super::adjust::{self, amount, payer};
+use super::adjust::{self, amount, date, is_granted, payer};
 use super::setting::{IfMissing, ledger_error, open_ledger, signature};
 use super::{Outcome, Refused, Setting};
 use crate::billing::{Amount, Payer};
-use crate::ledger::Adjustment;
+use crate::job::Shown;
+use crate::ledger::{Adjustment, Signature};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,10 +22,11 @@ pub struct Args {
     /// The receiver's pool, if it is another
     #[arg(long, value_name = "POOL")]
     to_pool: Option<String>,
+    /// At most what the giver has available
     #[arg(long, value_parser = amount, value_name = "N")]
     amount: Amount,
     /// The day that it counts for [default: today]
-    #[arg(long, value_name = "DATE")]
+    #[arg(long, value_parser = date, value_name = "DATE")]
     date: Option<Date>,
     /// Why, for both statements
     #[arg(long, value_name = "TEXT")]
@@ -43,25 +45,37 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
         "a transfer takes an amount above 0, and two different accounts or pools"
     );
     let day = args.date.unwrap_or(policy.calendar.now().day);
+    let signature = signature(&policy, &args.reason)?;
 
-    let books = open_ledger(&policy, IfMissing::TakeAsEmpty)?
-        .view(&policy, None, None)
-        .map_err(|error| ledger_error(&policy, error))?
-        .books();
-    let own = books.chain(policy.accounts.id(&giver.account), &giver.pool, "").next().map(|at| &books.purses()[at]);
-    let available = own.map_or(Amount::ZERO, |purse| books.standing(purse, day).unspent() - purse.held.amount);
+    if let Some(Payer { account, pool, .. }) =
+        [&giver, &receiver].into_iter().find(|payer| !is_granted(&policy, payer, day))
+    {
+        bail!(Refused(format!("{} has no live grant in pool {pool} on {day}", Shown(account))));
+    }
+
+    let ledger = open_ledger(&policy, IfMissing::for_writing(args.dry_run))?;
+    let books = ledger.view(&policy, None, None).map_err(|error| ledger_error(&policy, error))?.books();
+    let [source, target] =
+        [&giver, &receiver].map(|payer| books.chain(policy.accounts.id(&payer.account), &payer.pool, "").next());
+    if source == target {
+        bail!(Refused(format!(
+            "{} and {} draw on the same grants, so nothing would move",
+            giver.account, receiver.account
+        )));
+    }
+    let source = source.map(|at| &books.purses()[at]);
+    let available = source.map_or(Amount::ZERO, |purse| books.standing(purse, day).unspent() - purse.held.amount);
     if args.amount > available {
         bail!(Refused(format!(
             "{} has only {available} {} available in pool {} on {day}",
             giver.account, policy.unit, giver.pool
         )));
     }
-    let entry = |payer: &Payer, amount: Amount, reason: String| {
-        anyhow::Ok(Adjustment { payer: payer.clone(), day, amount, signature: signature(&policy, &reason)? })
+    let entry = |payer: &Payer, amount: Amount, way: &str, other: &Payer| {
+        let pool = if other.pool == payer.pool { String::new() } else { format!(" in pool {}", other.pool) };
+        let reason = format!("transfer {way} {}{pool}: {}", other.account, signature.reason);
+        Adjustment { payer: payer.clone(), day, amount, signature: Signature { reason, ..signature.clone() } }
     };
-    let entries = [
-        entry(&giver, args.amount, format!("transfer to {}: {}", receiver.account, args.reason))?,
-        entry(&receiver, -args.amount, format!("transfer from {}: {}", giver.account, args.reason))?,
-    ];
-    adjust::enter(setting, &policy, &entries, args.dry_run)
+    let entries = [entry(&giver, args.amount, "to", &receiver), entry(&receiver, -args.amount, "from", &giver)];
+    adjust::enter(setting, &policy, &ledger, &entries, args.dry_run)
 }

@@ -46,6 +46,20 @@ impl Ledger {
             Ok(Correction { entry, refunded: is_refund.then(|| runs::charge(row)).transpose()? })
         })
     }
+
+    /// Whether the same adjustment was entered before, as when a file is loaded twice.
+    pub fn has_twin(&self, Adjustment { payer, day, amount, signature }: &Adjustment) -> Result<bool> {
+        let sql = "SELECT 1 FROM corrections WHERE account = ? AND pool = ? AND user = ? AND day = ? AND amount = ? AND reason = ?";
+        let mut query = self.connection.prepare_cached(sql)?;
+        Ok(query.exists(params![
+            &*payer.account,
+            &*payer.pool,
+            &*payer.user,
+            columns::day_number(*day),
+            amount,
+            signature.reason
+        ])?)
+    }
 }
 
 impl Writer<'_> {
@@ -81,19 +95,5 @@ impl Writer<'_> {
     pub fn adjust(&self, entry: &Adjustment) -> Result<()> {
         self.tally(&entry.payer, entry.day, Sums { adjusted: entry.amount, ..Sums::default() });
         self.record(entry, None).map(drop)
-    }
-
-    /// Whether the same adjustment was entered before, as when a file is loaded twice.
-    pub fn has_twin(&self, Adjustment { payer, day, amount, signature }: &Adjustment) -> Result<bool> {
-        let sql = "SELECT 1 FROM corrections WHERE account = ? AND pool = ? AND user = ? AND day = ? AND amount = ? AND reason = ?";
-        let mut query = self.transaction.prepare_cached(sql)?;
-        Ok(query.exists(params![
-            &*payer.account,
-            &*payer.pool,
-            &*payer.user,
-            columns::day_number(*day),
-            amount,
-            signature.reason
-        ])?)
     }
 }

@@ -89,6 +89,34 @@ impl Writer<'_> {
             .pop())
     }
 
+    /// A stored run of the same job that began at another moment, and yet lasted into the same time.
+    pub fn overlapping(
+        &self,
+        Charge { priced: PricedRun { run, .. }, outcome, .. }: &Charge,
+    ) -> Result<Option<Charge>> {
+        /// Slurm's records of one moment may be a little apart.
+        const SLACK: i64 = 60;
+        let (from, to) = (run.key.start + SLACK, outcome.end - SLACK);
+        // A job's runs do not overlap each other, so only the last that began in time can reach this one.
+        let by_id = "SELECT * FROM runs WHERE job = ? AND start < ? AND cluster = ? ORDER BY start DESC LIMIT 1";
+        let by_label = "SELECT * FROM runs WHERE label = ? AND start < ? AND cluster = ? ORDER BY start DESC LIMIT 1";
+        let (sql, name) = run.label.as_ref().map_or((by_id, &run.key.job), |label| (by_label, label));
+        let last = self.ledger.rows(sql, params![&**name, to, self.cluster_of(&run.key)], charge)?.pop();
+        Ok(last.filter(|last| {
+            let other = &last.priced.run;
+            other.key.start != run.key.start
+                && last.outcome.end > from
+                && last.source != Source::Estimate
+                && (&other.account, &other.user) == (&run.account, &run.user)
+        }))
+    }
+
+    /// Takes a run that has ended out of the snapshot, where a controller that is down would leave it to count twice.
+    pub fn close_open_run(&self, run: &Run) -> Result<()> {
+        let sql = "DELETE FROM open_runs WHERE job = ? AND run ->> '$.priced.run.key.start' = ?";
+        self.execute(sql, params![&*run.key.job, run.key.start]).map(drop)
+    }
+
     /// The first report of an end is final, unless it was an estimate.
     pub fn post(&self, charge: &Charge) -> Result<Posted> {
         if self.insert(charge)? {

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::fmt;
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::ops::ControlFlow;
 
 use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use super::columns::{self, Cells, Column};
 use super::{Row, Unreadable, row};
-use crate::policy::Calendar;
+use crate::job::Shown;
+use crate::policy::{Calendar, decoded};
 
 const PLACES: &[(Column, &str)] = &[
     (Column::JobIdRaw, "/job_id"),
@@ -39,10 +40,11 @@ const PLACES: &[(Column, &str)] = &[
 fn text(value: Option<&Value>) -> String {
     match value {
         Some(Value::String(text)) => text.clone(),
-        // Older releases print Slurm's marks for "no value" and "infinite" as they are.
-        Some(Value::Number(number)) if ![-1, -2, 0xffff_fffe, 0xffff_ffff].contains(&number.as_i64().unwrap_or(0)) => {
-            number.to_string()
-        }
+        // Older releases print Slurm's marks for "no value" and "infinite" as they are. As a float, 12.0 is written 12.
+        Some(Value::Number(number)) => number
+            .as_f64()
+            .filter(|number| ![-1.0, -2.0, f64::from(u32::MAX - 1), f64::from(u32::MAX)].contains(number))
+            .map_or(String::new(), |number| number.to_string()),
         Some(Value::Array(items)) => items.iter().map(|item| text(Some(item))).collect::<Vec<String>>().join(" "),
         Some(wrapped @ Value::Object(_)) if wrapped["set"] == true && wrapped["infinite"] != true => {
             text(wrapped.get("number"))
@@ -111,7 +113,7 @@ impl<R: Read> Read for Counting<'_, R> {
     }
 }
 
-/// Visits the document, and then its list of jobs.
+/// Visits the document, and then its list of jobs, which it counts.
 struct Jobs<'a> {
     calendar: &'a Calendar,
     job_line: &'a Cell<Option<usize>>,
@@ -119,41 +121,48 @@ struct Jobs<'a> {
 }
 
 impl<'de> DeserializeSeed<'de> for &mut Jobs<'_> {
-    type Value = ();
+    type Value = usize;
 
-    fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<(), D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<usize, D::Error> {
         source.deserialize_seq(self)
     }
 }
 
 impl<'de> Visitor<'de> for &mut Jobs<'_> {
-    type Value = ();
+    type Value = usize;
 
     fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str("the output of sacct --json, with its list of jobs")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut document: A) -> Result<(), A::Error> {
-        let mut has_jobs = false;
+    fn visit_map<A: MapAccess<'de>>(self, mut document: A) -> Result<usize, A::Error> {
+        let (mut jobs, mut errors) = (None, Value::Null);
         while let Some(key) = document.next_key::<String>()? {
-            has_jobs |= key == "jobs";
-            if key == "jobs" {
-                document.next_value_seed(&mut *self)?
-            } else {
-                document.next_value::<IgnoredAny>().map(drop)?
+            match key.as_str() {
+                "jobs" => jobs = Some(document.next_value_seed(&mut *self)?),
+                "errors" => errors = document.next_value()?,
+                _ => document.next_value::<IgnoredAny>().map(drop)?,
             }
         }
-        if has_jobs { Ok(()) } else { Err(Error::custom("it has no `jobs`, so it is not the output of sacct --json")) }
+        match (jobs, errors.get(0)) {
+            (None | Some(0), Some(error)) => {
+                Err(Error::custom(format!("it has no jobs, and sacct's error {}", Shown(&error.to_string()))))
+            }
+            (None, None) => Err(Error::custom("it has no `jobs`, so it is not the output of sacct --json")),
+            (Some(count), _) => Ok(count),
+        }
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut jobs: A) -> Result<(), A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut jobs: A) -> Result<usize, A::Error> {
         self.job_line.set(None);
+        let mut count = 0;
         while let Some(WithoutSteps { fields, .. }) = jobs.next_element()? {
+            count += 1;
             if (self.visit)(self.job_line.take().unwrap_or(0), interpret(&fields, self.calendar)).is_break() {
                 return Err(Error::custom("stopped"));
             }
         }
-        Ok(())
+        Ok(count)
     }
 }
 
@@ -171,10 +180,12 @@ pub fn read(
     calendar: &Calendar,
     mut visit: impl FnMut(usize, Row) -> ControlFlow<()>,
 ) -> Result<(), Unreadable> {
+    // sacct passes on a job's name in any encoding. After a byte order mark, the decoder replaces what is not UTF-8.
+    let text = BufReader::new(decoded("\u{feff}".as_bytes().chain(text)));
     let job_line = Cell::new(None);
     let mut source = serde_json::Deserializer::from_reader(Counting { text, line: 1, job_line: &job_line });
     let read = source
         .deserialize_map(&mut Jobs { calendar, job_line: &job_line, visit: &mut visit })
-        .and_then(|()| source.end());
+        .and_then(|_| source.end());
     read.map_err(|error| Unreadable { line: error.line(), cause: error.to_string() })
 }

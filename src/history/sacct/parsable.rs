@@ -5,6 +5,7 @@ use std::ops::{ControlFlow, Range};
 
 use super::columns::{self, Cells, Column, FORMAT};
 use super::{Row, Unreadable, row};
+use crate::job::counted;
 use crate::policy::Calendar;
 
 /// Slurm takes no command line or comment this long.
@@ -95,7 +96,8 @@ impl Header {
 
     fn find(lines: &mut Lines<impl BufRead>) -> Result<Self, Unreadable> {
         let advice = format!(
-            "make the file with: sacct --allusers --allocations --duplicates --parsable2 --starttime=DATE --format={FORMAT}"
+            "make the file with: SLURM_TIME_FORMAT=%s sacct --allusers --allocations --duplicates --parsable2 --noconvert \
+             --starttime=DATE --format={FORMAT}"
         );
         while let Some(line) = lines.next()?.filter(|_| lines.number <= MOST_TITLE_LINES) {
             let Some(header) = Self::of(&line) else { continue };
@@ -158,7 +160,9 @@ impl Header {
     }
 
     fn row(&self, text: &str, fields: &[Range<usize>], calendar: &Calendar) -> Row {
-        let miscounted = || Row::Bad(format!("it has {} fields, and the header {}", fields.len(), self.columns.len()));
+        let miscounted = || {
+            Row::Bad(format!("it has {}, and the header {}", counted(fields.len() as u64, "field"), self.columns.len()))
+        };
         match (self.quoted(text, fields, calendar), fields.len().checked_sub(self.columns.len())) {
             (Some(row), _) => row,
             (None, None) => miscounted(),
@@ -190,6 +194,14 @@ impl Header {
         }
     }
 
+    /// A step has no partition, so a row such as `12.0` that has one may be job 12, saved as a fraction.
+    fn may_be_a_job(&self, text: &str, fields: &[Range<usize>]) -> bool {
+        let cells = self.cells(|at| fields.get(at).map_or("", |field| text[field.clone()].trim_matches('"')));
+        let cell = |column: Column| cells[column as usize].unwrap_or("");
+        !cell(Column::Partition).is_empty()
+            && [Column::JobId, Column::JobIdRaw].iter().any(|id| cell(*id).ends_with(".0"))
+    }
+
     /// Whether a line begins a row, and is not the rest of a text.
     fn begins_a_row(&self, line: &str) -> bool {
         let id_at = self.columns.iter().position(|column| matches!(column, Some(Column::JobId | Column::JobIdRaw)));
@@ -219,7 +231,7 @@ pub fn read(
     let mut lines = Lines { text, number: 0, ahead: None };
     let mut header = Header::find(&mut lines)?;
     let mut fields = Vec::new();
-    let mut may_continue = false;
+    let (mut may_continue, mut has_jobs) = (false, false);
     while let Some(mut text) = lines.next()? {
         let first_line = lines.number;
         header.split(&text, &mut fields);
@@ -247,7 +259,14 @@ pub fn read(
         if lines.number > first_line {
             header.split(&text, &mut fields);
         }
-        let row = header.row(&text, &fields, calendar);
+        let row = match header.row(&text, &fields, calendar) {
+            Row::Step if !has_jobs && header.may_be_a_job(&text, &fields) => Row::Bad(
+                "its id ends in `.0` as a step's does, but no job comes before it; were the ids saved as fractions?"
+                    .into(),
+            ),
+            row => row,
+        };
+        has_jobs |= !matches!(row, Row::Step | Row::Bad(_));
         // Files that were joined may each have their own header.
         if let Some(other) = matches!(row, Row::Bad(_)).then(|| Header::of(&text)).flatten()
             && columns::missing(|column| other.columns.contains(&Some(column))).is_empty()

@@ -172,8 +172,10 @@ impl<'a> Reader<'a> {
         };
         let (label, raw) = (id(Column::JobId, "JobID")?, id(Column::JobIdRaw, "JobIDRaw")?);
         let job = raw.or(label.clone()).ok_or("JobID is empty")?;
-        if job.contains('.') {
-            return Ok(Row::Step);
+        match (label.as_ref().unwrap_or(&job).contains('.'), job.contains('.')) {
+            (true, _) => return Ok(Row::Step),
+            (false, true) => return Err(format!("JobIDRaw `{}` is a step's, but JobID is a job's", Shown(&job))),
+            (false, false) => {}
         }
         let (submitted, start, end) =
             (self.time(Column::Submit, "Submit")?, self.time(Column::Start, "Start")?, self.time(Column::End, "End")?);
@@ -219,7 +221,8 @@ impl<'a> Reader<'a> {
             ));
         }
         // After a resize, the new row may keep the first Start, and gives the time of the resize as Submit.
-        let start = submitted.map_or(first_start, |submitted| submitted[0].clamp(first_start, end));
+        let resized = submitted.map(|submitted| submitted[0]).filter(|time| (first_start..=end).contains(time));
+        let start = resized.unwrap_or(first_start);
         let seconds = match elapsed {
             Some(seconds) if start == first_start => seconds,
             Some(seconds) => seconds.min(end - start),

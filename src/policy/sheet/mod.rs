@@ -54,6 +54,7 @@ pub struct Sheet<'a> {
     /// The columns that are there, each with its position.
     positions: Vec<(&'static str, usize)>,
     records: Vec<(usize, StringRecord)>,
+    separator: u8,
     decimal_mark: Option<char>,
     day_first: Option<bool>,
 }
@@ -124,7 +125,7 @@ impl<'a> Sheet<'a> {
         // Where commas part the cells, they are not the decimal mark unless a number shows that they are.
         let decimal_mark = agreed(cells().filter_map(numbers::shown_decimal_mark), (separator == b',').then_some('.'));
         let day_first = agreed(cells().filter_map(dates::shown_day_first), None);
-        Ok(Self { path, header, positions, records, decimal_mark, day_first })
+        Ok(Self { path, header, positions, records, separator, decimal_mark, day_first })
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Result<Row<'_>, Problem>> {
@@ -172,8 +173,19 @@ impl Row<'_> {
 
     /// Empty where the cell or its column is.
     pub fn text(&self, column: &str) -> &str {
+        self.text_after(column, 0)
+    }
+
+    fn text_after(&self, column: &str, cells: usize) -> &str {
         let position = self.sheet.positions.iter().find(|(name, _)| *name == column);
-        position.and_then(|(_, at)| self.record.get(*at)).unwrap_or("")
+        position.and_then(|(_, at)| self.record.get(at + cells)).unwrap_or("")
+    }
+
+    /// Whether a number such as 120,000 was typed without quotes, and so spills into the next cell.
+    fn spills(&self, column: &str) -> bool {
+        let (own, next) = (self.text(column), self.text_after(column, 1));
+        let is_out_of_place = self.record.len() > self.sheet.header.len() || next.starts_with('0');
+        self.sheet.separator == b',' && is_out_of_place && numbers::with_mark(&format!("{own},{next}"), '.').is_some()
     }
 
     pub fn filled<T>(&self, column: &str, value: Option<T>) -> Result<T, Problem> {
@@ -188,6 +200,9 @@ impl Row<'_> {
 
     pub fn number(&self, column: &str) -> Result<Option<f64>, Problem> {
         self.cell(column, |text| {
+            if self.spills(column) {
+                return Err("and the next cell look like one number with a comma in it: write it without");
+            }
             Some(numbers::read(text, self.sheet.decimal_mark)?)
                 .filter(|units| units.abs() <= MOST_UNITS)
                 .ok_or("is beyond 1e12")

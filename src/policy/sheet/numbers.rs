@@ -3,7 +3,7 @@
 const SPACERS: [char; 7] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’', '_'];
 
 /// The value of `text` if `decimal` is its decimal mark.
-fn with_mark(text: &str, decimal: char) -> Option<f64> {
+pub fn with_mark(text: &str, decimal: char) -> Option<f64> {
     let text = text.replace('−', "-");
     let bracketed = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
     let (sign, digits) = bracketed
