@@ -1,10 +1,57 @@
-//! `bursar backup`
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
-use super::{Outcome, Setting};
+use anyhow::{Context, ensure};
+use serde_json::json;
+
+use super::setting::ledger_error;
+use super::{Answer, Outcome, Refused, Setting, output};
+use crate::job::counted;
+use crate::ledger;
+use crate::ledger::backup::{Archive, Contents};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Where the copy goes. An earlier backup of this ledger is replaced, and no other file
+    file: PathBuf,
+    /// Say what would be copied, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+}
 
-pub fn run(_setting: &Setting, _args: &Args) -> Outcome {
-    anyhow::bail!("this is not built yet")
+pub fn in_words(contents: &Contents) -> String {
+    format!("{} and {}", counted(contents.runs as u64, "run"), counted(contents.corrections as u64, "correction"))
+}
+
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    let identity = |path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+    identity(one).is_some_and(|own| Some(own) == identity(other))
+}
+
+fn may_replace(file: &Path, id: &str) -> bool {
+    let Ok(found) = fs::metadata(file) else { return true };
+    found.is_file() && (found.len() == 0 || Archive::open(file).and_then(|old| old.id()).is_ok_and(|old| old == id))
+}
+
+pub fn run(setting: &Setting, Args { file, dry_run }: &Args) -> Outcome {
+    let (policy, _) = setting.policy_in_force()?;
+    let unusable = |error| ledger_error(&policy, error);
+    let ledger = Archive::open(&policy.ledger).map_err(unusable)?;
+    let name = file.display();
+    ensure!(!is_same_file(file, &policy.ledger), Refused(format!("{name} is the ledger itself")));
+    ensure!(
+        may_replace(file, &ledger.id().map_err(unusable)?),
+        Refused(format!("{name} exists, and is not a backup of this ledger; name another file"))
+    );
+    let contents = match if *dry_run { ledger.contents() } else { ledger.save_as(file) } {
+        Err(error @ (ledger::Error::Damaged | ledger::Error::Locked)) => return Err(unusable(error)),
+        saved => saved.with_context(|| format!("cannot write {name}"))?,
+    };
+    if setting.json {
+        output::json(&json!({"file": file, "dry_run": dry_run, "backup": contents}))?;
+    } else {
+        output::text(format!("{} {} to {name}.", if *dry_run { "Would copy" } else { "Copied" }, in_words(&contents)))?;
+    }
+    Ok(Answer::Yes)
 }

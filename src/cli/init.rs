@@ -1,10 +1,130 @@
-//! `bursar init`
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
 
-use super::{Outcome, Setting};
+use anyhow::{Context, ensure};
+use jiff::tz::TimeZone;
+use serde_json::json;
+
+use super::slurm::{Conf, Survey};
+use super::{Answer, Outcome, Refused, Setting, output};
+use crate::job::{NodeShape, counted, spelling};
+use crate::policy::{DEFAULT_LEDGER, Pacing};
+
+const GRANTS: &str = "grants.d";
+/// Slurm takes a site factor only below this.
+const HEAVIEST_WEIGHT: u64 = 2_000_000_000;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Print the policy, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+}
 
-pub fn run(_setting: &Setting, _args: &Args) -> Outcome {
-    anyhow::bail!("this is not built yet")
+fn quoted(text: &str) -> String {
+    toml::Value::from(text).to_string()
+}
+
+pub fn key(name: &str) -> String {
+    let is_bare = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    if is_bare { name.into() } else { quoted(name) }
+}
+
+/// The line of a tariff that bills a node as it is.
+pub fn node_line(shape: &NodeShape) -> String {
+    let gpus = Some(shape.gres.count("gpu")).filter(|gpus| *gpus > 0).map(|gpus| format!(", gpus = {gpus}"));
+    // A node whose memory slurm.conf leaves out has 1 MB.
+    let memory = (shape.memory_mb > 1).then(|| format!(", memory = \"{}\"", spelling::memory(shape.memory_mb)));
+    format!("node = {{ cpus = {}{}{} }}", shape.cpus, gpus.unwrap_or_default(), memory.unwrap_or_default())
+}
+
+/// A weight with which the quota counts as much as any of Slurm's own factors.
+pub fn weight_beside(heaviest: u64) -> u64 {
+    heaviest.clamp(Pacing::default().weight.into(), HEAVIEST_WEIGHT)
+}
+
+fn tariff(name: &str, shapes: &[NodeShape]) -> String {
+    let mut lines = vec![format!("[partition.{}]", key(name))];
+    let Some((commonest, others)) = shapes.split_first() else {
+        return format!("{}\nrate = \"cpus\"  # it has no nodes yet\n", lines[0]);
+    };
+    lines.push(format!("{}  # {}", node_line(commonest), counted(commonest.count, "node")));
+    lines.extend(others.iter().map(|shape| format!("# {}  # {} more", node_line(shape), shape.count)));
+    if commonest.threads_per_core > 1 {
+        lines.push(format!("# Slurm counts {} CPUs to a core here, and each is billed.", commonest.threads_per_core));
+    }
+    lines.join("\n") + "\n"
+}
+
+fn starter(conf: &Conf, survey: &Survey) -> String {
+    let zone = TimeZone::system();
+    let ledger = match conf.has_backup_controller() {
+        true => conf.state_folder().join("bursar/ledger.db"),
+        false => PathBuf::from(DEFAULT_LEDGER),
+    };
+    let tariffs: Vec<String> = survey.partitions.iter().map(|(name, shapes)| tariff(name, shapes)).collect();
+    let accounts = survey.accounts.iter().map(|(name, account)| {
+        let parent = account.parent.as_ref().map(|parent| format!("parent = {}\n", quoted(parent)));
+        format!("[account.{}]\n{}", key(name), parent.unwrap_or_default())
+    });
+    format!(
+        r#"# The allocation policy of cluster {cluster}. See `man bursar.toml`, and run `bursar check` after each edit.
+version = 1
+timezone = {zone}
+mode = "shadow"  # charge, and log what would be refused, but change no job; later "enforce"
+# contact = "hpc-support@example.org"  # ends every refusal
+
+# Budgets go here. A spreadsheet has the columns account, start, end and budget.
+include = ["{GRANTS}/*.csv", "{GRANTS}/*.toml"]
+
+[ledger]
+path = {ledger}
+
+[pacing]
+weight = {weight}  # what a whole month's quota left adds to a job's priority
+
+# An hour costs a node's CPUs, times the largest share of a node that the job takes.
+# `free = true` needs no grant, and `pool = "name"` gives a partition a kind of budget of its own.
+
+{tariffs}
+# Once the mode is "enforce", an account needs a grant of its own or of a parent.
+
+{accounts}"#,
+        cluster = survey.running.get("ClusterName").unwrap_or(""),
+        zone = quoted(zone.iana_name().unwrap_or("UTC")),
+        ledger = quoted(&ledger.to_string_lossy()),
+        weight = weight_beside(survey.running.heaviest_factor(Some(survey)).1),
+        tariffs = tariffs.join("\n"),
+        accounts = accounts.collect::<String>(),
+    )
+}
+
+pub fn run(setting: &Setting, args: &Args) -> Outcome {
+    let path = setting.policy_path();
+    ensure!(
+        args.dry_run || !path.exists(),
+        Refused(format!("{} exists, and is left as it is; --dry-run prints a new one", path.display()))
+    );
+    let survey = Survey::take().context("cannot ask Slurm for its partitions and accounts")?;
+    // Where the command runs without slurm.conf, Slurm's own commands fetch it from the controller.
+    let policy = starter(&Conf::read().unwrap_or_default(), &survey);
+    let grants = path.with_file_name(GRANTS);
+    if !args.dry_run {
+        fs::create_dir_all(&grants)
+            .and_then(|()| File::create_new(&path)?.write_all(policy.as_bytes()))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    match args.dry_run {
+        _ if setting.json => output::json(&json!({"file": path, "dry_run": args.dry_run, "policy": policy})),
+        true => output::text(policy.trim_end()),
+        false => output::text(format!(
+            "Wrote {}, in shadow mode, with {} and {}.\nPut the grants in {}, then run `bursar doctor`.",
+            path.display(),
+            counted(survey.partitions.len() as u64, "partition"),
+            counted(survey.accounts.len() as u64, "account"),
+            grants.display()
+        )),
+    }
+    .map(|()| Answer::Yes)
 }

@@ -1,10 +1,93 @@
-//! `bursar restore`
+use std::path::{Path, PathBuf};
 
-use super::{Outcome, Setting};
+use anyhow::{anyhow, bail, ensure};
+use serde_json::json;
+
+use super::backup::{in_words, is_same_file};
+use super::setting::ledger_error;
+use super::slurm::Conf;
+use super::{Answer, Outcome, Refused, Setting, output};
+use crate::ledger::Error;
+use crate::ledger::backup::{Archive, Contents};
+use crate::policy::Policy;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// A copy made by `bursar backup`. It is left as it is, and the ledger that it replaces is kept
+    file: PathBuf,
+    /// Check the backup and say what it would replace, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+}
 
-pub fn run(_setting: &Setting, _args: &Args) -> Outcome {
-    anyhow::bail!("this is not built yet")
+fn open_backup(file: &Path) -> anyhow::Result<(Archive, Contents)> {
+    let opened = Archive::open(file).and_then(|backup| backup.verified().map(|contents| (backup, contents)));
+    opened.map_err(|error| {
+        let cause = match error {
+            Error::Missing => "there is no such file".into(),
+            Error::Damaged => "it is not a ledger of bursar's, or it is damaged".into(),
+            error => error.to_string(),
+        };
+        anyhow!("cannot restore {}: {cause}", file.display())
+    })
+}
+
+/// Nothing, if it is missing or damaged.
+fn present(policy: &Policy) -> anyhow::Result<Option<Contents>> {
+    match Archive::open(&policy.ledger).and_then(|ledger| ledger.contents()) {
+        Ok(contents) => Ok(Some(contents)),
+        Err(Error::Missing | Error::Damaged) => Ok(None),
+        Err(error @ Error::Newer(_)) => bail!("{}; move it away first", ledger_error(policy, error)),
+        Err(error) => Err(ledger_error(policy, error)),
+    }
+}
+
+fn next_steps(policy: &Policy, backup: &Contents, old: Option<&Contents>) -> Vec<String> {
+    let stamp = Conf::read().ok().and_then(|conf| conf.stamp()).filter(|(_, id)| *id != backup.id);
+    let stamp = stamp.map(|(path, _)| {
+        format!("The controller expects another ledger. To have it take this one, remove {}.", path.display())
+    });
+    let runs = backup.controller.as_ref().map(|status| {
+        format!(
+            "Run `bursar reconcile --since {}` to add the runs that ended later.",
+            policy.calendar.moment(status.heartbeat).day
+        )
+    });
+    let corrections = old.filter(|old| old.corrections > backup.corrections);
+    let corrections = corrections.map(|_| "Enter the later refunds and adjustments again.".to_owned());
+    stamp.into_iter().chain(runs).chain(corrections).collect()
+}
+
+pub fn run(setting: &Setting, Args { file, dry_run }: &Args) -> Outcome {
+    let (policy, _) = setting.policy_in_force()?;
+    ensure!(!is_same_file(file, &policy.ledger), Refused(format!("{} is the ledger itself", file.display())));
+    let (backup, contents) = open_backup(file)?;
+    let old = present(&policy)?;
+    if let Some(own) = old.as_ref().map(|old| &old.cluster).filter(|own| !own.is_empty()) {
+        ensure!(
+            contents.cluster.is_empty() || contents.cluster == *own,
+            Refused(format!("{} is a backup of cluster {}, and this is {own}", file.display(), contents.cluster))
+        );
+    }
+
+    // A link to shared storage must stay a link.
+    let ledger = policy.ledger.canonicalize().unwrap_or(policy.ledger.clone());
+    let aside = ledger.with_added_extension(jiff::Timestamp::now().strftime("before-%Y%m%dT%H%M%S%.3fZ").to_string());
+    let kept = ledger.exists().then_some(&aside);
+    if !dry_run {
+        backup.restore_to(&ledger, &aside).map_err(|error| ledger_error(&policy, error))?;
+    }
+
+    let steps = next_steps(&policy, &contents, old.as_ref());
+    if setting.json {
+        let report = json!({"dry_run": dry_run, "backup": contents, "replaced": old, "kept_as": kept, "next": steps});
+        return output::json(&report).map(|()| Answer::Yes);
+    }
+    let (restored, is) = if *dry_run { ("Would restore", "would be") } else { ("Restored", "is") };
+    output::text(format!("{restored} {} to {}.", in_words(&contents), policy.ledger.display()))?;
+    if let Some(kept) = kept {
+        let state = old.as_ref().map_or("which is damaged".into(), |old| format!("with {}", in_words(old)));
+        output::text(format!("The old ledger, {state}, {is} kept as {}.", kept.display()))?;
+    }
+    steps.iter().try_for_each(output::text).map(|()| Answer::Yes)
 }

@@ -1,3 +1,5 @@
+use jiff::tz::TimeZone;
+
 use super::output::{self, Cell, Table};
 use super::setting::IfMissing;
 use super::{Outcome, Setting};
@@ -7,7 +9,8 @@ use crate::policy::Calendar;
 use crate::reports::status::{self, Status};
 
 fn lines(status: &Status, controller: &ControllerStatus) -> Vec<(&'static str, String)> {
-    let calendar = Calendar { zone: jiff::tz::TimeZone::system() };
+    let zone = status.timezone.as_deref().and_then(|name| TimeZone::get(name).ok());
+    let calendar = Calendar { zone: zone.unwrap_or_else(TimeZone::system) };
     let heard = format!(
         "{}, at {}",
         if status.stale { "SILENT since it was last heard from" } else { "last heard from" },
@@ -55,7 +58,7 @@ pub fn run(setting: &Setting) -> Outcome {
     let status = setting.report(IfMissing::Fail, status::report)?.data;
     match &status.controller {
         _ if setting.json => output::json(&status)?,
-        None => output::text("No controller has written to this ledger.")?,
+        None => output::text("No controller has written to this ledger. If one should have, run `bursar doctor`.")?,
         Some(controller) => {
             lines(&status, controller)
                 .iter()

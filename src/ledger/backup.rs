@@ -1,1 +1,164 @@
-//! Copies of the ledger, made and put back while the controller runs.
+//! Copies of the ledger, made and put back under SQLite's locks, so that the controller may run meanwhile.
+
+use std::fs::{self, File};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use rusqlite::backup::{Backup, StepResult};
+use rusqlite::{Connection, OpenFlags};
+use serde::Serialize;
+
+use super::{ControllerStatus, Error, Ledger, PATIENCE, Result};
+use crate::job::Name;
+
+/// What a ledger has in it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Contents {
+    pub id: String,
+    pub format: usize,
+    pub cluster: Name,
+    pub runs: i64,
+    /// Refunds and adjustments.
+    pub corrections: i64,
+    #[serde(skip)]
+    pub controller: Option<ControllerStatus>,
+}
+
+/// A ledger opened as it is: an older format is not migrated, since a backup is the way back from an upgrade.
+pub struct Archive(Ledger);
+
+/// A file beside its final place, which is removed unless it has been moved there.
+struct Draft(PathBuf);
+
+impl Draft {
+    fn beside(path: &Path) -> Self {
+        Self(path.with_added_extension(format!("part{}", std::process::id())))
+    }
+
+    fn move_to(self, path: &Path) -> Result<()> {
+        fs::rename(&self.0, path)?;
+        Ok(File::open(folder_of(path)?)?.sync_all()?)
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
+fn folder_of(path: &Path) -> Result<PathBuf> {
+    Ok(std::path::absolute(path)?.with_file_name(""))
+}
+
+/// In one step, since a write between two steps would start the copy again.
+fn copy(from: &Connection, to: &mut Connection) -> Result<()> {
+    match Backup::new(from, to)?.step(-1)? {
+        StepResult::Done => Ok(()),
+        _ => Err(Error::Locked),
+    }
+}
+
+impl Archive {
+    pub fn open(path: &Path) -> Result<Self> {
+        if !path.try_exists()? {
+            return Err(Error::Missing);
+        }
+        let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        connection.busy_timeout(PATIENCE)?;
+        let ledger = Ledger { connection, path: path.into() };
+        ledger.read(|| ledger.check_format())?;
+        Ok(Self(ledger))
+    }
+
+    pub fn id(&self) -> Result<String> {
+        self.0.id()
+    }
+
+    pub fn contents(&self) -> Result<Contents> {
+        let ledger = &self.0;
+        let count = |table| ledger.connection.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0));
+        ledger.read(|| {
+            Ok(Contents {
+                id: ledger.id()?,
+                format: ledger.format(false)?,
+                cluster: ledger.cluster_name()?,
+                runs: count("runs")?,
+                corrections: count("corrections")?,
+                controller: ledger.controller_status()?,
+            })
+        })
+    }
+
+    /// Reads every page.
+    pub fn verified(&self) -> Result<Contents> {
+        let verdict: String = self.0.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        if verdict == "ok" { self.contents() } else { Err(Error::Damaged) }
+    }
+
+    fn draft_beside(&self, path: &Path) -> Result<Draft> {
+        let draft = Draft::beside(path);
+        // A copy is no more open than its original, even while it is written.
+        File::create(&draft.0)?
+            .set_permissions(fs::Permissions::from_mode(fs::metadata(&self.0.path)?.mode() | 0o600))?;
+        copy(&self.0.connection, &mut Connection::open(&draft.0)?)?;
+        Ok(draft)
+    }
+
+    /// `path` gets a whole and sound copy, or stays as it was. The copy is checked after the ledger has been let go.
+    pub fn save_as(&self, path: &Path) -> Result<Contents> {
+        let draft = self.draft_beside(path)?;
+        let contents = Self::open(&draft.0)?.verified()?;
+        draft.move_to(path).map(|()| contents)
+    }
+
+    /// Makes this the ledger at `path`. What stood there is kept as `aside`.
+    pub fn restore_to(&self, path: &Path, aside: &Path) -> Result<()> {
+        let folder = folder_of(path)?;
+        fs::create_dir_all(&folder)?;
+        let draft = self.draft_beside(path)?;
+        // It stands in for the old file, and the folder's owner is the controller's user.
+        let mode = fs::metadata(path).map_or(0o644, |old| old.mode());
+        fs::set_permissions(&draft.0, fs::Permissions::from_mode(mode))?;
+        if nix::unistd::geteuid().is_root() {
+            let owner = fs::metadata(&folder)?;
+            std::os::unix::fs::chown(&draft.0, Some(owner.uid()), Some(owner.gid()))?;
+        }
+        let restored = Ledger::open(&draft.0, PATIENCE)?;
+        // Readers take a generation that they have not seen for a restore.
+        restored.connection.execute(
+            "INSERT OR REPLACE INTO meta VALUES ('generation', ?)",
+            [jiff::Timestamp::now().as_microsecond()],
+        )?;
+
+        let mut old = match Self::open(path).and_then(Self::locked) {
+            Err(Error::Missing | Error::Damaged) => None,
+            old => Some(old?),
+        };
+        if let Some(old) = old.as_mut().filter(|old| old.is_sound_twin_of(&restored)) {
+            // Page by page, so that processes that have the file open go on with it.
+            old.draft_beside(aside)?.move_to(aside)?;
+            return copy(&restored.connection, &mut old.0.connection);
+        }
+        if path.exists() {
+            fs::hard_link(path, aside)?;
+        }
+        // SQLite would roll the new file back with the old one's journal.
+        let journal = |file: &Path| PathBuf::from(format!("{}-journal", file.display()));
+        if journal(path).exists() {
+            fs::rename(journal(path), journal(aside))?;
+        }
+        draft.move_to(path)
+    }
+
+    /// Nobody else writes until it is closed, so that no entry falls between the old ledger and the new.
+    fn locked(self) -> Result<Self> {
+        self.0.connection.execute_batch("BEGIN EXCLUSIVE; PRAGMA locking_mode = EXCLUSIVE; COMMIT")?;
+        Ok(self)
+    }
+
+    /// A controller compares the id with its stamp only when the file is another.
+    fn is_sound_twin_of(&self, other: &Ledger) -> bool {
+        matches!((self.contents(), other.id()), (Ok(own), Ok(id)) if own.id == id)
+    }
+}

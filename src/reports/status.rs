@@ -11,6 +11,8 @@ pub struct Status {
     pub cluster: Name,
     /// Missing if no controller has written to this ledger.
     pub controller: Option<ControllerStatus>,
+    /// The zone of the site's days, if it has a name.
+    pub timezone: Option<String>,
     pub stale: bool,
     pub running_jobs: usize,
     /// Runs whose end nobody saw, which `bursar reconcile` mends.
@@ -32,6 +34,7 @@ pub fn report(records: Records<'_>) -> Result<Report<Status>, Error> {
             cluster: ledger.cluster_name()?,
             stale: controller.as_ref().is_some_and(|status| status.is_stale(records.policy.calendar.now().time)),
             controller,
+            timezone: records.policy.calendar.zone.iana_name().map(String::from),
             running_jobs: ledger.open_runs()?.len(),
             estimates: ledger.estimates()?.len(),
             parked: ledger.parked_jobs()?,

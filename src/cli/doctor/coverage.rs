@@ -1,0 +1,120 @@
+//! Whether the policy describes the cluster as it is.
+
+use super::{Findings, Site};
+use crate::cli::init::{key, node_line};
+use crate::cli::slurm::Survey;
+use crate::job::{NodeShape, counted};
+use crate::policy::{AccountId, Policy, suggestion};
+
+/// Nodes of one kind differ a little in memory.
+const MEMORY_TOLERANCE: f64 = 0.01;
+const MOST_NAMED: usize = 20;
+
+/// A tariff need not bill memory or other generic resources, but GPUs that it leaves out are free by accident.
+fn is_billed_as(real: &NodeShape, billed: &NodeShape) -> bool {
+    let memory_gap = real.memory_mb.abs_diff(billed.memory_mb) as f64;
+    let mut kinds = billed.gres.iter().map(|(name, _)| name).chain(["gpu"]);
+    real.cpus == billed.cpus
+        && (billed.memory_mb == 0 || memory_gap <= MEMORY_TOLERANCE * real.memory_mb as f64)
+        && kinds.all(|name| real.gres.count(name) == billed.gres.count(name))
+}
+
+fn nodes(partition: &str, billed: &NodeShape, shapes: &[NodeShape], found: &mut Findings) {
+    let Some(other) = shapes.iter().find(|shape| !is_billed_as(shape, billed)) else { return };
+    let finding = format!(
+        "partition {partition} has {} with {}, and the policy bills a node as {}",
+        counted(other.count, "node"),
+        other.resources().in_words(),
+        billed.resources().in_words()
+    );
+    if shapes.iter().any(|shape| is_billed_as(shape, billed)) {
+        found.note(
+            "node_shape",
+            finding,
+            "if those should cost otherwise, give them a partition, or the tariff a `rate`",
+        );
+    } else {
+        found.problem("node_shape", finding, format!("under [partition.{}], set {}", key(partition), node_line(other)));
+    }
+}
+
+fn partitions(policy: &Policy, survey: &Survey, found: &mut Findings) {
+    for (name, shapes) in &survey.partitions {
+        match policy.tariffs.partition(name) {
+            None => found.problem(
+                "partition",
+                format!(
+                    "partition {name} has no tariff, so its jobs are not charged, and are refused outside shadow mode"
+                ),
+                format!(
+                    "add [partition.{}] to the policy, with {}",
+                    key(name),
+                    shapes.first().map_or("rate = \"cpus\"".into(), node_line)
+                ),
+            ),
+            Some(tariff) if tariff.free || tariff.rate.is_some() => {}
+            Some(tariff) => tariff.node.iter().for_each(|billed| nodes(name, billed, shapes, found)),
+        }
+    }
+    let names = policy.tariffs.partitions.iter().map(|tariff| tariff.name.as_str());
+    for name in names.filter(|name| *name != "*" && !survey.partitions.contains_key(*name)) {
+        found.note(
+            "unused_tariff",
+            format!("Slurm has no partition {name}{}", suggestion(name, survey.partitions.keys().map(String::as_str))),
+            "keep its tariff only if runs there are still to be imported",
+        );
+    }
+}
+
+fn listed(names: &[&str]) -> String {
+    let rest = names.len().checked_sub(MOST_NAMED).filter(|rest| *rest > 0).map(|rest| format!(" and {rest} more"));
+    names[..names.len().min(MOST_NAMED)].join(", ") + &rest.unwrap_or_default()
+}
+
+fn accounts(policy: &Policy, survey: &Survey, found: &mut Findings) {
+    let accounts = &policy.accounts;
+    let in_use = survey.accounts.iter().filter(|(_, account)| account.has_users).map(|(name, _)| name.as_str());
+    let ungranted =
+        in_use.filter(|name| accounts.lineage(accounts.id(name)).all(|id| accounts.get(id).grants.is_empty()));
+    let (unknown, known): (Vec<&str>, Vec<&str>) =
+        ungranted.partition(|name| accounts.id(name) == AccountId::UNLISTED && !accounts.admits_unlisted);
+    if !unknown.is_empty() {
+        found.problem(
+            "account",
+            format!("the policy lacks {} with users: {}", counted(unknown.len() as u64, "account"), listed(&unknown)),
+            "give each a grant, or an empty [account.NAME] if it is to have none",
+        );
+    }
+    if !known.is_empty() {
+        found.note(
+            "no_grant",
+            format!("there is no grant for {} with users: {}", counted(known.len() as u64, "account"), listed(&known)),
+            "give one to each that should run on more than the free partitions",
+        );
+    }
+    let is_in_slurm = |id| accounts.names().any(|(name, own)| own == id && survey.accounts.contains_key(name));
+    let parents: Vec<AccountId> = accounts.iter().filter_map(|(_, account)| account.parent).collect();
+    let today = policy.calendar.now().day;
+    let strays = accounts.iter().filter(|(id, account)| {
+        account.grants.iter().any(|grant| grant.end >= today)
+            && !(survey.accounts.contains_key(&account.name)
+                || account.name == "root"
+                || parents.contains(id)
+                || is_in_slurm(*id))
+    });
+    let strays: Vec<&str> = strays.map(|(_, account)| account.name.as_str()).collect();
+    if !strays.is_empty() && survey.running.has_accounting() {
+        found.note(
+            "unused_grant",
+            format!("Slurm lacks {} with a grant: {}", counted(strays.len() as u64, "account"), listed(&strays)),
+            "mend the name in the policy, or add the account with sacctmgr",
+        );
+    }
+}
+
+pub fn check(site: Site<'_>, found: &mut Findings) {
+    if let (Some(policy), Some(survey)) = (site.policy, site.survey) {
+        partitions(policy, survey, found);
+        accounts(policy, survey, found);
+    }
+}
