@@ -1,0 +1,53 @@
+# It packs files that are built already. `make rpm` defines the macros that say where they are.
+%global debug_package %{nil}
+%global _build_id_links none
+%global __brp_compress %{nil}
+%global __provides_exclude ^libbursar
+
+Name:     slurm-bursar
+Version:  %{bursar_release}
+Release:  slurm%{slurm_release}%{?dist}
+Summary:  Allocation office of a Slurm cluster: the plugin
+License:  GPL-2.0-or-later
+Requires: slurm-bursar-client = %{version}-%{release}
+Requires: slurm-slurmctld = %{slurm_release}
+
+%description
+It admits jobs against grants, charges what ran and paces priority, inside
+slurmctld. This build is for Slurm %{slurm_release} alone.
+
+%package client
+Summary:    Allocation office of a Slurm cluster: the command
+Requires:   tzdata
+Recommends: munge
+
+%description client
+bursar and saldo show and manage the grants and charges. On a login node
+they ask the server that runs beside the controller.
+
+%install
+DESTDIR=%{buildroot} PREFIX=/usr PLUGINDIR=%{plugins} %{checkout}/packaging/install %{built} command plugin
+gzip -9n %{buildroot}/usr/share/man/man?/*
+mkdir -p %{buildroot}/var/lib/bursar %{buildroot}/etc/bursar
+
+%post -f %{checkout}/packaging/after-install
+
+%preun -f %{checkout}/packaging/before-removal
+# An upgrade leaves one installed.
+[ "$1" = 0 ] || exit 0
+
+%files
+%{plugins}/*bursar.so
+/usr/lib/systemd/system/bursar-*
+%dir %verify(not user group) /var/lib/bursar
+
+%files client
+/usr/bin/bursar
+/usr/bin/saldo
+/usr/share/bursar
+/usr/share/man/man?/*
+/usr/share/bash-completion/completions/*
+/usr/share/zsh/site-functions/*
+/usr/share/fish/vendor_completions.d/*
+%doc /usr/share/doc/bursar
+%dir /etc/bursar

@@ -1,0 +1,72 @@
+//! `make install`, the manuals that it writes, and what is left of `doctor` and `init` without a cluster.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::process::Command;
+
+use super::funded;
+use crate::support::cluster::LINKS;
+use crate::support::office::Office;
+use crate::support::{Said, command_path, library_path, repository};
+
+fn make(office: &Office, target: &str) -> Said {
+    let places =
+        [("BUILD", "built"), ("DESTDIR", "root")].map(|(key, name)| format!("{key}={}", office.path(name).display()));
+    Said::by(Command::new("make").current_dir(repository("")).args([target, "PREFIX=/opt/b"]).args(places))
+}
+
+#[test]
+fn make_install_keeps_within_its_prefix_and_uninstall_leaves_no_file() {
+    let office = Office::new("");
+    office.write("built/libbursar.so", "as cargo builds it without Slurm's headers");
+    symlink(command_path(), office.path("built/bursar")).unwrap();
+    make(&office, "install").exits(2).says("built without SLURM_SRC");
+    assert!(!office.path("root").exists());
+
+    fs::copy(library_path(), office.path("built/libbursar.so")).unwrap();
+    make(&office, "install").exits(0);
+    let files =
+        || Said::by(Command::new("find").arg(office.path("root")).args(["!", "-type", "d", "-printf", "%P\n"])).ok();
+    assert!(files().lines().all(|file| file.starts_with("opt/b/")));
+    for link in LINKS {
+        assert_eq!(
+            fs::read_link(office.path("root/opt/b/lib/slurm").join(link)).unwrap().to_str(),
+            Some("libbursar.so")
+        );
+    }
+    Said::by(Command::new(office.path("root/opt/b/bin/saldo")).arg("--help")).exits(0).says("--budgets");
+    for (file, part) in [
+        ("lib/systemd/system/bursar-reconcile.service", "ExecStart=/opt/b/bin/bursar reconcile"),
+        ("share/man/man1/bursar.1", "bursar\\-doctor(1)"),
+        ("share/man/man1/bursar-refund.1", "\\-\\-reason"),
+        ("share/man/man1/saldo.1", "\\-\\-policy"),
+        ("share/man/man5/bursar.toml.5", ".SS [partition.NAME.node]"),
+        ("share/man/man5/bursar.toml.5", "\\fBbudget\\fR = \\fInumber\\fR (required)"),
+        ("share/bash-completion/completions/saldo", "--budgets"),
+        ("share/zsh/site-functions/_bursar", "reconcile"),
+    ] {
+        assert!(office.read(&format!("root/opt/b/{file}")).contains(part), "{file} lacks {part}");
+    }
+
+    make(&office, "uninstall").exits(0);
+    assert_eq!(files(), "");
+}
+
+#[test]
+fn doctor_judges_the_files_where_slurm_cannot_be_asked() {
+    let office = Office::new(&funded().replace("budget", "budgit"));
+    let without_slurm = |line| Said::by(office.command(line).env("PATH", office.path("bin")));
+    without_slurm("doctor").exits(2).says("slurm.conf");
+    without_slurm("init --dry-run").exits(2).says("cannot run scontrol");
+
+    office.write(
+        "slurm.conf",
+        format!("PluginDir={}\r\nJobSubmitPlugins=job_submit/bursar\r\n", office.path("plugins").display()),
+    );
+    office.write("plugins/job_submit_bursar.so", "no library");
+    let said = without_slurm("doctor").exits(1).says("budgit").says("cannot be loaded").says("were not checked");
+    assert!(!said.out.contains("JobSubmitPlugins"), "{}", said.out);
+
+    office.write("slurm.conf", "Include slurm.conf\n");
+    without_slurm("doctor").exits(2).says("more than 16 deep");
+}
