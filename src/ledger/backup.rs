@@ -1,7 +1,7 @@
 //! Copies of the ledger, made and put back under SQLite's locks, so that the controller may run meanwhile.
 
 use std::fs::{self, File};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rusqlite::backup::{Backup, StepResult};
@@ -99,8 +99,8 @@ impl Archive {
     fn draft_beside(&self, path: &Path) -> Result<Draft> {
         let draft = Draft::beside(path);
         // A copy is no more open than its original, even while it is written.
-        File::create(&draft.0)?
-            .set_permissions(fs::Permissions::from_mode(fs::metadata(&self.0.path)?.mode() | 0o600))?;
+        let mode = fs::metadata(&self.0.path)?.mode() | 0o600;
+        File::options().write(true).create_new(true).mode(mode).open(&draft.0)?;
         copy(&self.0.connection, &mut Connection::open(&draft.0)?)?;
         Ok(draft)
     }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 
 use crate::cli::setting::slurm_conf;
+use crate::policy::Sources;
 
 const DEEPEST_INCLUDE: usize = 16;
 
@@ -28,8 +29,7 @@ impl Conf {
 
     fn include(&mut self, path: &Path, depth: usize) -> anyhow::Result<()> {
         ensure!(depth <= DEEPEST_INCLUDE, "{} is included more than {DEEPEST_INCLUDE} deep", path.display());
-        let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let text = String::from_utf8_lossy(&bytes);
+        let text = Sources::default().text(path).with_context(|| format!("cannot read {}", path.display()))?;
         let bare: Vec<&str> = text.lines().map(|line| line.split('#').next().unwrap_or("").trim_end()).collect();
         for line in bare.join("\n").replace("\\\n", "").lines() {
             match line.trim().split_once(char::is_whitespace) {

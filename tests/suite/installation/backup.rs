@@ -132,3 +132,26 @@ fn no_command_touches_a_ledger_from_a_newer_release() {
     office.bursar("restore newer.db").exits(2).says("from a newer release");
     assert!(!office.path(LEDGER).exists());
 }
+
+#[test]
+fn no_entry_is_torn_or_lost_while_backups_and_restores_go_on() {
+    const ENTRIES: u64 = 20;
+    let (office, reader) = (Office::new(&funded()), Office::new(&funded()));
+    spend(&office, 1);
+    office.bursar("backup first.db").exits(0);
+    let count = |report: &serde_json::Value, of: &str| report[of]["corrections"].as_u64().unwrap();
+    let mut set_aside = 0;
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(|| (0..ENTRIES).for_each(|_| spend(&office, 1)));
+        while !writer.is_finished() {
+            let copied = office.bursar(&format!("backup --json {}", reader.path("copy.db").display())).exits(0).json();
+            reader.bursar("restore copy.db").exits(0);
+            assert_eq!(reader.figure("a", "used"), count(&copied, "backup") as f64);
+
+            let kept = &office.bursar("restore --json first.db").exits(0).json()["kept_as"];
+            reader.bursar(&format!("restore {kept}")).exits(0);
+            set_aside += reader.figure("a", "used") as u64 - 1;
+        }
+    });
+    assert_eq!(set_aside + office.figure("a", "used") as u64 - 1, ENTRIES);
+}

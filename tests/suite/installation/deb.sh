@@ -81,7 +81,7 @@ SlurmctldLogFile=/var/log/slurm/slurmctld.log
 ProctrackType=proctrack/linuxproc
 MailProg=/bin/true
 MessageTimeout=60
-MinJobAge=3600
+MinJobAge=2
 SlurmdParameters=config_overrides
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core
@@ -112,7 +112,7 @@ service slurmd start
 check "the node is idle" 'sinfo -h -o %t | grep -x idle'
 
 past=$(submit -A climate -n36 -t 10 --wrap 'sleep 2')
-check "a job has ended before bursar comes" "sacct -nXP -j $past -o State | grep -x COMPLETED"
+check "a job has ended, and only sacct knows of it" "sacct -nXP -j $past -o State | grep -x COMPLETED && squeue -h -t all | wc -l | grep -x 0"
 running=$(submit -A climate -n36 -t 60 --wrap 'until [ -e /tmp/finish ]; do sleep 1; done')
 check "a job runs" "job $running T | grep -x RUNNING"
 queued=$(submit -A climate -n36 -t 60 --wrap 'sleep 1')
@@ -132,7 +132,7 @@ check "the opening balance counts" 'used fusion | grep -Ex "1200(\.0)?"'
 doubtful=$(submit -A fusion -n36 -t 10-0 --wrap true)
 check "shadow mode takes a job that it would refuse" 'bursar shadow | grep "fusion.*exhausted"'
 follow go-live.md "6. Watch"
-check "shadow mode parks nothing" '! squeue -h -o %r | grep bursar'
+check "shadow mode parks nothing" 'squeue -h -o %r >/tmp/reasons && ! grep bursar /tmp/reasons'
 
 follow go-live.md "7. Enforce"
 check "the job without a grant is parked" "job $ungranted r | grep '^bursar: .*no grant'"
@@ -155,7 +155,7 @@ check "the package is not removed while Slurm needs it" '! dpkg -r slurm-bursar 
 
 cp /usr/bin/bursar /tmp/bursar
 follow install.md "Uninstall"
-check "nothing of the packages is left" "! find /usr /lib/ -name '*bursar*' -o -name 'saldo*' | grep ."
+check "nothing of the packages is left" "find /usr -name '*bursar*' -o -name 'saldo*' | wc -l | grep -x 0"
 check "the ledger is kept" '/tmp/bursar statement --json -A climate | jq -e "length >= 4"'
 check "a user's own hold has stood" "job $held r | grep -x JobHeldUser"
 scontrol release "$held"

@@ -3,6 +3,7 @@
 mod backup;
 mod files;
 mod live;
+mod recipes;
 
 use crate::support::office::Office;
 use crate::support::{TARIFFS, grant, policy};
