@@ -101,7 +101,7 @@ StorageUser=slurm
 END
 service munge start
 service mariadb start
-mariadb -e 'CREATE USER slurm@localhost; GRANT ALL ON slurm_acct_db.* TO slurm@localhost'
+mariadb -e 'CREATE DATABASE slurm_acct_db; CREATE USER slurm@localhost; GRANT ALL ON slurm_acct_db.* TO slurm@localhost'
 service slurmdbd start
 check "slurmdbd answers" 'sacctmgr -n show cluster'
 sacctmgr -iQ add cluster test
