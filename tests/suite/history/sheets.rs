@@ -1,0 +1,90 @@
+//! Grants and adjustments from spreadsheets.
+
+use super::{column, office, plain_office, used};
+use crate::support::Said;
+
+fn adjust(sheet: impl AsRef<[u8]>) -> (Said, crate::support::office::Office) {
+    let office = plain_office();
+    office.write("opening.csv", sheet);
+    (office.bursar("adjust --file opening.csv --reason opening --date 2026-01-31"), office)
+}
+
+fn grants(sheet: &str) -> Said {
+    let office = office("include = ['grants.csv']", "");
+    office.write("grants.csv", sheet);
+    office.import(super::HEADER);
+    office.bursar("balance --json")
+}
+
+#[test]
+fn opening_balances_read_alike_however_the_sheet_was_saved() {
+    let sheets = [
+        "account,amount,date\na,1200.5,2026-02-13\nb,-30,\n",
+        "\u{feff}Opening balances;;\r\n\r\nDate;Project;Amount (core-hours)\r\n13.02.2026;A;1.200,5\r\n;;\r\n;b;(30)\r\n",
+        "Account\tNotes\tAMOUNT\tDay\na\t\"two\nlines\"\t1 200,5\t2/13/26\n b \t\t\u{2212}30\n",
+        "account,amount,date\r\"a\",\"1,200.50\",13 Feb 2026\rb,-30.0,\r",
+    ];
+    for sheet in sheets {
+        let (said, office) = adjust(sheet);
+        said.exits(0).says("Entered 2 adjustments.").says("2026-02-13");
+        assert_eq!(column(&office, "report --by month", "used"), [-30.0, 1200.5], "{sheet}");
+    }
+}
+
+#[test]
+fn one_bad_row_keeps_the_whole_sheet_out() {
+    let faults = [
+        ("b;12k;", "`12k` is not a number"),
+        ("b;1.200;", "separator of thousands"),
+        ("b;1;01/02/2026", "the day or the month first"),
+        ("b;;", "amount is empty"),
+        (";1;", "account is empty"),
+        ("Total;5;", "no account `Total`"),
+        ("b;1;;2", "past the last column"),
+    ];
+    for (row, cause) in faults {
+        let (said, office) = adjust(format!("account;amount;date\na;5;\n{row}\n"));
+        said.exits(1).says("opening.csv:3: ").says(cause).says("nothing was entered");
+        assert!(!office.path("ledger").exists());
+    }
+    adjust("account,amuont\na,5\n").0.exits(1).says("did you mean `amount`?");
+}
+
+#[test]
+fn a_sheet_is_not_entered_twice() {
+    let (_, office) = adjust("account,amount\na,5\nb,7\n");
+    office.bursar("adjust --file opening.csv --reason opening --date 2026-01-31").exits(1).says("entered before");
+    assert_eq!(used(&office, ""), 12.0);
+}
+
+#[test]
+fn grants_read_alike_however_the_sheet_was_saved() {
+    let sheets = [
+        "account,start,end,budget\na,2026-02-01,2026-12-31,120000\n",
+        "Grants 2026\nProject;PI;Start date;End date;Budget [h];Overdraft\nA;Rossi;01/02/2026;31/12/2026;120 000;\n",
+        "account,start,end,budget,overdraft\r\n# reviewed\r\na,2/1/2026,12/31/2026,\"120,000\",0\r\n,,,,\r\n",
+    ];
+    for sheet in sheets {
+        let row = &grants(sheet).rows()[0];
+        assert_eq!(
+            format!("{} {} {}", row["start"], row["end"], row["budget"]),
+            "\"2026-02-01\" \"2026-12-31\" 120000.0"
+        );
+    }
+}
+
+#[test]
+fn a_number_that_spills_into_the_next_cell_is_not_taken_for_two() {
+    for (more, cells) in
+        [("overdraft", "120,000"), ("overdraft", "120,500,"), ("notes", "1,000"), ("notes", "1,200,000,")]
+    {
+        grants(&format!("account,start,end,budget,{more}\na,2026-01-01,2026-12-31,{cells}\n"))
+            .exits(1)
+            .says("grants.csv:2: ");
+    }
+    assert_eq!(
+        grants("account,start,end,budget,overdraft\na,2026-01-01,2026-12-31,500,100\n").rows()[0]["available"],
+        600.0
+    );
+    adjust("account,amount,reason\na,1,200,\n").0.exits(1).says("one number with a comma");
+}
