@@ -104,9 +104,9 @@ pub fn is_free_text(plain: &str) -> bool {
     FREE.contains(&plain) || plain.ends_with("comment")
 }
 
-/// Whether a column holds a list with commas.
+/// Whether a column holds a list with commas, whose end only the next column can tell.
 pub fn is_list(plain: &str) -> bool {
-    plain.contains("tres") || plain.ends_with("gres") || ["nodelist", "flags"].contains(&plain)
+    plain.starts_with("tresusage") || plain.ends_with("gres") || ["nodelist", "flags"].contains(&plain)
 }
 
 /// The columns that a charge cannot do without, of those that `has` denies.

@@ -1,6 +1,7 @@
 //! The output of `sacct`, parsable or JSON, as a stream of runs.
 
 mod columns;
+mod header;
 mod json;
 mod parsable;
 mod row;

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 
-use super::columns::{Cells, Column};
+use super::columns::{COUNT, Cells, Column};
 use super::{Ended, Row};
 use crate::job::{
     Count, GresCounts, Name, Outcome, Resources, Run, RunKey, STATES, Shown, Submission, Text, TimeLimit, UnixTime,
@@ -36,6 +36,26 @@ type Readings = [UnixTime; 2];
 
 pub fn interpret(cells: &Cells<'_>, calendar: &Calendar) -> Row {
     Reader { cells, calendar }.row().unwrap_or_else(Row::Bad)
+}
+
+/// Whether sacct could have printed `text` in `column`.
+pub fn could_be(column: Column, text: &str, calendar: &Calendar) -> bool {
+    let mut cells: Cells<'_> = [None; COUNT];
+    cells[column as usize] = Some(text);
+    let reader = Reader { cells: &cells, calendar };
+    match column {
+        Column::JobId | Column::JobIdRaw => is_job_id(text),
+        Column::Submit | Column::Start | Column::End => {
+            !text.is_empty() && text != "0" && reader.time(column, "").is_ok()
+        }
+        Column::State => !text.is_empty() && reader.state().is_ok(),
+        _ if text.is_empty() => true,
+        Column::Elapsed | Column::Suspended => duration(text).is_some(),
+        Column::TimeLimit | Column::TimeLimitRaw => reader.time_limit().is_ok(),
+        Column::ElapsedRaw | Column::Uid | Column::Cpus | Column::Nodes => spelling::count(text).is_some(),
+        Column::Tres => text.contains('='),
+        _ => true,
+    }
 }
 
 /// Whether `id` is a job's, a task's, a component's or a step's.

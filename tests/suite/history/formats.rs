@@ -83,11 +83,44 @@ fn a_users_text_may_hold_the_delimiter_a_line_break_or_any_bytes() {
                 "1|a|p|2026-06-01T09:00:00|2026-06-01T11:00:00|4|",
                 "",
             ),
+            (
+                "JobID|Account|Partition|Start|End|AllocCPUS|SubmitLine|",
+                "1|a|p|2026-06-01T09:00:00|2026-06-01T11:00:00|4|",
+                "|",
+            ),
         ] {
             let row = |id: &str| [before.replacen('1', id, 1).as_bytes(), text, after.as_bytes(), b"\n"].concat();
             assert_reads([format!("{header}\n").into_bytes(), row("1"), row("2")].concat(), "added 2", 16.0);
         }
     }
+}
+
+#[test]
+fn texts_in_several_columns_shift_no_other_cell() {
+    let texts = ["x", "", "a|b", "a||b|", "two\nlines", "echo a | wc\nls"];
+    let mut rows =
+        "JobID|Constraints|Start|JobName|End|Comment|State|Account|Partition|AllocCPUS|SubmitLine\n".to_owned();
+    for job in 0..6_usize.pow(4) {
+        let [first, second, third, fourth] = [1, 6, 36, 216].map(|place| texts[job / place % 6]);
+        rows +=
+            &format!("{job}|{first}|2026-06-01T09:00:00|{second}|2026-06-01T11:00:00|{third}|FAILED|a|p|4|{fourth}\n");
+    }
+    assert_reads(rows, "added 1296", 1296.0 * 8.0);
+}
+
+#[test]
+fn a_row_that_is_cut_short_does_not_take_in_the_next() {
+    let row = |job: u32| format!("{job}|two\nlines|a|p|2026-06-01T09:00:00|2026-06-01T11:00:00|4\n");
+    let text = format!("JobID|JobName|Account|Partition|Start|End|AllocCPUS\n{}2|cut\n{}", row(1), row(3));
+    assert_reads(&text, "added 2, set_aside 1", 16.0);
+    import(text).0.says("line 4 is set aside");
+}
+
+#[test]
+fn lists_keep_their_commas_where_that_is_the_delimiter() {
+    let header = "JobID,Account,Partition,Start,End,ReqTRES,AllocTRES,Flags\n";
+    let row = "1,a,p,2026-06-01T09:00:00,2026-06-01T11:00:00,cpu=1,node=1,billing=9,cpu=4,gres/gpu=1,node=1,SchedMain,StartRecieved\n";
+    assert_reads([header, row].concat(), "added 1", 8.0);
 }
 
 #[test]

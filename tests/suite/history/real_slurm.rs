@@ -15,11 +15,10 @@ fn tariffs() -> String {
     )
 }
 
-/// Waits until the job has run for so many seconds.
-fn let_run(cluster: &Cluster, job: &str, seconds: u32) {
-    wait_for("time to pass", || {
-        cluster.queued(job, "%M").rsplit(':').next().and_then(|ran| ran.parse().ok()) >= Some(seconds)
-    });
+/// Waits until the job has run for a second, and the ledger knows that it does.
+fn let_run(cluster: &Cluster, job: &str) {
+    wait_for("a second", || cluster.queued(job, "%M").as_str() > "0:00");
+    wait_for("its open run", || cluster.bursar(&format!("refund {job} --reason x")).err.contains("still running"));
 }
 
 /// Runs a job of each kind that sacct shows in its own way.
@@ -33,8 +32,7 @@ fn run_workload(cluster: &Cluster) {
         .run("user1", r#"sh -c 'sbatch -o /dev/null -D /tmp -t 5 -J "$(printf "caf\\351")" --wrap "sleep 1"'"#)
         .exits(0);
     let [held, requeued, resized, suspended] = ["--hold", "-n4", "-N2 -n2 -p booster", "-n5"].map(submit);
-    let_run(cluster, &suspended, 2);
-    let_run(cluster, &resized, 2);
+    [&requeued, &resized, &suspended].into_iter().for_each(|job| let_run(cluster, job));
     for change in
         [format!("requeue {requeued}"), format!("update job={resized} NumNodes=1"), format!("suspend {suspended}")]
     {
@@ -64,7 +62,7 @@ fn cpu_seconds(cluster: &Cluster) -> f64 {
 
 fn import_into(office: &Office, cluster: &Cluster, sacct: &str) -> Said {
     let output = cluster.sandbox.command("root", &format!("env {sacct}")).output().unwrap();
-    office.write("rows", output.stdout);
+    office.write("rows", &output.stdout);
     office.bursar("import --json rows").exits(0)
 }
 
@@ -75,18 +73,13 @@ fn every_form_of_sacct_gives_the_same_runs_and_reconcile_mends_what_the_controll
     let runs = 12;
     await_sacct(&cluster, runs);
     let expected = cpu_seconds(&cluster);
-    eprintln!(
-        "{}",
-        cluster.root(
-            "sacct -aXDP -S 2020-01-01 -o JobID,JobIDRaw,Submit,Start,End,ElapsedRaw,Suspended,State,AllocTRES,NodeList"
-        )
-    ); // DEBUG
 
     let advice = Office::new(&tariffs()).import("").exits(2).err;
     let forms = [
         &advice.split_once("with: ").unwrap().1.replace("DATE", "2020-01-01"),
         "TZ=Asia/Kolkata sacct -aDp -S 2020-01-01 -o JobName,JobID,Account,Partition,Submit,Start,End,Elapsed,State,AllocTRES,SubmitLine",
-        "TZ=Asia/Kolkata sacct -aDP -S 2020-01-01 --delimiter=; -o ALL",
+        "TZ=Asia/Kolkata sacct -aDP -S 2020-01-01 -o ALL",
+        "TZ=Asia/Kolkata sacct -aDP -S 2020-01-01 --delimiter=, -o JobID,Account,Partition,Submit,Start,End,Elapsed,ReqTRES,AllocTRES,Flags,NodeList",
         "sacct -aD -S 2020-01-01 --json",
     ];
     let shared = Office::new(&tariffs());
@@ -101,8 +94,7 @@ fn every_form_of_sacct_gives_the_same_runs_and_reconcile_mends_what_the_controll
     // Without jobcomp, the controller could only estimate the runs that a requeue and a resize ended.
     let reconcile = || cluster.run("root", "bursar reconcile --json").exits(0).json();
     settles_at(0.0, || cluster.figure("a", "held"));
-    let estimates = cluster.statement("a").iter().filter(|row| row["estimated"] == true).count();
-    assert_eq!(reconcile()["mended"], estimates);
+    assert_eq!(reconcile()["mended"], 2);
     let again = reconcile();
     assert_eq!([&again["known"], &again["added"], &again["mended"]], [runs, 0, 0]);
     assert_near(sum(&cluster.statement("a"), "amount"), expected);
@@ -112,13 +104,13 @@ fn every_form_of_sacct_gives_the_same_runs_and_reconcile_mends_what_the_controll
 
     // A snapshot that still shows a run as open, as when the controller died before it could write the end.
     let last = cluster.submit("-t 5 -n7");
-    wait_for("its accrual", || cluster.figure("a", "used") > expected);
+    let_run(&cluster, &last);
     cluster.root("sqlite3 -cmd '.timeout 20000' ledger/ledger.db '.backup before.db'");
     cluster.root(&format!("scancel {last}"));
     await_sacct(&cluster, runs + 1);
     cluster.stop_controller("TERM");
     fs::copy(cluster.path("before.db"), cluster.path("ledger/ledger.db")).unwrap();
-    cluster.bursar(&format!("refund {last} --reason x")).exits(1).says("still running");
+
     assert_eq!(reconcile()["added"], 1);
     assert_eq!((cluster.figure("a", "used"), cluster.figure("a", "held")), (cpu_seconds(&cluster), 0.0));
 }

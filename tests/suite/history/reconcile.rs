@@ -32,6 +32,17 @@ fn missing_runs_are_added_and_other_differences_only_reported() {
 }
 
 #[test]
+fn a_run_of_the_controllers_that_sacct_lacks_is_reported_and_kept() {
+    let office = plain_office();
+    charge(&office, &[run("1", "a", "01-01T09:00", "01-01T10:00", 4), run("2", "a", "01-01T09:00", "01-01T10:00", 1)]);
+    let ledger = rusqlite::Connection::open(office.path("ledger/ledger.db")).unwrap();
+    ledger.execute("UPDATE runs SET source = 0 WHERE job = '1'", []).unwrap();
+    let said = reconcile(&office, &[], 0, "").exits(1).says("Differences left as they are: 1.");
+    said.says("job 1 from 2026-01-01T09:00:00+01:00: sacct has no such run; it was charged 4");
+    assert_eq!(used(&office, ""), 5.0);
+}
+
+#[test]
 fn without_a_working_sacct_or_a_ledger_it_cannot_run() {
     let office = plain_office();
     reconcile(&office, &[], 0, "").exits(2).says("no such file");

@@ -1,0 +1,196 @@
+//! The header of parsable output, and how a row's fields fall under it when a user's text holds the delimiter.
+
+use std::ops::Range;
+
+use super::columns::{self, Cells, Column};
+use super::{Row, row};
+use crate::job::counted;
+use crate::policy::Calendar;
+
+/// Where each field of a row stands in its text.
+pub type Fields = Vec<Range<usize>>;
+
+pub struct Header {
+    pub line: String,
+    pub delimiter: String,
+    columns: Vec<Option<Column>>,
+    /// The positions of the columns that may hold the delimiter.
+    loose: Vec<usize>,
+}
+
+/// The name in an entry of a TRES list, such as `cpu=4`.
+fn tres_name(field: &str) -> Option<&str> {
+    let is_known =
+        |name: &&str| ["billing", "cpu", "energy", "mem", "node", "pages", "vmem"].contains(name) || name.contains('/');
+    field.split_once('=').map(|(name, _)| name).filter(is_known)
+}
+
+impl Header {
+    fn known(&self) -> usize {
+        self.columns.iter().flatten().count()
+    }
+
+    /// Of all that stands between the line's words, the delimiter is what yields the most known columns.
+    pub fn of(line: &str) -> Option<Self> {
+        let bare = line.replace('"', "");
+        let mut gaps: Vec<&str> = bare
+            .split(|letter: char| letter.is_alphanumeric() || letter == '_')
+            .map(|gap| gap.trim_matches(' '))
+            .filter(|gap| !gap.is_empty())
+            .collect();
+        gaps.sort_unstable();
+        gaps.dedup();
+        let with = |delimiter: &str| {
+            let names: Vec<String> = bare.split(delimiter).map(columns::plain).collect();
+            let is_loose = |name: &str| columns::is_free_text(name) || (delimiter == "," && columns::is_list(name));
+            let loose = (0..names.len()).filter(|at| is_loose(&names[*at])).collect();
+            Self {
+                line: line.into(),
+                delimiter: delimiter.into(),
+                columns: names.iter().map(|name| Column::named(name)).collect(),
+                loose,
+            }
+        };
+        // A title may quote the command, with its list of columns.
+        gaps.into_iter()
+            .take(32)
+            .map(with)
+            .max_by_key(Self::known)
+            .filter(|header| header.known() >= 2 && !line.contains("sacct"))
+    }
+
+    pub fn missing(&self) -> Vec<&'static str> {
+        columns::missing(|column| self.columns.contains(&Some(column)))
+    }
+
+    pub fn width(&self) -> usize {
+        self.columns.len()
+    }
+
+    pub fn has_text(&self) -> bool {
+        !self.loose.is_empty()
+    }
+
+    /// Whether a line of a text can stand before or after all else of its row. `--parsable` adds an empty last column.
+    pub fn has_text_at_an_edge(&self) -> bool {
+        let last = self.width() - 1 - usize::from(self.line.ends_with(&self.delimiter));
+        self.loose.contains(&0) || self.loose.contains(&last)
+    }
+
+    pub fn split(&self, text: &str, fields: &mut Fields) {
+        fields.clear();
+        let mut start = 0;
+        let mut cut = |at: usize| fields.push(std::mem::replace(&mut start, at + self.delimiter.len())..at);
+        match self.delimiter.as_bytes() {
+            [only] => text.bytes().enumerate().filter(|(_, byte)| byte == only).for_each(|(at, _)| cut(at)),
+            _ => text.match_indices(&self.delimiter).for_each(|(at, _)| cut(at)),
+        }
+        cut(text.len());
+        if self.delimiter == "," {
+            // A TRES list is one field. Each begins with billing or CPUs.
+            fields.dedup_by(|next, list| {
+                let last = text[list.clone()].rsplit(',').next().and_then(tres_name);
+                let goes_on = last.zip(tres_name(&text[next.clone()])).is_some_and(|(_, name)| {
+                    !["billing", "cpu"].contains(&name) || (name == "cpu" && last == Some("billing"))
+                });
+                list.end = if goes_on { next.end } else { list.end };
+                goes_on
+            });
+        }
+    }
+
+    fn cells<'a>(&self, mut next: impl FnMut(usize) -> &'a str) -> Cells<'a> {
+        let mut cells: Cells<'a> = [None; columns::COUNT];
+        for (at, column) in self.columns.iter().enumerate() {
+            let text = next(at);
+            if let Some(column) = column {
+                cells[*column as usize].get_or_insert(text.trim_ascii());
+            }
+        }
+        cells
+    }
+
+    /// The row if its fields are its cells, as nearly always.
+    pub fn as_it_stands(&self, text: &str, fields: &[Range<usize>], calendar: &Calendar) -> Row {
+        self.quoted(text, fields, calendar).unwrap_or_else(|| match fields.get(self.width()..) {
+            Some(surplus) if surplus.is_empty() || (!self.has_text() && surplus.iter().all(Range::is_empty)) => {
+                row::interpret(&self.cells(|at| &text[fields[at].clone()]), calendar)
+            }
+            _ => Row::Bad(format!("it has {}, and the header {}", counted(fields.len() as u64, "field"), self.width())),
+        })
+    }
+
+    /// The row as a spreadsheet saves it, with quotes around cells.
+    fn quoted(&self, text: &str, fields: &[Range<usize>], calendar: &Calendar) -> Option<Row> {
+        let &[delimiter] = self.delimiter.as_bytes() else { return None };
+        fields.iter().find(|field| text[field.start..].starts_with('"'))?;
+        let record = csv::ReaderBuilder::new()
+            .delimiter(delimiter)
+            .has_headers(false)
+            .from_reader(text.as_bytes())
+            .into_records()
+            .next()?
+            .ok()?;
+        (record.len() == self.columns.len()).then(|| row::interpret(&self.cells(|at| &record[at]), calendar))
+    }
+
+    /// The row if the texts take up its surplus fields and line breaks so that every other cell is of its column's kind.
+    pub fn aligned(&self, text: &str, fields: &[Range<usize>], calendar: &Calendar) -> Option<Row> {
+        if let Some(row) = self.quoted(text, fields, calendar) {
+            return Some(row);
+        }
+        let surplus = fields.len().checked_sub(self.width())?;
+        // The columns between two texts are all shifted alike, and no less than those before them.
+        let starts = [0].into_iter().chain(self.loose.iter().map(|at| at + 1));
+        let stretches: Vec<Range<usize>> =
+            starts.zip(self.loose.iter().copied().chain([self.width()])).map(|(start, end)| start..end).collect();
+        let fits = |stretch: usize, shift: usize| {
+            let is_fitting = |at: usize| {
+                let cell = text[fields[at + shift].clone()].trim_matches(' ');
+                !cell.contains('\n') && self.columns[at].is_none_or(|column| row::could_be(column, cell, calendar))
+            };
+            (stretch > 0 || shift == 0)
+                && (stretch + 1 < stretches.len() || shift == surplus)
+                && stretches[stretch].clone().all(is_fitting)
+        };
+        let (mut least, mut most) = (vec![0; stretches.len()], vec![0; stretches.len()]);
+        let (mut floor, mut ceiling) = (0, surplus);
+        for (forward, backward) in (0..stretches.len()).zip((0..stretches.len()).rev()) {
+            floor = (floor..=surplus).find(|shift| fits(forward, *shift))?;
+            ceiling = (0..=ceiling).rfind(|shift| fits(backward, *shift))?;
+            (least[forward], most[backward]) = (floor, ceiling);
+        }
+        let [one, other] = [least, most].map(|shifts| {
+            let shift = |at: usize| at + shifts[self.loose.partition_point(|loose| *loose < at)];
+            row::interpret(&self.cells(|at| &text[fields[shift(at)].start..fields[shift(at + 1) - 1].end]), calendar)
+        });
+        let is_alike = match (&one, &other) {
+            (Row::Ended(one), Row::Ended(other)) => one.run == other.run && one.outcome == other.outcome,
+            _ => std::mem::discriminant(&one) == std::mem::discriminant(&other),
+        };
+        Some(if is_alike {
+            one
+        } else {
+            Row::Bad(
+                "a text in it holds the delimiter, and the row reads in more than one way; use another --delimiter"
+                    .into(),
+            )
+        })
+    }
+
+    /// A step has no partition, so a row such as `12.0` that has one may be job 12, saved as a fraction.
+    pub fn may_be_a_job(&self, text: &str, fields: &[Range<usize>]) -> bool {
+        let cells = self.cells(|at| fields.get(at).map_or("", |field| text[field.clone()].trim_matches('"')));
+        let cell = |column: Column| cells[column as usize].unwrap_or("");
+        !cell(Column::Partition).is_empty()
+            && [Column::JobId, Column::JobIdRaw].iter().any(|id| cell(*id).ends_with(".0"))
+    }
+
+    /// Whether a line has a job's id in its place, ahead of every text.
+    pub fn begins_a_row(&self, line: &str) -> bool {
+        let mut leading = self.columns.iter().take(self.loose.first().copied().unwrap_or(usize::MAX));
+        let id_at = leading.position(|column| matches!(column, Some(Column::JobId | Column::JobIdRaw)));
+        let id = id_at.and_then(|at| line.split(&self.delimiter).nth(at));
+        id.is_some_and(|id| row::is_job_id(id.trim().trim_matches('"'))) && line.contains(&self.delimiter)
+    }
+}
