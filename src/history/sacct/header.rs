@@ -7,6 +7,9 @@ use super::{Row, row};
 use crate::job::counted;
 use crate::policy::Calendar;
 
+const AMBIGUOUS: &str =
+    "a text in it holds the delimiter, and the row reads in more than one way; use another --delimiter";
+
 /// Where each field of a row stands in its text.
 pub type Fields = Vec<Range<usize>>;
 
@@ -16,6 +19,13 @@ pub struct Header {
     columns: Vec<Option<Column>>,
     /// The positions of the columns that may hold the delimiter.
     loose: Vec<usize>,
+}
+
+pub fn has_time(text: &str, fields: &[Range<usize>], calendar: &Calendar) -> bool {
+    let cells = fields.iter().map(|field| text[field.clone()].trim_matches([' ', '"']));
+    cells
+        .filter(|cell| cell.starts_with(|first: char| first.is_ascii_digit()))
+        .any(|cell| row::could_be(Column::Start, cell, calendar))
 }
 
 /// The name in an entry of a TRES list, such as `cpu=4`.
@@ -144,9 +154,10 @@ impl Header {
         let starts = [0].into_iter().chain(self.loose.iter().map(|at| at + 1));
         let stretches: Vec<Range<usize>> =
             starts.zip(self.loose.iter().copied().chain([self.width()])).map(|(start, end)| start..end).collect();
+        let field = |at: usize| text[fields[at].clone()].trim_matches(' ');
         let fits = |stretch: usize, shift: usize| {
             let is_fitting = |at: usize| {
-                let cell = text[fields[at + shift].clone()].trim_matches(' ');
+                let cell = field(at + shift);
                 !cell.contains('\n') && self.columns[at].is_none_or(|column| row::could_be(column, cell, calendar))
             };
             (stretch > 0 || shift == 0)
@@ -160,21 +171,23 @@ impl Header {
             ceiling = (0..=ceiling).rfind(|shift| fits(backward, *shift))?;
             (least[forward], most[backward]) = (floor, ceiling);
         }
-        let [one, other] = [least, most].map(|shifts| {
-            let shift = |at: usize| at + shifts[self.loose.partition_point(|loose| *loose < at)];
-            row::interpret(&self.cells(|at| &text[fields[shift(at)].start..fields[shift(at + 1) - 1].end]), calendar)
-        });
-        let is_alike = match (&one, &other) {
-            (Row::Ended(one), Row::Ended(other)) => one.run == other.run && one.outcome == other.outcome,
-            _ => std::mem::discriminant(&one) == std::mem::discriminant(&other),
+        let first_field = |at: usize| at + least[self.loose.partition_point(|loose| *loose < at)];
+        // A text with a time among its fields is the end of one row and the beginning of another.
+        let mut texts = self.loose.iter().map(|at| &fields[first_field(*at)..first_field(at + 1)]);
+        if texts.any(|parts| parts.len() > 1 && has_time(text, parts, calendar)) {
+            return None;
+        }
+        let is_ambiguous = |stretch: usize| {
+            let used = |shift: usize| {
+                stretches[stretch].clone().filter(|at| self.columns[*at].is_some()).map(move |at| field(at + shift))
+            };
+            (least[stretch]..=most[stretch]).any(|shift| !used(shift).eq(used(least[stretch])) && fits(stretch, shift))
         };
-        Some(if is_alike {
-            one
-        } else {
-            Row::Bad(
-                "a text in it holds the delimiter, and the row reads in more than one way; use another --delimiter"
-                    .into(),
-            )
+        let cell = |at: usize| &text[fields[first_field(at)].start..fields[first_field(at + 1) - 1].end];
+        Some(match row::interpret(&self.cells(cell), calendar) {
+            Row::Step => Row::Step,
+            _ if (0..stretches.len()).any(is_ambiguous) => Row::Bad(AMBIGUOUS.into()),
+            row => row,
         })
     }
 

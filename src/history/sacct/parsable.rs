@@ -3,9 +3,9 @@
 use std::io::{BufRead, Read};
 use std::ops::ControlFlow;
 
-use super::columns::{Column, FORMAT};
-use super::header::{Fields, Header};
-use super::{Row, Unreadable, row};
+use super::columns::FORMAT;
+use super::header::{Fields, Header, has_time};
+use super::{Row, Unreadable};
 use crate::policy::Calendar;
 
 /// Slurm takes no command line or comment this long.
@@ -77,10 +77,6 @@ fn another_header(line: &str) -> Option<Header> {
     (!has_digit).then(|| Header::of(line))?.filter(|header| header.missing().is_empty())
 }
 
-fn has_time(text: &str, fields: &Fields, calendar: &Calendar) -> bool {
-    fields.iter().any(|field| row::could_be(Column::Start, text[field.clone()].trim_matches([' ', '"']), calendar))
-}
-
 /// Joins the lines below to the beginning of a row, until it is whole. Nothing, if the next line is a row of its own.
 fn continued(
     header: &Header,
@@ -89,13 +85,15 @@ fn continued(
     calendar: &Calendar,
 ) -> Result<Option<Row>, Unreadable> {
     let (first_line, mut text, mut fields, mut tries) = (lines.number, text.to_owned(), Fields::new(), 0);
+    let is_full = text.matches(&header.delimiter).count() + 1 >= header.width();
     while text.len() < LONGEST_ROW
         && tries < MOST_TRIES
         && let Some(rest) = lines.next()?
     {
         header.split(&rest, &mut fields);
-        let is_a_row =
-            header.begins_a_row(&rest) || (fields.len() >= header.width() && has_time(&rest, &fields, calendar));
+        let is_a_row = header.begins_a_row(&rest)
+            || header.aligned(&rest, &fields, calendar).is_some()
+            || (is_full && fields.len() >= header.width());
         if is_a_row || another_header(&rest).is_some() {
             lines.put_back(rest);
             break;

@@ -23,7 +23,7 @@ fn import(bytes: impl AsRef<[u8]>) -> (Said, f64) {
 fn assert_reads(bytes: impl AsRef<[u8]>, rows: &str, charged: f64) {
     let (said, got) = import(&bytes);
     let shown = String::from_utf8_lossy(bytes.as_ref());
-    assert_eq!((counts(&said.json()).as_str(), got), (rows, charged), "{}\n{shown}", said.err);
+    assert_eq!((counts(&said.json()).as_str(), got), (rows, charged), "{:.500}\n{shown:.500}", said.err);
 }
 
 fn each_line(edit: impl Fn(&str) -> String) -> String {
@@ -125,8 +125,12 @@ fn lists_keep_their_commas_where_that_is_the_delimiter() {
 
 #[test]
 fn a_row_that_reads_in_two_ways_is_set_aside() {
-    let text = "JobID|JobName|Account|Comment|Partition|Start|End|AllocCPUS\n1|x|b|a|y|p|2026-06-01T09:00:00|2026-06-01T11:00:00|4\n";
-    import(text).0.exits(1).says("line 2").says("more than one way");
+    for middle in ["x|b|a|y", "x|b|a|b|y"] {
+        let text = format!(
+            "JobID|JobName|Account|Comment|Partition|Start|End|AllocCPUS\n1|{middle}|p|2026-06-01T09:00:00|2026-06-01T11:00:00|4\n"
+        );
+        import(text).0.exits(1).says("line 2").says("more than one way");
+    }
 }
 
 #[test]
