@@ -138,7 +138,7 @@ fn differs(target: Target, before: &Submission<'_>, after: &Submission<'_>) -> b
 /// The field's new value, or nothing if the edit leaves it as it is.
 fn value(edit: &Edit, facts: &Facts<'_>) -> Option<Value> {
     let is_given = edit.field.is_given(facts.job);
-    if edit.only_if_not_given && is_given {
+    if edit.only_if_not_given && (is_given || is_given_otherwise(edit.target, facts.job)) {
         return None;
     }
     let current = match edit.target {
@@ -152,8 +152,16 @@ fn value(edit: &Edit, facts: &Facts<'_>) -> Option<Value> {
             let list = if is_default { facts.partition } else { current };
             return appended(list, &template.value(facts), edit.target, *separator).map(Value::Text);
         }
-        Change::Number(expression) => Some(expression.number(facts))
-            .filter(|number| !is_given || *number != edit.field.number(facts) || edit.target == Target::Nodes),
+        Change::Number(expression) => {
+            // A range of nodes, or memory by the CPU, may come to the same figure now and to another later.
+            let is_fixed = match edit.target {
+                Target::Nodes => facts.job[Count::MinNodes] == facts.job[Count::MaxNodes],
+                Target::Memory => facts.job[Count::MemoryPerNode].is_some(),
+                _ => true,
+            };
+            Some(expression.number(facts))
+                .filter(|number| !is_given || !is_fixed || *number != edit.field.number(facts))
+        }
         Change::Clamp { min, max } => {
             let now = edit.field.number(facts);
             let raised = min.as_ref().map_or(now, |min| now.max(min.number(facts)));
@@ -161,6 +169,22 @@ fn value(edit: &Edit, facts: &Facts<'_>) -> Option<Value> {
         }
     };
     number.map(|number| Value::Number(edit.field.kind, number))
+}
+
+/// The job asks for the same thing by another option, which a default must not undo.
+fn is_given_otherwise(target: Target, job: &Submission<'_>) -> bool {
+    let any = |fields: &[Count]| fields.iter().any(|field| job[*field].is_some());
+    match target {
+        Target::Count(Count::MemoryPerNode | Count::MemoryPerCpu) => {
+            any(&[Count::MemoryPerNode, Count::MemoryPerCpu]) || job[Text::MemoryPerGres].is_some()
+        }
+        Target::Count(Count::Tasks) => {
+            any(&[Count::TasksPerNode, Count::TasksPerGpu]) || job[Count::MinNodes] > Some(1)
+        }
+        Target::Count(Count::TasksPerNode) => any(&[Count::Tasks, Count::TasksPerGpu]),
+        Target::Count(Count::CpusPerTask) => job[Text::CpusPerGres].is_some(),
+        _ => false,
+    }
 }
 
 /// The parts of a list, apart from those within brackets or parentheses.
@@ -210,6 +234,13 @@ fn write(job: &mut Submission<'_>, edit: &Edit, value: &Value, nodes: u64) {
         Kind::Truth => u64::from(number != 0.0),
         _ => whole(1.0),
     };
+    // sbatch works a count of tasks out from --ntasks-per-node, and it must follow a change of either factor.
+    let implied = |job: &Submission<'_>| {
+        job[Count::TasksPerNode].map(|each| each.saturating_mul(job[Count::MinNodes].unwrap_or(1)))
+    };
+    let tasks_follow = matches!(edit.target, Target::Nodes | Target::Count(Count::TasksPerNode))
+        && job[Count::Tasks].is_some()
+        && job[Count::Tasks] == implied(job);
     match edit.target {
         Target::Count(field) => set_count(job, field, count),
         Target::Memory => set_count(job, Count::MemoryPerNode, count.div_ceil(nodes.max(1))),
@@ -236,6 +267,9 @@ fn write(job: &mut Submission<'_>, edit: &Edit, value: &Value, nodes: u64) {
         }
         Target::Text(_) | Target::List(..) => {}
     }
+    if let Some(tasks) = implied(job).filter(|_| tasks_follow) {
+        set_count(job, Count::Tasks, tasks);
+    }
 }
 
 /// Also mends what sbatch derived from the old value.
@@ -245,11 +279,17 @@ fn set_count(job: &mut Submission<'_>, field: Count, count: u64) {
         Count::MemoryPerNode | Count::MemoryPerCpu => job[Text::MemoryPerGres] = None,
         Count::TimeLimit if count > 0 => job[Count::TimeMin] = job[Count::TimeMin].map(|least| least.min(count)),
         Count::Tasks | Count::CpusPerTask | Count::TasksPerNode => {
+            if field == Count::Tasks {
+                for nodes in [Count::MinNodes, Count::MaxNodes] {
+                    job[nodes] = job[nodes].map(|nodes| nodes.min(count));
+                }
+            }
             let each = job[Count::CpusPerTask].unwrap_or(1);
             job[Count::MinCpus] = Some(job[Count::Tasks].or(job[Count::MinNodes]).unwrap_or(1).saturating_mul(each));
             job[Count::MinCpusPerNode] = Some(job[Count::TasksPerNode].unwrap_or(1).saturating_mul(each));
             if field == Count::CpusPerTask {
                 drop_entries(job, Text::GresPerTask, "cpu");
+                job[Text::CpusPerGres] = None;
             }
         }
         _ => {}

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use super::{Problems, suggestion};
+use super::{Problems, nearest, suggestion};
 
 /// In TOML, one that is written after a table belongs to that table.
 const SETTINGS: &[&str] =
@@ -16,7 +16,7 @@ pub struct Recovered<T> {
     pub value: Option<T>,
     /// Each cause, at its byte of the text.
     pub mistakes: Vec<(usize, String)>,
-    /// The tables that lost an entry. What they then lack is no further mistake.
+    /// The tables that lost an entry. What they then lack may be no further mistake.
     pub damaged: Vec<Range<usize>>,
     /// Those whose syntax is wrong, counted from 1. Each has one mistake, whatever else follows from it.
     pub garbled_lines: Vec<usize>,
@@ -38,7 +38,9 @@ pub fn read<T: DeserializeOwned>(text: &str) -> Recovered<T> {
             result.mistakes.push((at, error.message().into()));
         }
     }
-    while result.mistakes.len() < Problems::MOST {
+    let mut lost: Vec<Loss> = Vec::new();
+    // Each round reads the whole file again.
+    while result.mistakes.len() < Problems::MOST && lost.len() < 3 * Problems::MOST {
         let error = match T::deserialize(Deserializer::from(document.clone())) {
             Ok(value) => {
                 result.value = Some(value);
@@ -47,36 +49,47 @@ pub fn read<T: DeserializeOwned>(text: &str) -> Recovered<T> {
             Err(error) => error,
         };
         let span = error.span().unwrap_or_default();
-        if !result.damaged.contains(&span) && !result.garbled_lines.contains(&line(span.start)) {
+        let named = error.message().split('`').nth(1).unwrap_or_default();
+        let is_consequence = lost.iter().any(|(table, key)| {
+            *table == span
+                && (key == named || nearest(key, [named]).is_some() || !error.message().starts_with("missing"))
+        });
+        if !is_consequence && !result.garbled_lines.contains(&line(span.start)) {
             result.mistakes.push((span.start, reworded(error.message())));
         }
         let whole = document.span();
         match prune(document.get_mut(), whole, &span) {
-            Some(table) => result.damaged.push(table),
+            Some((table, key)) => {
+                result.damaged.push(table.clone());
+                lost.push((table, key));
+            }
             None => break,
         }
     }
     result
 }
 
-/// Drops the innermost entry at `fault`, and returns the span of the table or list that held it.
-fn prune(table: &mut DeTable<'_>, own: Range<usize>, fault: &Range<usize>) -> Option<Range<usize>> {
+/// The span of a table, and the key that it lost.
+type Loss = (Range<usize>, String);
+
+/// Drops the innermost entry at `fault`.
+fn prune(table: &mut DeTable<'_>, own: Range<usize>, fault: &Range<usize>) -> Option<Loss> {
     if let Some(holder) = table.iter_mut().find_map(|(_, value)| prune_within(value, fault)) {
         return Some(holder);
     }
     let key = table.iter().find(|(key, value)| key.span() == *fault || value.span() == *fault)?.0.clone();
     table.remove(&key);
-    Some(own)
+    Some((own, key.get_ref().to_string()))
 }
 
-fn prune_within(value: &mut toml::Spanned<DeValue<'_>>, fault: &Range<usize>) -> Option<Range<usize>> {
+fn prune_within(value: &mut toml::Spanned<DeValue<'_>>, fault: &Range<usize>) -> Option<Loss> {
     let own = value.span();
     match value.get_mut() {
         DeValue::Table(table) => prune(table, own, fault),
         DeValue::Array(items) => items.iter_mut().find_map(|item| prune_within(item, fault)).or_else(|| {
             let at = items.iter().position(|item| item.span() == *fault)?;
             *items = items.iter().enumerate().filter(|(index, _)| *index != at).map(|(_, item)| item.clone()).collect();
-            Some(0..0)
+            Some(Loss::default())
         }),
         _ => None,
     }

@@ -154,6 +154,7 @@ pub static VARIABLES: &[Variable] = &[
         Count::Tasks,
         Count::CpusPerTask,
         Count::TasksPerNode,
+        Count::TasksPerGpu,
         Text::CpusPerGres
     )),
     number("gpus", |facts| facts.resources.gpus() as f64)
