@@ -1,0 +1,242 @@
+//! `bursar check`: mistakes, doubts, includes and examples.
+
+use std::fs;
+
+use crate::support::office::Office;
+use crate::support::{TARIFFS, grant, policy, repository};
+
+/// Each as `file:line:column: cause`.
+fn found(office: &Office, kind: &str) -> Vec<String> {
+    let report = office.bursar("check --json").json();
+    let line = |problem: &serde_json::Value| {
+        let file = problem["file"].as_str().unwrap().strip_prefix(office.path("").to_str().unwrap()).unwrap();
+        format!("{file}:{}:{}: {}", problem["line"], problem["column"], problem["message"].as_str().unwrap())
+    };
+    report[kind].as_array().unwrap().iter().map(line).collect()
+}
+
+#[track_caller]
+fn assert_begin_with(lines: &[String], expected: &[&str]) {
+    let agree =
+        lines.len() == expected.len() && lines.iter().zip(expected).all(|(line, start)| line.starts_with(start));
+    assert!(agree, "{lines:#?}");
+}
+
+#[test]
+fn the_starter_is_valid_and_draws_no_warning() {
+    let starter = fs::read_to_string(repository("conf/bursar.toml")).unwrap();
+    let said = Office::new(&format!("ledger.path = 'ledger.db'\n{starter}")).bursar("check").exits(0);
+    assert_eq!(said.says("2 partitions, 1 grant, 1 rule, 2 examples; mode shadow").err, "");
+}
+
+#[test]
+fn the_schema_file_is_current() {
+    let shipped = fs::read_to_string(repository("conf/bursar.schema.json")).unwrap();
+    assert!(Office::new("").bursar("schema").exits(0).out == shipped, "run `bursar schema >conf/bursar.schema.json`");
+}
+
+#[test]
+fn every_mistake_of_every_file_is_reported_in_one_go() {
+    let office = Office::new(
+        r#"version = 1
+timezone = "Europe/Roma"
+mode = "shadwo"
+include = ["more/*.toml", "grants.csv", "gone.toml"]
+[partition.booster]
+pool = "gpu"
+node = { cpus = 32, gpsu = 4 }
+rate = "max(cpus, memory)"
+[[grant]]
+account = "a"
+pool = "gpus"
+start = 2026-01-01
+end = 2026-12-31
+budget = 10
+[[grant]]
+account = "a"
+start = 2026-01-01
+budget = "10"
+"#,
+    );
+    office.write(
+        "more/rules.toml",
+        "[[rule]]\nwhen = \"cpus > 1 && gpsu > 0\"\nset = { partiton = 'x' }\nwarn = 'for {usr}'\n",
+    );
+    office.write("grants.csv", "account,start,end,budget\nb,2026-12-31,2026-01-01,5\n");
+    assert_begin_with(
+        &found(&office, "errors"),
+        &[
+            "bursar.toml:2:12: unknown time zone `Europe/Roma`; did you mean `Europe/Rome`?",
+            "bursar.toml:3:8: unknown value `shadwo`; did you mean `shadow`?",
+            "bursar.toml:4:41: cannot include",
+            "bursar.toml:7:21: unknown key `gpsu`; did you mean `gpus`?",
+            "bursar.toml:8:13: expected a size, but this is a number",
+            "bursar.toml:9:0: no partition draws on the pool `gpus`; did you mean `gpu`?",
+            "bursar.toml:15:1: the key `end` is missing",
+            "bursar.toml:18:10: expected a number from 0 to 1e12, without quotes",
+            "grants.csv:2:0: this grant ends on 2026-01-01, before it starts",
+            "more/rules.toml:2:21: unknown name `gpsu`; did you mean `gpus`?",
+            "more/rules.toml:3:9: a rule cannot change `partiton`; did you mean `partition`?",
+            "more/rules.toml:4:14: unknown name `usr`; did you mean `user`?",
+        ],
+    );
+    let said = office.bursar("check").exits(1).says("12 mistakes");
+    said.says("    when = \"cpus > 1 && gpsu > 0\"\n                        ^\n");
+}
+
+#[test]
+fn a_slip_of_syntax_hides_no_other_mistake_and_begets_none() {
+    let office = Office::new(
+        r#"version = 1
+contact = help@example.org
+[partition.p]
+rate = "cpu"
+[[grant]]
+account = "a
+start = 2026-01-01
+end = 2026-12-31
+budget = 120,000
+[[rule]
+when = "cpus > 1"
+rejcet = "no"
+"#,
+    );
+    let expected = [
+        "bursar.toml:2:",
+        "bursar.toml:4:9: unknown name `cpu`",
+        "bursar.toml:6:",
+        "bursar.toml:9:",
+        "bursar.toml:10:",
+        "bursar.toml:12:1: unknown key `rejcet`",
+    ];
+    assert_begin_with(&found(&office, "errors"), &expected);
+}
+
+#[test]
+fn each_kind_of_mistake_is_told_in_the_admins_words() {
+    let family: String = (0..20).map(|at| format!("[account.a{at}]\nparent = 'a{}'\n", at + 1)).collect();
+    let cases = [
+        ("[pacing]\ncontact = 'x'", "it goes at the top of the file"),
+        ("[rule]\nreject = 'x'", "[[like.this]]"),
+        ("warnings = 'yes'", "true or false"),
+        ("pacing = 5", "expected a table"),
+        ("[partition.p]\npool = 'x'", "needs `node`, a `rate` or `free = true`"),
+        ("[partition.p]\nfree = true\nrate = 1", "cannot have a rate"),
+        ("[partition.p]\nrate = '-1'", "cannot be below 0"),
+        ("[partition.p]\nrate = 'available'", "only a rule can use it"),
+        ("[partition.p]\nrate = 1\npool = ''", "a pool needs a name"),
+        ("[partition.'gpu*']\nrate = 1", "one partition by its name"),
+        ("[partition.p]\nnode = { cpus = 4, memory = 256 }", "a size with its unit"),
+        ("[qos.q]\nfree = true\nfactor = 2", "cannot have a factor"),
+        ("[[discount]]\nwhen = 'state == \"NODEFAIL\"'\nfactor = 0", "did you mean `NODE_FAIL`?"),
+        ("[[rule]]\nwhen = 'cpus > 1'", "this rule does nothing"),
+        ("[[rule]]\nwhen = 'cpus'\nstop = true", "expected a condition"),
+        ("[[rule]]\nreject = true", "expected a message"),
+        ("[[rule]]\nset.cpus = 4", "cannot change `cpus`; it can change"),
+        ("[[rule]]\nset.time_limit = '2G'", "expected a duration"),
+        ("[[rule]]\nappend.qos = 'x'", "not a list"),
+        ("[[rule]]\nclamp.qos.max = 1", "cannot be clamped"),
+        ("[[rule]]\nfreeze = ['acount']", "did you mean `account`?"),
+        ("[[rule]]\nwhen = 'user in list(\"gone\")'\nstop = true", "cannot read gone"),
+        ("[[throttle]]\nper = 'user'", "needs `queued_jobs` or `queued_nodes`"),
+        ("[account.a]\nparent = 'b'\n[account.b]\nparent = 'A'", "its own ancestor"),
+        ("[account.a]\naliases = ['B']\n[account.b]", "already stands for account b"),
+        ("[account.a]\naliases = ['b, c']", "cannot be the name of one Slurm account"),
+        (&family, "parents nest at most 16 deep"),
+        ("include = ['bursar.toml']", "part of the policy already"),
+        ("include = ['grants.xlsx']", "saved as .csv"),
+        ("include = ['gone/*.toml']", "cannot list"),
+        ("[[example]]\nsubmit = ''\nexpect.verdict = 'acept'", "did you mean `accept`?"),
+    ];
+    let office = Office::new("");
+    for (text, cause) in cases {
+        office.write("bursar.toml", policy("", text));
+        office.bursar("check").exits(1).says(cause);
+    }
+    for (text, cause) in [
+        (&b""[..], "begins with `version = 1`"),
+        (b"version = 2", "reads version 1"),
+        (b"version = 1\ncontact = 'Jos\xe9'", "2:15: this is not UTF-8"),
+    ] {
+        office.write("bursar.toml", text);
+        office.bursar("check").exits(1).says(cause);
+    }
+    office.bursar("check --policy gone.toml").exits(2);
+}
+
+#[test]
+fn what_is_probably_a_mistake_draws_a_warning() {
+    let rules = "[account.a]\nparent = 'unii'\n[account.uni]\n\
+                 [[rule]]\nwhen = 'partition == \"boster\"'\nreject = 'no'\nset.qos = 'x'\n[[rule]]\nstop = true\n[[rule]]\nwarn = 'late'\n";
+    let office = Office::new(&policy("", &[TARIFFS, rules, &grant("a", "gpu", 1.0), &grant("A", "gpu", 1.0)].concat()));
+    let said = office.bursar("check").exits(0).says("did you mean `uni`?").says("did you mean `booster`?");
+    said.says("same grant twice").says("have no effect").says("no job gets this far");
+}
+
+#[test]
+fn included_files_add_their_rules_in_order_with_paths_from_their_own_folder() {
+    let rule = |letter: &str| format!("[[rule]]\nappend.licenses = '{letter}'\n");
+    let office = Office::new(&policy(
+        "include = ['d/*.toml', 'last.toml']",
+        &format!("[partition.p]\nfree = true\n{}", rule("a")),
+    ));
+    office.write("d/2.toml", rule("d") + "when = 'user in list(\"staff\")'");
+    office.write("d/staff", "\u{feff}# staff\r\nbob; ann\r\n");
+    office.write("d/1.toml", format!("include = ['inner/x.toml']\n{}", rule("b")));
+    office.write("d/inner/x.toml", rule("c"));
+    office.write("d/.#1.toml", "an editor's lock");
+    office.write("last.toml", format!("\u{feff}{}", rule("e").replace('\n', "\r\n")));
+    assert_eq!(office.bursar("quote --json --user ann").json()["licenses"], "a,b,c,d,e");
+
+    office.write("last.toml", "timezone = 'UTC'\n[partition.p]\nfree = true");
+    assert_begin_with(
+        &found(&office, "errors"),
+        &["last.toml:1:12: this is already set at", "last.toml:2:12: partition p already"],
+    );
+    office.write("d/2.toml~", "");
+    office.write("last.toml", "include = ['d/2.toml?']");
+    office.bursar("check").exits(1).says("ends in .toml");
+}
+
+#[test]
+fn includes_nest_eight_deep() {
+    let office = Office::new(&policy("include = ['1.toml']", ""));
+    (1..8).for_each(|at| office.write(&format!("{at}.toml"), format!("include = ['{}.toml']", at + 1)));
+    office.write("8.toml", "");
+    office.bursar("check").exits(0);
+    office.write("8.toml", "include = ['9.toml']");
+    office.bursar("check").exits(1).says("at most 8 deep");
+}
+
+#[test]
+fn each_example_that_fails_says_what_it_got_instead() {
+    let examples = [
+        ("-A a -p dcgp -n4 -t 60", "cost = 4, account = 'A', site_factor = 10000"),
+        ("sbatch -A a -p dcgp -n4 -t 60", "cost = 5, partition = 'booster'"),
+        ("-A a -p dcgp -n200 -t 60", "cost = 200"),
+        ("-A a -p dcgp -t 60", "verdict = 'reject', message = 'sorry'"),
+        ("-A a --time=soon", "cost = 1"),
+    ];
+    let tables =
+        examples.map(|(submit, expect)| format!("[[example]]\nsubmit = '{submit}'\nexpect = {{ {expect} }}\n"));
+    // Shadow mode changes nothing, since examples are there to prove a policy before it goes live.
+    for mode in ["enforce", "shadow"] {
+        let office = Office::new(&policy(
+            &format!("mode = '{mode}'\ninclude = ['e.toml']"),
+            &(TARIFFS.to_owned() + &grant("a", "cpu", 100.0)),
+        ));
+        office.write("e.toml", tables.concat());
+        // The books of an example are empty.
+        office.bursar("adjust -A a --pool cpu --amount 100 --reason spent").exits(0);
+        office.bursar("check").exits(1);
+        assert_begin_with(
+            &found(&office, "errors"),
+            &[
+                "e.toml:4:0: the example `sbatch -A a -p dcgp -n4 -t 60` gives cost 4.0, not 5.0 and partition \"dcgp\", not \"booster\"",
+                "e.toml:7:0: the example `-A a -p dcgp -n200 -t 60` gives a refusal: a cannot afford",
+                "e.toml:10:0: the example `-A a -p dcgp -t 60` gives no message with \"sorry\" and verdict \"accept\", not \"reject\"",
+                "e.toml:13:0: the example `-A a --time=soon` cannot be read",
+            ],
+        );
+    }
+}
