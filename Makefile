@@ -20,7 +20,7 @@ all:
 test:
 	@scripts/packages $(TEST_PACKAGES)
 	@$(MAKE) --no-print-directory all
-	$(WITH_SLURM) $(RUN) test --locked --lib --test suite -- --test-threads=5 $(ONLY)
+	$(WITH_SLURM) $(RUN) test --locked --lib --test suite -- --test-threads=5 $$(command -v scrontab >/dev/null && echo --include-ignored) $(ONLY)
 
 demo:
 	@scripts/packages $(CLUSTER_PACKAGES)

@@ -31,7 +31,7 @@ pub struct Bookkeeper<'a, C> {
     was_in_charge: bool,
     last_walk: UnixTime,
     walk_time: Duration,
-    pass_time: Duration,
+    /// In this round.
     longest_lock: Duration,
     last_survey: UnixTime,
 }
@@ -46,7 +46,6 @@ impl<'a, C: Controller> Bookkeeper<'a, C> {
             was_in_charge: false,
             last_walk: 0,
             walk_time: never,
-            pass_time: never,
             longest_lock: never,
             last_survey: 0,
         }
@@ -67,13 +66,14 @@ impl<'a, C: Controller> Bookkeeper<'a, C> {
         self.files.lock().read(self.office, now, true);
         let started = Instant::now();
         if self.pass(now).is_some() {
-            if self.last_walk == now {
-                self.pass_time = started.elapsed();
-            }
+            let (seconds, lock_seconds) =
+                (started.elapsed().as_secs_f64(), std::mem::take(&mut self.longest_lock).as_secs_f64());
+            log::debug!("pass seconds={seconds:.6} lock_seconds={lock_seconds:.6}");
             let mut files = self.files.lock();
-            files.status.last_pass = self.last_walk;
-            files.status.pass_seconds = self.pass_time.as_secs_f64();
-            files.status.longest_lock_seconds = self.longest_lock.as_secs_f64();
+            if self.last_walk == now {
+                (files.status.last_pass, files.status.pass_seconds) = (now, seconds);
+            }
+            files.status.longest_lock_seconds = files.status.longest_lock_seconds.max(lock_seconds);
             files.status.slurm_release = self.controller.release_name();
             files.write(self.office, self.controller.now());
         }
@@ -159,7 +159,7 @@ impl<'a, C: Controller> Bookkeeper<'a, C> {
             })?;
         }
         (self.last_walk, self.walk_time) = (now, walk_time);
-        log::debug!("pass changed={} lock_seconds={}", changed.len(), walk_time.as_secs_f64());
+
         self.with_office(|office| office.end_walk(walk, now))
     }
 

@@ -248,6 +248,10 @@ impl Files {
     fn log(&mut self, event: Event, today: Date) {
         let verdict = match event {
             Event::Error(text) => return log::error!("{text}"),
+            Event::Update(jobs, time) => {
+                self.status.longest_lock_seconds = self.status.longest_lock_seconds.max(time.as_secs_f64());
+                return log::debug!("update jobs={jobs} lock_seconds={:.6}", time.as_secs_f64());
+            }
             Event::Verdict(verdict) => verdict,
         };
         verdict.log();

@@ -1,5 +1,7 @@
 //! What each of Slurm's hooks does. All of it is in memory, under the controller's locks.
 
+use std::time::Instant;
+
 use super::claims::Claim;
 use super::controller::{HeldBy, JobRecord, Phase, Reading, Thread};
 use super::journal::{Event, Objection, VerdictEvent};
@@ -296,9 +298,10 @@ impl Office {
 
     /// Calls `apply` with each queued job whose site factor has to change, and the new one.
     pub fn update_site_factors(&mut self, now: UnixTime, apply: impl FnMut(u32, u32)) {
-        let today = self.moment(now).day;
+        let (started, today) = (Instant::now(), self.moment(now).day);
         let factors = self.queue.factors(&self.books, today);
-        self.queue.update_factors(&factors, apply);
+        let changed = self.queue.update_factors(&factors, apply);
+        self.journal.note(Event::Update(changed, started.elapsed()));
         self.tally.paces = true;
     }
 

@@ -1,5 +1,7 @@
 //! What hooks have to say. They only note it; the bookkeeper words it and logs it.
 
+use std::time::Duration;
+
 use log::Level;
 
 use crate::admission::Reason;
@@ -13,6 +15,8 @@ const MOST_EVENTS: usize = 100_000;
 pub enum Event {
     Verdict(VerdictEvent),
     Error(String),
+    /// Slurm asked for fresh site factors: how many changed, and how long that held its lock.
+    Update(usize, Duration),
 }
 
 pub struct VerdictEvent {

@@ -206,6 +206,11 @@ impl Cluster {
         self.sandbox.run(user, line)
     }
 
+    /// The command where it can reach Slurm.
+    pub fn bursar_inside(&self, line: &str) -> Said {
+        self.run("root", &format!("bursar {line}"))
+    }
+
     /// What a command that must succeed prints.
     #[track_caller]
     pub fn root(&self, line: &str) -> String {
@@ -243,9 +248,11 @@ impl Cluster {
         settles_at("", || self.root("squeue -h -o '%i %T %r'"));
     }
 
-    /// sacct's fields for each run that has ended.
+    /// sacct's fields for each run that has ended. Times are seconds since 1970.
     pub fn sacct(&self, options: &str, fields: &str) -> Vec<Vec<String>> {
-        let rows = self.root(&format!("sacct -aXDnP --noconvert -S 2020-01-01 -o End,{fields} {options}"));
+        let rows = self.root(&format!(
+            "env SLURM_TIME_FORMAT=%s sacct -aXDnP --noconvert -S 2020-01-01 -o End,{fields} {options}"
+        ));
         let ended = rows.lines().filter(|row| !row.starts_with("Unknown"));
         ended.map(|row| row.split('|').skip(1).map(String::from).collect()).collect()
     }

@@ -107,7 +107,7 @@ pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {
     loop {
         match attempt() {
             Ok(value) => return value,
-            Err(last) if started.elapsed() > Duration::from_secs(120) => panic!("gave up waiting: {last}"),
+            Err(last) if started.elapsed() > Duration::from_secs(60) => panic!("gave up waiting: {last}"),
             Err(_) => {
                 std::thread::sleep((started.elapsed() / 8).clamp(Duration::from_millis(50), Duration::from_millis(500)))
             }

@@ -166,16 +166,19 @@ impl Queue {
         }
     }
 
-    /// Calls `apply` for each job whose site factor is not the one due.
-    pub fn update_factors(&mut self, factors: &[u32], mut apply: impl FnMut(u32, u32)) {
+    /// Calls `apply` for each job whose site factor is not the one due, and counts them.
+    pub fn update_factors(&mut self, factors: &[u32], mut apply: impl FnMut(u32, u32)) -> usize {
+        let mut changed = 0;
         for tracked in self.jobs.values_mut() {
             if let State::Pending(pending @ Pending { held_by: HeldBy::Nobody, .. }) = &mut tracked.state
                 && let Some(due) = pending.due_factor(factors).filter(|due| *due != pending.site_factor)
             {
                 pending.site_factor = due;
                 apply(pending.waiting.id, due);
+                changed += 1;
             }
         }
+        changed
     }
 }
 

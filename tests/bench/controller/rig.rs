@@ -1,0 +1,88 @@
+//! A real controller that only queues, with the benchmarks' own programs beside it.
+
+use std::process::Command;
+
+use crate::support::cluster::{Cluster, Setup};
+use crate::support::{Said, TARIFFS, grant, policy, repository};
+
+/// Slurm knows this many accounts, and jobs go to each in turn.
+pub const ACCOUNTS: usize = 200;
+
+pub struct Rig(pub Cluster);
+
+/// `p1` and its like have ample grants. `poor1` can afford one job.
+pub fn policy_with(grants: usize, rules: &str) -> String {
+    let ample: String = (1..=grants).map(|number| grant(&format!("p{number}"), "cpu", 1e9)).collect();
+    policy("", &format!("{TARIFFS}{rules}{ample}{}", grant("poor1", "cpu", 1.5)))
+}
+
+impl Rig {
+    pub fn start(policy: &str, conf: &str) -> Self {
+        let accounts: String = (1..=ACCOUNTS).map(|number| format!("p{number},")).chain(["poor1".into()]).collect();
+        let cluster = Cluster::prepare(policy, &Setup { conf, accounts: &accounts, ..Setup::default() });
+        let folder = cluster.path("").display().to_string();
+        let compile = |source: &str, options: &str| {
+            let mut compiler = Command::new("cc");
+            compiler.current_dir(&folder).arg(repository("tests/bench/controller").join(source));
+            compiler.args([
+                "-O2",
+                &format!("-DSTOPWATCH_FOLDER=\"{folder}\""),
+                "-isystem",
+                &std::env::var("SLURM_SRC").unwrap(),
+            ]);
+            Said::by(compiler.args(options.split(' '))).exits(0);
+        };
+        compile("submit.c", "-o bin/submit -lslurm");
+        compile("stopwatch.c", "-shared -fPIC -DSTART -o plugins/job_submit_start.so");
+        compile(
+            "stopwatch.c",
+            "-shared -fPIC -o plugins/job_submit_stop.so -Lplugins -l:job_submit_start.so -Wl,-rpath,$ORIGIN",
+        );
+        cluster.write("job_submit.lua", include_str!("job_submit.lua"));
+        // Slurm makes a folder and two files for each job, and a disk would set the pace.
+        cluster.root("mount -t tmpfs tmpfs state");
+        cluster.start_controller();
+        Self(cluster)
+    }
+
+    /// Submissions a second.
+    pub fn submit(&self, count: usize) -> f64 {
+        self.flood(&format!("{count} p {ACCOUNTS}"), count, count)
+    }
+
+    pub fn flood(&self, arguments: &str, count: usize, accepted: usize) -> f64 {
+        let said = self.0.run("user1", &format!("submit {arguments}")).ok();
+        let (taken, seconds) = said.split_once(' ').unwrap();
+        assert_eq!(taken.parse(), Ok(accepted));
+        count as f64 / seconds.parse::<f64>().unwrap()
+    }
+
+    /// What the stopwatch has added to one of its files since this was last called, in microseconds.
+    pub fn laps(&self, file: &str) -> Vec<f64> {
+        let laps = self.0.read(file).lines().map(|line| line.parse::<f64>().unwrap() / 1e3).collect();
+        self.0.write(file, "");
+        laps
+    }
+
+    /// Runs `work` while every other rig's controller is stopped, so that their housekeeping is not in its figures.
+    pub fn alone<T>(&self, all: &[Self], work: impl FnOnce(&Self) -> T) -> T {
+        let signal = |name: &str| {
+            for other in all.iter().filter(|other| !std::ptr::eq(*other, self)) {
+                other.0.root(&format!("sh -c 'kill -{name} {}'", other.pid()));
+            }
+        };
+        signal("STOP");
+        let result = work(self);
+        signal("CONT");
+        result
+    }
+
+    fn pid(&self) -> String {
+        self.0.read("slurmctld.pid").trim().into()
+    }
+
+    pub fn megabytes(&self) -> f64 {
+        let line = self.0.root(&format!("grep VmRSS /proc/{}/status", self.pid()));
+        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    }
+}

@@ -1,0 +1,192 @@
+//! Real controllers that are killed, reconfigured or replaced while jobs run.
+
+use std::thread;
+use std::time::Duration;
+
+use proptest::prelude::RngExt;
+
+use super::{assert_books_match_sacct, cpu_policy, seeded};
+use crate::support::cluster::{ALL_ROLES, Cluster, Setup, WITHOUT_JOBCOMP};
+use crate::support::stub::unix_time;
+use crate::support::{number, settles_at, wait_for};
+
+fn assert_ledger_is_whole(cluster: &Cluster) {
+    assert_eq!(cluster.root("sqlite3 -cmd '.timeout 20000' ledger/ledger.db 'pragma integrity_check'"), "ok");
+}
+
+/// An array, a job of two nodes and a job that fails: twelve runs of up to two seconds.
+fn submit_a_dozen(cluster: &Cluster) {
+    cluster.submit("-t 5 -n3 --array=0-9 --wrap 'sleep $((SLURM_ARRAY_TASK_ID % 3))'");
+    cluster.sbatch_as("user2", "-t 5 -p booster -N2 --gres=gpu:1 --wrap 'sleep 2'").exits(0);
+    cluster.sbatch_as("user3", "-t 5 -n7 --wrap 'sleep 1; false'").exits(0);
+}
+
+#[test]
+fn a_mixed_workload_with_a_crash_in_the_middle_agrees_with_sacct() {
+    let cluster = Cluster::start(&cpu_policy("", 1e6));
+    let until_told = format!("--wrap 'until [ -e {} ]; do sleep 1; done'", cluster.path("told").display());
+    let lasting = cluster.submit(&format!("-t 5 -n2 --array=0-7 {until_told}"));
+    (0..10).for_each(|_| submit_a_dozen(&cluster));
+    let waiting = cluster.submit("-t 5 -n10 --array=0-71 --begin=now+1day --wrap 'sleep 1'");
+
+    // What Slurm itself has not stored is lost to sacct, which could then be no witness. The next test takes that risk.
+    settles_at(120, || cluster.sacct("-A a", "JobID").len());
+    cluster.await_saved_state();
+    assert_eq!(cluster.root(&format!("squeue -h -t running -j {lasting}")).lines().count(), 8);
+    cluster.stop_controller("KILL");
+    cluster.write("told", "");
+    cluster.start_controller();
+    cluster.root(&format!("scontrol update job {waiting} StartTime=now"));
+
+    assert_books_match_sacct(&cluster, 200);
+    assert_ledger_is_whole(&cluster);
+    cluster.bursar_inside("reconcile").exits(0).says("agrees with sacct");
+}
+
+/// `BURSAR_CRASHES` says how often. A killed Slurm forgets its last few seconds: it runs some jobs again, waits for
+/// the end of others that have ended, and never tells accounting of yet others. So its log is a second witness.
+#[test]
+fn crashes_at_random_moments_leave_a_whole_ledger_that_agrees_with_sacct() {
+    let crashes: u32 = std::env::var("BURSAR_CRASHES").map_or(3, |count| count.parse().unwrap());
+    let cluster = Cluster::start(&cpu_policy("", 1e6));
+    let starts = || {
+        cluster.log().lines().filter(|line| line.contains("Allocate JobId") || line.contains("Started JobId")).count()
+    };
+    let mut random = seeded(1);
+    submit_a_dozen(&cluster);
+    assert_books_match_sacct(&cluster, 12);
+    for _ in 0..crashes {
+        // Jobs whose end Slurm has forgotten would fill the nodes in time.
+        cluster.run("root", "scancel -t running -p booster");
+        let before = starts();
+        submit_a_dozen(&cluster);
+        wait_for("a start", || starts() > before);
+        thread::sleep(Duration::from_millis(random.random_range(0..6000)));
+        cluster.stop_controller("KILL");
+        assert_ledger_is_whole(&cluster);
+        cluster.start_controller();
+    }
+    cluster.root("scancel -A a");
+    cluster.await_empty_queue();
+    settles_at(0.0, || cluster.figure("a", "held"));
+    wait_for("accounting", || cluster.root("sdiag").contains("DBD Agent queue size: 0"));
+
+    let mended = cluster.bursar_inside("reconcile").out;
+    let (runs, mut rows) = (cluster.statement("a"), cluster.sacct("-A a", "JobID,Start,ElapsedRaw,State,NodeList"));
+    rows.retain(|row| row[4] != "None assigned");
+    let mut exact = 0;
+    for row in &rows {
+        let [start, elapsed] = [1, 2].map(|field| row[field].parse::<i64>().unwrap());
+        let same: Vec<_> = runs
+            .iter()
+            .filter(|run| run["job"] == row[0] && unix_time(run["start"].as_str().unwrap()) == start)
+            .collect();
+        let [run] = same[..] else { panic!("sacct's {row:?} is in the ledger as {same:?}") };
+        let slurm_lost_the_end = row[3] != run["state"].as_str().unwrap() && number(run, "seconds") < elapsed as f64;
+        exact += usize::from(number(run, "seconds") == elapsed as f64);
+        assert!(number(run, "seconds") == elapsed as f64 || slurm_lost_the_end, "{row:?} against {run}");
+    }
+    println!(
+        "{} starts; {} runs in the ledger and {} in sacct, {exact} of them alike\n{mended}",
+        starts(),
+        runs.len(),
+        rows.len()
+    );
+    assert!(exact >= 12 && runs.len() <= starts());
+}
+
+#[test]
+fn jobs_that_slurm_forgets_leave_no_hold_and_their_ids_are_charged_again() {
+    let cluster = Cluster::start(&cpu_policy("", 100.0));
+    let first = cluster.submit("-t 60 -n60");
+    wait_for("the run", || cluster.figure("a", "used") > 0.0);
+    cluster.stop_controller("KILL");
+    cluster.root("sh -c 'rm -f state/job_state*'");
+    cluster.start_controller();
+    settles_at(0.0, || cluster.figure("a", "held"));
+    cluster.bursar("status").says("estimates");
+
+    let second = cluster.submit("-t 60 -n32 -p booster --wrap 'sleep 1'");
+    assert_eq!(first, second);
+    settles_at(vec![60.0, 32.0], || cluster.statement("a").iter().map(|run| number(run, "rate")).collect::<Vec<f64>>());
+}
+
+#[test]
+fn without_jobcomp_a_requeue_is_an_estimate_that_reconcile_mends() {
+    let cluster = Cluster::start_with(&cpu_policy("", 100.0), &Setup { conf: WITHOUT_JOBCOMP, ..Setup::default() });
+    let (requeued, plain) = (cluster.submit("-t 60 -n8"), cluster.submit("-t 60 -n2"));
+    cluster.submit("-t 60 --wrap true");
+    [&requeued, &plain].into_iter().for_each(|job| cluster.await_state(job, "RUNNING"));
+    wait_for("both runs", || cluster.bursar("status").out.contains("2 running"));
+    cluster.root(&format!("scontrol requeue {requeued}"));
+    wait_for("the estimate", || cluster.bursar("status").out.contains("estimates"));
+    cluster.stop_controller("TERM");
+    cluster.start_controller();
+    cluster.root("scancel -u user1");
+    settles_at(3, || cluster.statement("a").len());
+    wait_for("the mend", || {
+        cluster.bursar_inside("reconcile");
+        !cluster.bursar("status").out.contains("estimates")
+    });
+    assert_books_match_sacct(&cluster, 3);
+}
+
+#[test]
+fn reconfiguring_in_a_loop_loses_nothing() {
+    let cluster = Cluster::start(&cpu_policy("", 100.0));
+    let running = cluster.submit("-t 60 -n60");
+    cluster.await_state(&running, "RUNNING");
+    for _ in 0..5 {
+        cluster.root("scontrol reconfigure");
+        cluster.sbatch("-t 60 -n41").exits(1).says(&format!("job {running} holds"));
+        cluster.submit("-t 1 --wrap true");
+    }
+    // This unloads a role while the controller holds its write locks.
+    for conf in ["JobCompType=jobcomp/bursar\nPrioritySiteFactorPlugin=site_factor/bursar", ALL_ROLES] {
+        cluster.configure(&Setup { conf, ..Setup::default() });
+        cluster.root("scontrol reconfigure");
+    }
+    cluster.sbatch("-t 60 -n41").exits(1).says("cannot afford");
+    cluster.root(&format!("scancel {running}"));
+    assert_books_match_sacct(&cluster, 6);
+    // This loads the jobcomp link into a process that is no controller.
+    cluster.run("root", "sacct -c").exits(0);
+}
+
+#[test]
+fn a_backup_takes_over_the_shared_ledger_and_hands_it_back() {
+    let conf = format!(
+        "{ALL_ROLES}SlurmctldHost=primary(127.0.0.1)\nSlurmctldHost=backup(127.0.0.2)\nSlurmctldTimeout=6\n\
+         CommunicationParameters=NoCtldInAddrAny\nMessageTimeout=10"
+    );
+    let cluster = Cluster::prepare(&cpu_policy("", 100.0), &Setup { conf: &conf, ..Setup::default() });
+    cluster.write("backup.conf", cluster.read("slurm.conf").replace("slurmctld.pid", "backup.pid"));
+    cluster.write("hosts", "127.0.0.1 localhost primary\n127.0.0.2 backup\n");
+    cluster.root("mount --bind hosts /etc/hosts");
+    let on = |host: &str, conf: &str| {
+        format!(
+            "unshare --uts sh -c 'hostname {host} && SLURM_CONF={} exec slurmctld -D -i'",
+            cluster.path(conf).display()
+        )
+    };
+    cluster.start_controller_as(&on("primary", "slurm.conf"));
+    cluster.start_nodes();
+    cluster.sandbox.spawn("backup", &on("backup", "backup.conf"));
+    settles_at(2, || cluster.run("root", "scontrol ping").out.matches("UP").count());
+    let [first, second] = ["-t 60 -n30", "-t 60 -n40"].map(|options| cluster.submit(options));
+    cluster.await_state(&second, "RUNNING");
+    cluster.await_saved_state();
+
+    cluster.stop_controller("KILL");
+    wait_for("the takeover", || cluster.read("backup.out").contains("Running as primary"));
+    cluster.sbatch("-t 60 -n31").exits(1).says("30 are available");
+    cluster.root(&format!("scancel {first}"));
+    let third = cluster.submit("-t 60 -n50");
+    cluster.await_state(&third, "RUNNING");
+    settles_at(1, || cluster.statement("a").len());
+
+    cluster.start_controller_as(&on("primary", "slurm.conf"));
+    cluster.sbatch("-t 60 -n11").exits(1).says(&format!("job {third} holds"));
+    cluster.root("scancel -u user1");
+    assert_books_match_sacct(&cluster, 3);
+}
