@@ -10,7 +10,7 @@ WITH_SLURM = SLURM_SRC=$(if $(SLURM_SRC),"$(abspath $(SLURM_SRC))",$$(scripts/sl
 # Tests use the files that ship. A private cluster needs namespaces of its own, and so root.
 RUN = BURSAR_BUILD=$(CURDIR)/target/release $(CARGO) $(if $(filter 0,$(shell id -u)),,--config "target.'cfg(all())'.runner='sudo -E'")
 
-.PHONY: all test demo bench lint
+.PHONY: all test soak demo bench lint
 
 all:
 	@scripts/packages $(BUILD_PACKAGES)
@@ -21,6 +21,11 @@ test:
 	@scripts/packages $(TEST_PACKAGES)
 	@$(MAKE) --no-print-directory all
 	$(WITH_SLURM) $(RUN) test --locked --lib --test suite -- --test-threads=5 $$(command -v scrontab >/dev/null && echo --include-ignored) $(ONLY)
+
+# The tests that can be made longer, at their full length.
+soak:
+	@BURSAR_CRASHES=100 BURSAR_JOBS=1000000 BURSAR_SEEDS=100 $(MAKE) --no-print-directory test \
+		ONLY='--nocapture crashes_at_random memory_stays_flat simple_model'
 
 demo:
 	@scripts/packages $(CLUSTER_PACKAGES)

@@ -34,6 +34,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::job::sbatch;
 use crate::policy::Problems;
 use crate::reports;
 use setting::Setting;
@@ -160,6 +161,10 @@ fn arguments() -> Vec<OsString> {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     if words.first().is_some_and(|program| Path::new(program).file_name().is_some_and(|name| name == "saldo")) {
         words.splice(..1, ["bursar".into(), "saldo".into()]);
+    }
+    // After the script's name, sbatch would take bursar's own options for the script's.
+    if let Some(at) = words.iter().take(6).position(|word| word == "quote") {
+        sbatch::hoist(&mut words[at + 1..], &["--json"], &["--policy", "--server", "--at", "--user"]);
     }
     saldo::spell_out_pools(words)
 }

@@ -11,8 +11,6 @@ mod hooks;
 mod journal;
 #[cfg(slurm)]
 mod logging;
-#[cfg(test)]
-mod model_test;
 mod office;
 mod policy_watch;
 mod queue;

@@ -52,7 +52,7 @@ fn crashes_at_random_moments_leave_a_whole_ledger_that_agrees_with_sacct() {
     let starts = || {
         cluster.log().lines().filter(|line| line.contains("Allocate JobId") || line.contains("Started JobId")).count()
     };
-    let mut random = seeded(1);
+    let (mut random, mut kills) = (seeded(1), Vec::new());
     submit_a_dozen(&cluster);
     assert_books_match_sacct(&cluster, 12);
     for _ in 0..crashes {
@@ -63,6 +63,7 @@ fn crashes_at_random_moments_leave_a_whole_ledger_that_agrees_with_sacct() {
         wait_for("a start", || starts() > before);
         thread::sleep(Duration::from_millis(random.random_range(0..6000)));
         cluster.stop_controller("KILL");
+        kills.push(jiff::Timestamp::now().as_second());
         assert_ledger_is_whole(&cluster);
         cluster.start_controller();
     }
@@ -72,8 +73,8 @@ fn crashes_at_random_moments_leave_a_whole_ledger_that_agrees_with_sacct() {
     wait_for("accounting", || cluster.root("sdiag").contains("DBD Agent queue size: 0"));
 
     let mended = cluster.bursar_inside("reconcile").out;
-    let (runs, mut rows) = (cluster.statement("a"), cluster.sacct("-A a", "JobID,Start,ElapsedRaw,State,NodeList"));
-    rows.retain(|row| row[4] != "None assigned");
+    let (runs, mut rows) = (cluster.statement("a"), cluster.sacct("-A a", "JobID,Start,ElapsedRaw,NodeList"));
+    rows.retain(|row| row[3] != "None assigned");
     let mut exact = 0;
     for row in &rows {
         let [start, elapsed] = [1, 2].map(|field| row[field].parse::<i64>().unwrap());
@@ -82,7 +83,8 @@ fn crashes_at_random_moments_leave_a_whole_ledger_that_agrees_with_sacct() {
             .filter(|run| run["job"] == row[0] && unix_time(run["start"].as_str().unwrap()) == start)
             .collect();
         let [run] = same[..] else { panic!("sacct's {row:?} is in the ledger as {same:?}") };
-        let slurm_lost_the_end = row[3] != run["state"].as_str().unwrap() && number(run, "seconds") < elapsed as f64;
+        let ends = start + number(run, "seconds") as i64..start + elapsed;
+        let slurm_lost_the_end = kills.iter().any(|kill| ends.start <= *kill && *kill <= ends.end);
         exact += usize::from(number(run, "seconds") == elapsed as f64);
         assert!(number(run, "seconds") == elapsed as f64 || slurm_lost_the_end, "{row:?} against {run}");
     }
