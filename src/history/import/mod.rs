@@ -54,6 +54,8 @@ impl Import<'_> {
     pub fn run(&mut self, text: impl BufRead + Send, mut note: impl FnMut(Finding<'_>)) -> Result<(), Error> {
         let pricer = Pricer::new(self.policy, self.ledger)?;
         let calendar = &self.policy.calendar;
+        // The first import is the large one, and has nothing to overlap.
+        let may_overlap = self.ledger.revision()? > 0;
         self.ledger.enlarge_cache()?;
         std::thread::scope(|scope| {
             let (sender, parcels) = mpsc::sync_channel::<Parcel>(PARCELS_IN_A_BATCH);
@@ -82,7 +84,7 @@ impl Import<'_> {
                     std::thread::sleep(REST);
                     rested = Instant::now();
                 }
-                self.write(batch.into_iter().flatten(), &mut note)?;
+                self.write(batch.into_iter().flatten(), may_overlap, &mut note)?;
             }
         })
     }
@@ -90,6 +92,7 @@ impl Import<'_> {
     fn write(
         &mut self,
         rows: impl Iterator<Item = (usize, Priced)>,
+        may_overlap: bool,
         note: &mut impl FnMut(Finding<'_>),
     ) -> Result<(), Error> {
         let mut writer = self.ledger.write(&self.policy.calendar)?;
@@ -102,7 +105,7 @@ impl Import<'_> {
                     if writer.cluster_name().is_empty() && !run.key.cluster.is_empty() {
                         writer.name_cluster(&run.key.cluster)?;
                     }
-                    match post(&writer, &report)? {
+                    match post(&writer, &report, may_overlap)? {
                         Ok(posted) => {
                             summary.count(self.policy, writer.cluster_name(), &report, &posted);
                             note(Finding::Posted { run, outcome: &report.charge.outcome, posted: &posted });
@@ -142,12 +145,13 @@ impl Import<'_> {
 }
 
 /// The inner error is a stored run of the same job over the same time, which began at another moment.
-fn post(writer: &Writer<'_>, report: &Report) -> ledger::Result<Result<Posted, Charge>> {
+fn post(writer: &Writer<'_>, report: &Report, may_overlap: bool) -> ledger::Result<Result<Posted, Charge>> {
     let (charge, run) = (&report.charge, &report.charge.priced.run);
     if let Some(twin) = report.other_start.map(|start| writer.stored(run, start)).transpose()?.flatten() {
         return Ok(Ok(Posted::Known(Box::new(twin))));
     }
-    if let Some(other) = writer.overlapping(charge)?
+    if may_overlap
+        && let Some(other) = writer.overlapping(charge)?
         && writer.stored(run, run.key.start)?.is_none()
     {
         return Ok(Err(other));

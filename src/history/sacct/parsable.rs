@@ -13,6 +13,8 @@ const LONGEST_ROW: usize = 4 << 20;
 const MOST_TITLE_LINES: usize = 100;
 /// A row is tried again with each further line that holds the delimiter, so many times at most.
 const MOST_TRIES: usize = 100;
+/// A line with so many fields is never taken for a piece of text, though it has no id and no time.
+const FEWEST_FIELDS_OF_A_ROW: usize = 8;
 
 struct Lines<R> {
     text: R,
@@ -132,8 +134,11 @@ pub fn read(
             continue;
         }
         if header.has_text() && !matches!(row, Row::Ended(_)) {
-            let is_only_text =
-                || fields.len() < header.width() && !header.begins_a_row(&text) && !has_time(&text, &fields, calendar);
+            let is_only_text = || {
+                fields.len() < header.width().min(FEWEST_FIELDS_OF_A_ROW)
+                    && !header.begins_a_row(&text)
+                    && !has_time(&text, &fields, calendar)
+            };
             row = match header.aligned(&text, &fields, calendar) {
                 Some(row) => row,
                 None if header.has_text_at_an_edge() && is_only_text() => continue,

@@ -49,8 +49,8 @@ pub fn could_be(column: Column, text: &str, calendar: &Calendar) -> bool {
             !text.is_empty() && text != "0" && reader.time(column, "").is_ok()
         }
         Column::State => !text.is_empty() && reader.state().is_ok(),
-        _ if text.is_empty() => true,
         Column::Elapsed | Column::Suspended => duration(text).is_some(),
+        _ if text.is_empty() => true,
         Column::TimeLimit | Column::TimeLimitRaw => reader.time_limit().is_ok(),
         Column::ElapsedRaw | Column::Uid | Column::Cpus | Column::Nodes => spelling::count(text).is_some(),
         Column::Tres => text.contains('='),
