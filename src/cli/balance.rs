@@ -1,12 +1,11 @@
 use super::output::{self, Cell, Table};
-use super::setting::IfMissing;
 use super::{Answer, Outcome, Setting};
 use crate::billing::Amount;
 use crate::policy::DEFAULT_POOL;
-use crate::reports::balance::{self, Query, Row};
+use crate::reports::balance::{Query, Row};
 
 pub fn run(setting: &Setting, query: &Query) -> Outcome {
-    let report = setting.report(IfMissing::Fail, |records| balance::report(records, query))?;
+    let report = setting.list(query)?;
     let rows = &report.data;
     if setting.json {
         return output::json(rows).map(|()| Answer::Yes);

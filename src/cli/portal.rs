@@ -1,10 +1,29 @@
 //! `bursar portal`
 
-use super::{Outcome, Setting};
+use anyhow::Context;
+
+use super::setting::slurm_munge_socket;
+use super::{Answer, Outcome, Setting, output};
+use crate::server::client::{Client, Config};
 
 #[derive(clap::Args)]
 pub struct Args {}
 
-pub fn run(_setting: &Setting, _args: &Args) -> Outcome {
-    anyhow::bail!("this is not built yet")
+/// On the server's own machine, the policy says where it is.
+fn neighbour(setting: &Setting) -> anyhow::Result<Client> {
+    let (policy, _) = setting.policy_in_force().context("no server is named: use --server or BURSAR_SERVER")?;
+    let server = &policy.services.server;
+    let munge_socket = server.munge_socket.clone().or_else(slurm_munge_socket);
+    Client::new(&format!("http://{}", server.listen()), Config { munge_socket, ..Config::default() })
+}
+
+pub fn run(setting: &Setting, _args: &Args) -> Outcome {
+    let (link, seconds) = setting.client()?.map_or_else(|| neighbour(setting), Ok)?.link()?;
+    if setting.json {
+        output::json(&serde_json::json!({ "link": link, "seconds": seconds }))?;
+    } else {
+        output::text(link)?;
+        eprintln!("Open it within {} minutes. It works once, and signs in as you whoever opens it.", seconds / 60);
+    }
+    Ok(Answer::Yes)
 }

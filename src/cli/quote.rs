@@ -1,16 +1,18 @@
+use std::env;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, bail};
 use clap::{ArgMatches, Command, FromArgMatches};
-use nix::unistd::{Uid, User};
+use nix::unistd::Uid;
 
-use super::setting::{IfMissing, user_name};
+use super::setting::{IfMissing, told, user_name};
 use super::{Outcome, Setting, output};
 use crate::job::sbatch::{self, CommandLine};
-use crate::job::{Count, Submission, Text};
-use crate::reports::quote::{self, Query};
+use crate::reports::quote::{self, Query, Quote};
+use crate::reports::{Report, Viewer};
+use crate::server::client::Client;
 
 /// Slurm's own default limit on a script.
 const LONGEST_SCRIPT: u64 = 4 << 20;
@@ -65,30 +67,36 @@ fn script(path: &Path) -> anyhow::Result<String> {
     }
 }
 
-/// With what sbatch itself fills in.
-fn components(args: &Args) -> anyhow::Result<Vec<Submission<'static>>> {
+fn query(args: &Args) -> anyhow::Result<Query> {
     let path = args.line.script.first().map(Path::new);
     let text = path.map(|path| script(path).with_context(|| path.display().to_string())).transpose()?;
-    let mut jobs = match (args.line.submissions(&text.unwrap_or_default(), |name| std::env::var(name).ok()), path) {
-        (Err(error @ sbatch::Error::Script { .. }), Some(path)) => bail!("{}: {error}", path.display()),
-        (jobs, _) => jobs?,
-    };
-    let user = args.user.clone().unwrap_or_else(|| user_name(Uid::current()));
-    let uid = User::from_name(&user).ok().flatten().map(|found| found.uid.as_raw().into());
-    for job in &mut jobs {
-        (job[Text::User], job[Count::Uid]) = (Some(user.clone().into()), uid);
-        job[Text::Name].get_or_insert_with(|| {
-            path.and_then(Path::file_name).map_or("sbatch".into(), |name| name.display().to_string().into())
-        });
-        job[Text::WorkDir] =
-            Some(std::path::absolute(job[Text::WorkDir].as_deref().unwrap_or("."))?.display().to_string().into());
-    }
-    Ok(jobs)
+    let variables = env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    Ok(Query {
+        arguments: args.line.words(),
+        script: text.unwrap_or_default(),
+        environment: variables.filter(|(name, _)| name.starts_with("SBATCH_")).collect(),
+        work_dir: env::current_dir()?.display().to_string().into(),
+        user: args.user.clone().unwrap_or_else(|| user_name(Uid::current())),
+        at: args.at.clone(),
+    })
+}
+
+/// The script's commands are checked here, and are none of the server's business.
+fn ask(client: &Client, query: Query) -> anyhow::Result<Report<Quote>> {
+    query.components()?;
+    let head = query
+        .script
+        .split_inclusive('\n')
+        .take_while(|line| line.trim_start().chars().next().is_none_or(|first| first == '#'));
+    told(client.quote(&Query { script: head.collect(), ..query }))
 }
 
 pub fn run(setting: &Setting, args: &Args) -> Outcome {
-    let query = Query { components: components(args)?, at: args.at.clone() };
-    let report = setting.report(IfMissing::TakeAsEmpty, |records| quote::report(records, &query))?;
+    let query = query(args)?;
+    let report = match setting.client()? {
+        Some(client) => ask(&client, query),
+        None => setting.report(IfMissing::TakeAsEmpty, |records| quote::report(records, &Viewer::Admin, &query)),
+    }?;
     let quote = &report.data;
     if setting.json {
         output::json(quote)?;

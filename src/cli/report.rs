@@ -1,8 +1,7 @@
 use super::output::{self, Cell, Table};
-use super::setting::IfMissing;
 use super::{Answer, Outcome, Setting};
 use crate::billing::Amount;
-use crate::reports::totals::{self, Query, Row};
+use crate::reports::totals::{Query, Row};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,15 +13,16 @@ pub struct Args {
 }
 
 pub fn run(setting: &Setting, Args { query, csv }: &Args) -> Outcome {
-    let report = setting.report(IfMissing::Fail, |records| totals::report(records, query))?;
+    let report = setting.list(query)?;
+    let columns = query.columns();
     let cells = |row: &Row| {
-        let key = query.by.iter().map(|by| Cell::from(&row.key[by]));
+        let key = columns.iter().map(|by| Cell::from(&row.key[by]));
         key.chain([Cell::number(row.runs)])
             .chain([row.charged, row.refunded, row.adjusted, row.used].map(Cell::from))
             .collect()
     };
     let headings =
-        query.by.iter().map(output::word).chain(["runs", "charged", "refunded", "adjusted", "used"].map(String::from));
+        columns.iter().map(output::word).chain(["runs", "charged", "refunded", "adjusted", "used"].map(String::from));
     let table = Table { headings: headings.collect(), rows: report.data.iter().map(cells).collect() };
     if setting.json {
         output::json(&report.data)?;

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::CommandFactory;
 use nix::unistd::Uid;
 
-use super::setting::{IfMissing, user_name};
+use super::setting::user_name;
 use super::{Answer, Cli, Outcome, Setting, output};
 use crate::billing::Amount;
 use crate::job::Shown;
@@ -62,11 +62,11 @@ pub fn run(setting: &Setting, Args { budgets, account, pool, window, at }: Args)
     if let Some(user) = budgets {
         let user = user.or_else(|| Some(Uid::current()).filter(|uid| !uid.is_root()).map(user_name));
         let query = saldo::Query { balance: balance::Query { account: None, user, pool, at }, window };
-        let rows = setting.report(IfMissing::Fail, |records| saldo::report(records, &query))?.data;
+        let rows = setting.list(&query)?.data;
         if setting.json { output::json(&rows) } else { output::text(budget_tables(&rows)) }?;
     } else {
         let query = totals::Query { by: vec![By::Day, By::User, By::Account], account, user: None, pool, window, at };
-        let rows = setting.report(IfMissing::Fail, |records| totals::report(records, &query))?.data;
+        let rows = setting.list(&query)?.data;
         if setting.json { output::json(&rows) } else { output::text(usage_table(&rows, &query.window)?) }?;
     }
     Ok(Answer::Yes)

@@ -1,10 +1,22 @@
 //! `bursar serve`
 
-use super::{Outcome, Setting};
+use std::net::TcpListener;
+
+use anyhow::Context;
+
+use super::setting::slurm_munge_socket;
+use super::{Answer, Outcome, Setting};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Such as 127.0.0.1:6880, which is the default unless the policy has another
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<String>,
+}
 
-pub fn run(_setting: &Setting, _args: &Args) -> Outcome {
-    anyhow::bail!("this is not built yet")
+pub fn run(setting: &Setting, args: &Args) -> Outcome {
+    let (policy, _) = setting.policy_in_force()?;
+    let address = args.listen.clone().unwrap_or_else(|| policy.services.server.listen().to_string());
+    let listener = TcpListener::bind(&address).with_context(|| format!("cannot listen on {address}"))?;
+    crate::server::serve(policy, listener, slurm_munge_socket()).map(|()| Answer::Yes)
 }

@@ -1,6 +1,7 @@
 //! The options that every subcommand takes, and the policy and ledger that they lead to.
 
 use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,13 +11,19 @@ use nix::unistd::{Uid, User};
 use super::Refused;
 use crate::ledger::{self, Ledger, PATIENCE, Signature};
 use crate::policy::{Policy, Problems};
-use crate::reports::{self, Records, Report};
+use crate::reports::{self, Listing, Paging, Records, Report, Viewer};
+use crate::server::client::{Client, Config};
+
+const CLIENT_CONFIG: &str = "/etc/bursar/client.toml";
 
 #[derive(clap::Args)]
 pub struct Setting {
-    /// The policy [default: bursar.toml beside slurm.conf]
-    #[arg(long, global = true, env = "BURSAR_POLICY", value_name = "FILE")]
+    /// The policy [default: BURSAR_POLICY, or bursar.toml beside slurm.conf]
+    #[arg(long, global = true, value_name = "FILE")]
     policy: Option<PathBuf>,
+    /// Ask this server for reports and quotes [default: BURSAR_SERVER, or that of /etc/bursar/client.toml]
+    #[arg(long, global = true, value_name = "URL")]
+    server: Option<String>,
     /// Print JSON
     #[arg(long, global = true)]
     pub json: bool,
@@ -81,9 +88,33 @@ pub fn ledger_error(policy: &Policy, error: ledger::Error) -> anyhow::Error {
 pub fn report_error(policy: &Policy, error: reports::Error) -> anyhow::Error {
     match error {
         reports::Error::Ledger(error) => ledger_error(policy, error),
-        reports::Error::Unknown(cause) => Refused(cause).into(),
-        reports::Error::Query(cause) => anyhow!(cause),
+        reports::Error::Query(_) => error.into(),
+        reports::Error::Unknown(cause) | reports::Error::Forbidden(cause) => Refused(cause).into(),
     }
+}
+
+/// Prints the notes of an answer, and gives a server's refusals the exit status that they have without one.
+pub fn told<T>(answer: anyhow::Result<Report<T>>) -> anyhow::Result<Report<T>> {
+    let report = answer.map_err(|error| match error.downcast_ref() {
+        Some(reports::Error::Unknown(cause) | reports::Error::Forbidden(cause)) => Refused(cause.clone()).into(),
+        _ => error,
+    })?;
+    report.notes.iter().for_each(|note| eprintln!("bursar: {note}"));
+    Ok(report)
+}
+
+/// An empty one counts as unset.
+fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// The one that Slurm uses, if it is not MUNGE's default.
+pub fn slurm_munge_socket() -> Option<PathBuf> {
+    let setting = slurm_setting("AuthInfo")?;
+    let mut options = setting.split(',');
+    options
+        .find_map(|option| option.strip_prefix("socket=").or(option.starts_with('/').then_some(option)))
+        .map(PathBuf::from)
 }
 
 pub fn user_name(uid: Uid) -> String {
@@ -104,17 +135,47 @@ pub fn signature(policy: &Policy, reason: &str) -> anyhow::Result<Signature> {
 
 impl Setting {
     pub fn policy_path(&self) -> PathBuf {
-        self.policy.clone().unwrap_or_else(|| slurm_conf().with_file_name("bursar.toml"))
+        let named = self.policy.clone().or_else(|| variable("BURSAR_POLICY").map(PathBuf::from));
+        named.unwrap_or_else(|| slurm_conf().with_file_name("bursar.toml"))
+    }
+
+    /// The server to ask, unless the books are at hand. An option beats a variable, which beats the file.
+    pub fn client(&self) -> anyhow::Result<Option<Client>> {
+        let in_environment = || variable("BURSAR_SERVER").map(|url| url.display().to_string());
+        let named = self.server.clone().or_else(|| in_environment().filter(|_| self.policy.is_none()));
+        if named.is_none() && (self.policy.is_some() || variable("BURSAR_POLICY").is_some()) {
+            return Ok(None);
+        }
+        let usual = || Some(PathBuf::from(CLIENT_CONFIG)).filter(|path| path.exists());
+        let path = variable("BURSAR_CLIENT_CONFIG").map(PathBuf::from).or_else(usual);
+        let mut config = path.map(|path| Config::read(&path)).transpose()?.unwrap_or_default();
+        let Some(url) = named.or(config.server.take()) else { return Ok(None) };
+        config.munge_socket = config.munge_socket.or_else(slurm_munge_socket);
+        Client::new(&url, config).map(Some)
+    }
+
+    /// All the rows of a report, from the server if there is one.
+    pub fn list<Q: Listing>(&self, query: &Q) -> anyhow::Result<Report<Vec<Q::Row>>> {
+        match self.client()? {
+            Some(client) => told(client.list(query)),
+            None => self.report(IfMissing::Fail, |records| {
+                Paging::gather(usize::MAX, |paging| query.page(records, &Viewer::Admin, paging))
+            }),
+        }
     }
 
     pub fn policy(&self) -> anyhow::Result<Arc<Policy>> {
+        anyhow::ensure!(
+            self.server.is_none(),
+            "this command works on the controller's own files; --server is for balance, statement, report, saldo, quote and portal"
+        );
         load_policy(&self.policy_path())
     }
 
     /// The policy file or, while that has a mistake, the controller's copy of the last good one, with a note that says so.
     pub fn policy_in_force(&self) -> anyhow::Result<(Arc<Policy>, Option<String>)> {
         self.policy().map(|policy| (policy, None)).or_else(|error| {
-            let folder = slurm_setting("StateSaveLocation");
+            let folder = slurm_setting("StateSaveLocation").filter(|_| self.server.is_none());
             let Some(policy) = folder.and_then(|folder| Policy::saved(&self.policy_path(), Path::new(&folder))) else {
                 return Err(error);
             };
@@ -140,7 +201,6 @@ impl Setting {
                 .notes
                 .push(format!("there is no ledger at {}, so the books are taken as empty", policy.ledger.display()));
         }
-        report.notes.iter().for_each(|note| eprintln!("bursar: {note}"));
-        Ok(report)
+        told(Ok(report))
     }
 }

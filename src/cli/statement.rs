@@ -1,11 +1,10 @@
 use super::output::{self, Cell, Table};
-use super::setting::IfMissing;
 use super::{Answer, Outcome, Setting};
 use crate::billing::Amount;
-use crate::reports::statement::{self, Kind, Query, Row};
+use crate::reports::statement::{Kind, Query, Row};
 
 pub fn run(setting: &Setting, query: &Query) -> Outcome {
-    let report = setting.report(IfMissing::Fail, |records| statement::report(records, query))?;
+    let report = setting.list(query)?;
     let rows = &report.data;
     if setting.json {
         return output::json(rows).map(|()| Answer::Yes);

@@ -3,6 +3,9 @@
 pub mod backup;
 mod columns;
 mod corrections;
+mod notices;
+mod paging;
+mod peers;
 mod runs;
 mod snapshot;
 mod totals;
@@ -19,6 +22,8 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, ToSql, Transaction, TransactionBehavior};
 
 pub use corrections::{Adjustment, Correction, Signature};
+pub use notices::SentNotice;
+pub use peers::{Peer, Peers};
 pub use runs::Posted;
 pub use snapshot::{ControllerStatus, HoldRow, ParkedJob, Sighting};
 pub use totals::{DayTotal, Sums};

@@ -1,12 +1,16 @@
 //! The books as another process sees them: the ledger's totals and the controller's snapshot, at one moment.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{ControllerStatus, DayTotal, HoldRow, Ledger, Result, Sums};
+use super::{ControllerStatus, DayTotal, HoldRow, Ledger, Peers, Result, Sums};
 use crate::billing::{Amount, part_within};
 use crate::books::{Books, Hold};
 use crate::job::{Name, UnixTime};
 use crate::policy::{Moment, Policy};
+
+/// A reader keeps the controller from writing, so it lets go of the ledger after so many accounts.
+const ACCOUNTS_PER_READ: usize = 32;
 
 pub struct View {
     pub policy: Arc<Policy>,
@@ -16,12 +20,20 @@ pub struct View {
     /// Of queued and running jobs.
     pub holds: Vec<HoldRow>,
     pub controller: Option<ControllerStatus>,
+    pub peers: Peers,
 }
 
 impl View {
     /// Before anything was used or held.
     pub fn empty(policy: &Arc<Policy>, moment: Moment) -> Self {
-        Self { policy: policy.clone(), moment, totals: Vec::new(), holds: Vec::new(), controller: None }
+        Self {
+            policy: policy.clone(),
+            moment,
+            totals: Vec::new(),
+            holds: Vec::new(),
+            controller: None,
+            peers: Peers::default(),
+        }
     }
 
     pub fn books(&self) -> Books {
@@ -38,14 +50,25 @@ impl Ledger {
     pub fn view(&self, policy: &Arc<Policy>, at: Option<Moment>, accounts: Option<&[Name]>) -> Result<View> {
         let now = policy.calendar.now();
         let mut view = View::empty(policy, at.unwrap_or(now));
-        let wanted = |account: &Name| accounts.is_none_or(|accounts| accounts.contains(account));
+        let chosen: Option<BTreeSet<&Name>> = accounts.map(|accounts| accounts.iter().collect());
+        let wanted = |account: &Name| chosen.as_ref().is_none_or(|chosen| chosen.contains(account));
+        let every =
+            || chosen.as_ref().map_or_else(|| self.accounts(), |chosen| Ok(chosen.iter().copied().cloned().collect()));
+        let (generation, revision) = self.read(|| Ok((self.generation()?, self.revision()?)))?;
+        for some in every()?.chunks(ACCOUNTS_PER_READ) {
+            self.read(|| self.add_totals(&mut view, some))?;
+        }
         self.read(|| {
-            match accounts {
-                Some(accounts) => accounts
-                    .iter()
-                    .try_for_each(|account| self.totals_of(account).map(|totals| view.totals.extend(totals)))?,
-                None => self.totals_after(0, |total| view.totals.push(total))?,
+            let mut changed = BTreeSet::new();
+            if self.generation()? == generation {
+                self.totals_after(revision, |total| changed.extend(Some(total.payer.account).filter(wanted)))?;
+            } else {
+                view.totals.clear();
+                changed.extend(every()?);
             }
+            view.totals.retain(|total| !changed.contains(&total.payer.account));
+            self.add_totals(&mut view, &changed)?;
+            view.peers = self.peers()?;
             if let Some(moment) = at {
                 self.cut_off(&mut view, moment)?;
             }
@@ -67,11 +90,9 @@ impl Ledger {
                 }));
                 view.holds.push(row);
             }
-            for (_, open) in self
-                .open_runs()?
-                .iter()
-                .filter(|(_, open)| wanted(&open.priced.run.account) && open.priced.run.key.start <= view.moment.time)
-            {
+            for (_, open) in self.open_runs()?.iter().filter(|(_, open)| {
+                wanted(&open.priced.run.account) && (!is_past || open.priced.run.key.start <= view.moment.time)
+            }) {
                 let (payer, until) = (open.priced.payer(), last_known.min(view.moment.time));
                 let total = |(day, charged)| DayTotal {
                     payer: payer.clone(),
@@ -89,7 +110,15 @@ impl Ledger {
             }
             Ok(())
         })?;
+        // Another cluster may have pools that this one lacks.
+        let pools = policy.tariffs.pools();
+        view.totals.retain(|total| total.origin.is_empty() || pools.contains(&total.payer.pool));
+        view.holds.retain(|row| row.origin.is_empty() || pools.contains(&row.payer.pool));
         Ok(view)
+    }
+
+    fn add_totals<'a>(&self, view: &mut View, accounts: impl IntoIterator<Item = &'a Name>) -> Result<()> {
+        accounts.into_iter().try_for_each(|account| self.totals_of(account).map(|totals| view.totals.extend(totals)))
     }
 
     /// Takes out what ran after `moment`. Totals know only days, so the rest of its day comes from the runs.

@@ -1,25 +1,186 @@
-//! The tables that only `bursar serve` and `bursar notify` read.
+//! The tables that only `bursar serve` and `bursar notify` read. Secrets stay in files of their own.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZeroU16;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::compile::{Compiler, File};
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+/// Declares a text that is checked as it is read.
+macro_rules! checked {
+    ($name:ident, $expected:literal, $is_valid:expr) => {
+        #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+        #[serde(try_from = "String")]
+        pub struct $name(pub String);
+
+        impl TryFrom<String> for $name {
+            type Error = &'static str;
+
+            fn try_from(text: String) -> Result<Self, Self::Error> {
+                let is_valid: fn(&str) -> bool = $is_valid;
+                if is_valid(&text) { Ok(Self(text)) } else { Err(concat!("expected ", $expected)) }
+            }
+        }
+    };
+}
+
+/// Letters, digits and `signs`, with no hyphen at the start, where it would pass for an option.
+fn is_word(text: &str, signs: &str) -> bool {
+    (1..=254).contains(&text.len())
+        && !text.starts_with('-')
+        && text.chars().all(|letter| letter.is_ascii_alphanumeric() || signs.contains(letter))
+}
+
+checked!(MailAddress, "one mail address, such as \"maria@example.org\"", |text| {
+    text.splitn(2, '@').all(|part| is_word(part, "._+-'="))
+});
+checked!(Domain, "a domain, such as \"example.org\"", |text| is_word(text, ".-"));
+checked!(Header, "the name of a header, such as \"X-Remote-User\"", |text| is_word(text, "-_"));
+checked!(ClusterName, "a name of letters, digits, hyphens and underscores", |text| is_word(text, "-_"));
+checked!(Url, "an address such as \"https://bursar.example.org\"", |text| {
+    text.strip_prefix("https://").or(text.strip_prefix("http://")).is_some_and(|rest| is_word(rest, ".-_~:/[]%"))
+});
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ServerTable {}
+pub struct ProxyTable {
+    /// The header in which the proxy names the user.
+    pub user_header: Header,
+    /// Holds what the proxy sends in X-Bursar-Proxy-Secret, so that nobody else is believed.
+    pub secret_file: PathBuf,
+}
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct NotifyTable {}
+pub struct ServerTable {
+    /// By default 127.0.0.1:6880.
+    listen: Option<SocketAddr>,
+    /// Where browsers reach the server.
+    pub url: Option<Url>,
+    /// Users who see everything, as root does.
+    #[serde(default)]
+    pub admins: Vec<String>,
+    /// Holds the bearer token of /metrics, which is closed without one.
+    pub metrics_token_file: Option<PathBuf>,
+    /// By default the one that slurm.conf names, or MUNGE's own.
+    pub munge_socket: Option<PathBuf>,
+    /// A reverse proxy that signs users in.
+    pub proxy: Option<ProxyTable>,
+}
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+impl ServerTable {
+    pub fn listen(&self) -> SocketAddr {
+        self.listen.unwrap_or((Ipv4Addr::LOCALHOST, 6880).into())
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct SharingTable {}
+pub struct NotifyTable {
+    /// Percentages of the budget.
+    #[serde(default = "default_thresholds")]
+    pub thresholds: Vec<NonZeroU16>,
+    /// Days before a grant's last day.
+    #[serde(default = "default_expiry_days")]
+    pub expiry_days: Vec<u16>,
+    /// By default, sendmail chooses the sender.
+    pub from: Option<MailAddress>,
+    /// Follows the user name of a manager who has no address.
+    pub domain: Option<Domain>,
+    /// Mail addresses by user name.
+    #[serde(default)]
+    pub addresses: BTreeMap<String, MailAddress>,
+    /// Those who get every notice.
+    #[serde(default)]
+    pub copy: Vec<MailAddress>,
+    /// By default the one on the PATH, or in /usr/sbin.
+    pub sendmail: Option<PathBuf>,
+}
+
+fn default_thresholds() -> Vec<NonZeroU16> {
+    [80, 95, 100].into_iter().filter_map(NonZeroU16::new).collect()
+}
+
+fn default_expiry_days() -> Vec<u16> {
+    vec![30, 7]
+}
+
+impl Default for NotifyTable {
+    fn default() -> Self {
+        Self {
+            thresholds: default_thresholds(),
+            expiry_days: default_expiry_days(),
+            from: None,
+            domain: None,
+            addresses: BTreeMap::new(),
+            copy: Vec::new(),
+            sendmail: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SharingTable {
+    /// Where MariaDB runs.
+    pub host: Option<String>,
+    /// By default 3306.
+    pub port: Option<NonZeroU16>,
+    /// MariaDB's socket, in place of a host.
+    pub socket: Option<PathBuf>,
+    /// By default "bursar".
+    pub database: Option<String>,
+    /// By default "bursar".
+    pub user: Option<String>,
+    pub password_file: Option<PathBuf>,
+    /// This cluster's name among the others. By default Slurm's ClusterName.
+    pub name: Option<ClusterName>,
+    /// Clusters that are gone for good: their use stands, and their holds do not.
+    #[serde(default)]
+    pub retired: Vec<String>,
+}
+
+impl SharingTable {
+    pub fn is_retired(&self, cluster: &str) -> bool {
+        self.retired.iter().any(|name| name.eq_ignore_ascii_case(cluster))
+    }
+}
 
 #[derive(Debug)]
-pub struct Services {}
+pub struct Services {
+    pub server: ServerTable,
+    pub notify: NotifyTable,
+    pub sharing: Option<SharingTable>,
+}
 
-pub fn compile(_files: &[File], _compiler: &mut Compiler<'_>) -> Services {
-    Services {}
+/// Relative paths start at the file that holds them.
+fn anchor<'a>(file: &File, paths: impl IntoIterator<Item = &'a mut PathBuf>) {
+    paths.into_iter().for_each(|path| *path = file.path.parent().unwrap_or(Path::new("/")).join(&path));
+}
+
+pub fn compile(files: &[File], compiler: &mut Compiler<'_>) -> Services {
+    let server = compiler.setting(files, |document| &document.server).map(|(file, table)| {
+        let mut server = ServerTable::clone(table);
+        let secret = server.proxy.iter_mut().map(|proxy| &mut proxy.secret_file);
+        anchor(file, secret.chain(&mut server.metrics_token_file).chain(&mut server.munge_socket));
+        server
+    });
+    let notify = compiler.setting(files, |document| &document.notify).map(|(file, table)| {
+        let mut notify = NotifyTable::clone(table);
+        anchor(file, &mut notify.sendmail);
+        notify
+    });
+    let sharing = compiler.setting(files, |document| &document.sharing).map(|(file, table)| {
+        if table.host.is_some() == table.socket.is_some() {
+            compiler.fail(file, table.span(), "[sharing] needs MariaDB's `host` or its `socket`, and not both");
+        }
+        let mut sharing = SharingTable::clone(table);
+        anchor(file, sharing.socket.iter_mut().chain(&mut sharing.password_file));
+        sharing
+    });
+    Services { server: server.unwrap_or_default(), notify: notify.unwrap_or_default(), sharing }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Records, Report};
+use super::{Error, Listing, Paging, Records, Report, Viewer};
 use crate::billing::Amount;
 use crate::books::{Books, Purse};
 use crate::job::Name;
@@ -71,7 +71,7 @@ pub struct Cap {
 }
 
 /// The accounts that Slurm, the policy or the ledger connects with `user`.
-pub fn accounts_of(records: Records<'_>, view: &View, user: &str) -> Result<BTreeSet<Name>, Error> {
+fn accounts_of(records: Records<'_>, view: &View, user: &str) -> Result<BTreeSet<Name>, Error> {
     let (accounts, roster) = (&records.policy.accounts, records.ledger.roster()?);
     let members = roster
         .associations
@@ -156,13 +156,18 @@ fn ungranted_rows(books: &Books, view: &View) -> impl Iterator<Item = Row> {
     })
 }
 
-/// An account without a grant of its own is shown by the parent that funds it.
+/// In a pool where an account has no grant of its own, it is shown by the parent that funds it.
 pub fn with_funders(policy: &Policy, accounts: &BTreeSet<Name>) -> BTreeSet<Name> {
-    let listed = &policy.accounts;
-    let funder = |name: &Name| {
-        listed.lineage(listed.id(name)).map(|id| listed.get(id)).find(|account| !account.grants.is_empty())
-    };
-    accounts.iter().chain(accounts.iter().filter_map(funder).map(|funder| &funder.name)).cloned().collect()
+    let mut shown = accounts.clone();
+    for name in accounts {
+        let mut pools = BTreeSet::new();
+        for account in policy.accounts.lineage(policy.accounts.id(name)).map(|id| policy.accounts.get(id)) {
+            let known = pools.len();
+            pools.extend(account.grants.iter().map(|grant| &grant.pool));
+            shown.extend((pools.len() > known).then(|| account.name.clone()));
+        }
+    }
+    shown
 }
 
 /// Those of `accounts`, or of all.
@@ -179,21 +184,35 @@ pub fn rows(view: &View, accounts: Option<&BTreeSet<Name>>, user: &str) -> Vec<R
 }
 
 /// The view that the query needs, and the accounts that it asks about.
-pub fn scope(records: Records<'_>, query: &Query) -> Result<(View, Option<BTreeSet<Name>>), Error> {
-    let account = query.account.as_deref().map(|typed| records.account(typed)).transpose()?;
-    let view = records.view(query.at.as_deref(), account.as_deref())?;
-    let accounts = match (account, &query.user) {
-        (Some(account), _) => Some([account].into()),
-        (None, Some(user)) => Some(accounts_of(records, &view, user)?),
-        (None, None) => None,
+pub fn scope(records: Records<'_>, viewer: &Viewer, query: &Query) -> Result<(View, Option<BTreeSet<Name>>), Error> {
+    let (policy, at) = (records.policy, query.at.as_deref());
+    let account = query.account.as_deref().map(|typed| viewer.account_or_funder(records, typed)).transpose()?;
+    let other = query.user.as_deref().filter(|user| !viewer.is(user));
+    other.map(|user| viewer.may_ask_about(policy, user, account.as_deref())).transpose()?;
+    let reach = account.clone().map(|account| [account].into()).or_else(|| viewer.accounts(policy));
+    let view = records.view(at, reach.as_ref())?;
+    let accounts = match (account, other) {
+        (None, Some(user)) => {
+            let theirs = accounts_of(records, &view, user)?;
+            Some(theirs.into_iter().filter(|account| viewer.manages(policy, account)).collect())
+        }
+        _ => reach,
     };
     Ok((view, accounts))
 }
 
-pub fn report(records: Records<'_>, query: &Query) -> Result<Report<Vec<Row>>, Error> {
-    let pool = query.pool.as_deref().map(|typed| records.pool(typed)).transpose()?;
-    let (view, accounts) = scope(records, query)?;
-    let mut rows = rows(&view, accounts.as_ref(), query.user.as_deref().unwrap_or(""));
-    rows.retain(|row| pool.as_ref().is_none_or(|pool| row.pool == pool));
-    Ok(records.report(rows, Some(&view)))
+impl Listing for Query {
+    const ROUTE: &str = "balance";
+    type Row = Row;
+
+    fn page(&self, records: Records<'_>, viewer: &Viewer, paging: &Paging) -> Result<Report<Vec<Row>>, Error> {
+        let pool = self.pool.as_deref().map(|typed| records.pool(typed)).transpose()?;
+        let (view, accounts) = scope(records, viewer, self)?;
+        let user = self.user.as_deref().or(viewer.name()).unwrap_or("");
+        let mut rows = rows(&view, accounts.as_ref(), user);
+        rows.retain(|row| pool.as_ref().is_none_or(|pool| row.pool == pool));
+        let private = rows.iter_mut().filter(|row| !viewer.sees_entries(records.policy, &row.account, user));
+        private.for_each(|row| row.cap = None);
+        paging.cut(records.report(rows, Some(&view)), |row| vec![&row.account, &row.pool])
+    }
 }

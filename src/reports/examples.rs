@@ -33,7 +33,7 @@ fn run(policy: &Arc<Policy>, site: &Site, example: &Example) -> Result<(), Strin
     }
     let calendar = &policy.calendar;
     let now = example.at.map_or_else(|| calendar.now(), |day| calendar.moment(calendar.start_of(day)));
-    let quote = quote::quote(&mut Books::new(policy.clone()), site, now, &components, false);
+    let quote = quote::quote(&mut Books::new(policy.clone()), site, now, &components);
 
     let (Ok(Value::Object(expected)), Ok(actual)) =
         (serde_json::to_value(&example.expect), serde_json::to_value(&quote))

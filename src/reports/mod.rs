@@ -3,17 +3,23 @@
 pub mod balance;
 pub mod diff;
 pub mod examples;
+pub mod outlook;
+mod paging;
 pub mod quote;
 pub mod saldo;
 pub mod statement;
 pub mod status;
 pub mod totals;
+mod viewer;
 mod window;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use paging::{Listing, Paging};
+pub use viewer::Viewer;
 pub use window::Window;
 
 use crate::job::{Name, Shown, folded};
@@ -28,6 +34,9 @@ pub enum Error {
     /// It names something that neither the policy nor the ledger has.
     #[error("{0}")]
     Unknown(String),
+    /// It asks about what is not the viewer's to see.
+    #[error("{0}")]
+    Forbidden(String),
     #[error(transparent)]
     Ledger(#[from] ledger::Error),
 }
@@ -39,6 +48,8 @@ pub struct Report<T> {
     pub unit: String,
     /// Such as that the figures are stale.
     pub notes: Vec<String>,
+    /// The cursor of the next page, if there is one.
+    pub next: Option<String>,
 }
 
 /// What every report is made from.
@@ -53,10 +64,19 @@ impl Records<'_> {
         at.map(|text| self.policy.calendar.parse(text, true)).transpose().map_err(Error::Query)
     }
 
-    /// The books as far as they bear on `account`, or whole.
-    pub fn view(&self, at: Option<&str>, account: Option<&str>) -> Result<View, Error> {
-        let family = account.and_then(|account| self.policy.accounts.family(account));
-        Ok(self.ledger.view(self.policy, self.moment(at)?, family.as_deref())?)
+    /// The books as far as they bear on `accounts`, or whole.
+    pub fn view(&self, at: Option<&str>, accounts: Option<&BTreeSet<Name>>) -> Result<View, Error> {
+        let mut families = accounts.map(|_| BTreeSet::new());
+        for account in accounts.into_iter().flatten() {
+            if let Some(names) = families.as_mut().filter(|names| !names.contains(account)) {
+                match self.policy.accounts.family(account) {
+                    Some(family) => names.extend(family),
+                    None => families = None,
+                }
+            }
+        }
+        let names: Option<Vec<Name>> = families.map(Vec::from_iter);
+        Ok(self.ledger.view(self.policy, self.moment(at)?, names.as_deref())?)
     }
 
     /// The account's own name. One that is nowhere known is more likely mistyped than idle.
@@ -83,15 +103,33 @@ impl Records<'_> {
     }
 
     pub fn report<T>(&self, data: T, view: Option<&View>) -> Report<T> {
-        let calendar = &self.policy.calendar;
-        let silent =
-            view.and_then(|view| view.controller.as_ref()).filter(|status| status.is_stale(calendar.now().time));
-        let notes = silent.map(|status| {
-            format!(
-                "the controller was last heard from at {}, so holds and running jobs are stale",
-                calendar.written(status.heartbeat)
-            )
-        });
-        Report { data, unit: self.policy.unit.clone(), notes: notes.into_iter().collect() }
+        Report { data, unit: self.policy.unit.clone(), notes: view.map(staleness).unwrap_or_default(), next: None }
     }
+}
+
+/// Which of a view's figures are out of date.
+pub fn staleness(View { policy, controller, peers, .. }: &View) -> Vec<String> {
+    let (calendar, now) = (&policy.calendar, policy.calendar.now().time);
+    let silent = controller.iter().filter(|status| status.is_stale(now)).map(|status| {
+        format!(
+            "the controller was last heard from at {}, so holds and running jobs are stale",
+            calendar.written(status.heartbeat)
+        )
+    });
+    let mut notes: Vec<String> = silent.collect();
+    if let Some(sharing) = &policy.services.sharing {
+        let why = if peers.is_cut_off { "; the shared database cannot be used" } else { "" };
+        let stale = peers.list.iter().filter(|peer| !sharing.is_retired(&peer.name) && peers.is_stale(peer, now));
+        notes.extend(stale.map(|peer| {
+            format!(
+                "the figures of cluster {} are stale: they are from {}{why}",
+                peer.name,
+                calendar.written(peer.heard)
+            )
+        }));
+        notes.extend(peers.list.is_empty().then(|| {
+            format!("the figures may be stale: grants are shared, but no other cluster has been heard from{why}")
+        }));
+    }
+    notes
 }

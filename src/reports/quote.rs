@@ -1,19 +1,55 @@
 //! What the controller would say to a job, with each step explained.
 
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::User;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Records, Report};
+use super::{Error, Records, Report, Viewer};
 use crate::admission::{Desk, Occasion, Offer, Reason, Review, Verdict};
 use crate::billing::{Amount, Millionths};
 use crate::books::{Books, Hold, Term};
-use crate::job::{Cluster, Directory, Name, Roster, Shown, Submission, Text, counted};
+use crate::job::sbatch::{self, CommandLine};
+use crate::job::{Cluster, Count, Directory, Name, Roster, Shown, Submission, Text, counted};
 use crate::policy::{Mode, Moment};
 
+/// What sbatch would be given.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Query {
-    /// One for each component of the job.
-    pub components: Vec<Submission<'static>>,
+    /// The options, then the script's name and its arguments.
+    pub arguments: Vec<String>,
+    /// The script's text, at least as far as its first command.
+    pub script: String,
+    /// The `SBATCH_` variables.
+    pub environment: BTreeMap<String, String>,
+    pub work_dir: PathBuf,
+    pub user: String,
     pub at: Option<String>,
+}
+
+impl Query {
+    /// One for each component of the job, with what sbatch itself fills in.
+    pub fn components(&self) -> Result<Vec<Submission<'static>>, Error> {
+        let line = CommandLine::from_words(&self.arguments).map_err(|error| Error::Query(error.to_string()))?;
+        let path = line.script.first().map(Path::new);
+        let jobs = line.submissions(&self.script, |name| self.environment.get(name).cloned());
+        let mut jobs = jobs.map_err(|error| match (&error, path) {
+            (sbatch::Error::Script { .. }, Some(path)) => Error::Query(format!("{}: {error}", path.display())),
+            _ => Error::Query(error.to_string()),
+        })?;
+        let uid = User::from_name(&self.user).ok().flatten().map(|found| found.uid.as_raw().into());
+        for job in &mut jobs {
+            (job[Text::User], job[Count::Uid]) = (Some(self.user.clone().into()), uid);
+            job[Text::Name].get_or_insert_with(|| {
+                path.and_then(Path::file_name).map_or("sbatch".into(), |name| name.display().to_string().into())
+            });
+            let folder: PathBuf = self.work_dir.join(job.text(Text::WorkDir)).components().collect();
+            job[Text::WorkDir] = Some(folder.display().to_string().into());
+        }
+        Ok(jobs)
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -70,48 +106,56 @@ impl Site {
     }
 }
 
-pub fn report(records: Records<'_>, query: &Query) -> Result<Report<Quote>, Error> {
-    let (view, site) = (records.view(query.at.as_deref(), None)?, Site::read(records)?);
-    Ok(records.report(quote(&mut view.books(), &site, view.moment, &query.components, false), Some(&view)))
+pub fn report(records: Records<'_>, viewer: &Viewer, query: &Query) -> Result<Report<Quote>, Error> {
+    if viewer.name().is_some_and(|own| own != query.user) {
+        return Err(Error::Forbidden("only an admin may ask what another user's job would cost".into()));
+    }
+    let (components, site) = (query.components()?, Site::read(records)?);
+    let view = records.view(query.at.as_deref(), viewer.accounts(records.policy).as_ref())?;
+    let parts = parts(&mut view.books(), &site, view.moment, &components);
+    // A rule may move the job to another account, and tell of the books of either.
+    let named =
+        components.iter().map(|job| job.text(Text::Account)).chain(parts.iter().map(|part| part.account.as_str()));
+    for account in named.filter(|account| !account.is_empty() && viewer.name().is_some()) {
+        viewer.account(records, account)?;
+    }
+    Ok(records.report(whole(parts), Some(&view)))
 }
 
-/// A heterogeneous job is refused with its first refused component, and costs the sum of them all.
-/// With `as_enforced`, shadow mode is passed over.
-pub fn quote(books: &mut Books, site: &Site, now: Moment, components: &[Submission<'_>], as_enforced: bool) -> Quote {
-    let mut whole: Option<Quote> = None;
-    for (index, job) in components.iter().enumerate() {
-        let (mut part, review) = component(&site.desk(books, now), job, as_enforced);
+pub fn quote(books: &mut Books, site: &Site, now: Moment, components: &[Submission<'_>]) -> Quote {
+    whole(parts(books, site, now, components))
+}
+
+/// Each component claims its cost before the next is tried.
+fn parts(books: &mut Books, site: &Site, now: Moment, components: &[Submission<'_>]) -> Vec<Quote> {
+    let part = |(index, job)| {
+        let (mut part, review) = component(&site.desk(books, now), job);
         review.paid_offers().for_each(|offer| {
             books.claim(review.identity.id, &offer.terms.pool, &review.identity.user, Hold::one(offer.cost))
         });
         if components.len() > 1 {
             part.steps.iter_mut().for_each(|(_, text)| text.insert_str(0, &format!("component {index}: ")));
         }
-        whole = Some(match whole {
-            None => part,
-            Some(earlier) => {
-                let cost = earlier.cost.into_iter().chain(part.cost).reduce(|one, other| one + other);
-                let rate = earlier
-                    .rate
-                    .into_iter()
-                    .chain(part.rate)
-                    .reduce(|one, other| Millionths(one.0.saturating_add(other.0)));
-                let steps = [&earlier.steps[..], &part.steps].concat();
-                Quote {
-                    cost,
-                    rate,
-                    steps,
-                    ..if earlier.reason.is_none() && part.reason.is_some() { part } else { earlier }
-                }
-            }
-        });
-    }
-    whole.unwrap_or_default()
+        part
+    };
+    components.iter().enumerate().map(part).collect()
 }
 
-fn component(desk: &Desk<'_>, submitted: &Submission<'_>, as_enforced: bool) -> (Quote, Review) {
+/// A heterogeneous job is refused with its first refused component, and costs the sum of them all.
+fn whole(parts: Vec<Quote>) -> Quote {
+    let joined = |earlier: Quote, part: Quote| {
+        let cost = earlier.cost.into_iter().chain(part.cost).reduce(|one, other| one + other);
+        let rate =
+            earlier.rate.into_iter().chain(part.rate).reduce(|one, other| Millionths(one.0.saturating_add(other.0)));
+        let steps = [&earlier.steps[..], &part.steps].concat();
+        Quote { cost, rate, steps, ..if earlier.reason.is_none() && part.reason.is_some() { part } else { earlier } }
+    };
+    parts.into_iter().reduce(joined).unwrap_or_default()
+}
+
+fn component(desk: &Desk<'_>, submitted: &Submission<'_>) -> (Quote, Review) {
     let (mut job, mut review) = (submitted.clone(), Review::default());
-    let by_root = job[crate::job::Count::Uid] == Some(0);
+    let by_root = job[Count::Uid] == Some(0);
     let mut verdict = desk.decide(&mut job, Occasion { update: None, by_root }, &mut review);
     let mut steps: Vec<(&str, String)> = review.steps.iter().map(|step| ("rule", describe(step))).collect();
     steps.extend(
@@ -125,7 +169,7 @@ fn component(desk: &Desk<'_>, submitted: &Submission<'_>, as_enforced: bool) -> 
         _ => desk.warnings(&review, &verdict).join("\n"),
     };
     let mut shadow_reason = None;
-    if review.identity.mode == Mode::Shadow && !as_enforced {
+    if review.identity.mode == Mode::Shadow {
         shadow_reason = verdict.refusal().map(|refusal| refusal.reason());
         let outcome = verdict.refusal().map_or("accepted".into(), |refusal| {
             format!("refused: {}", refusal.message(desk.policy()).lines().next().unwrap_or(""))

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Records, Report, Window, balance};
+use super::{Error, Listing, Paging, Records, Report, Viewer, Window, balance};
 use crate::billing::Amount;
 use crate::books::Purse;
 use crate::job::Name;
@@ -32,10 +32,19 @@ pub struct Row {
     pub month_consumed: Amount,
 }
 
-pub fn report(records: Records<'_>, query: &Query) -> Result<Report<Vec<Row>>, Error> {
+impl Listing for Query {
+    const ROUTE: &str = "saldo";
+    type Row = Row;
+
+    fn page(&self, records: Records<'_>, viewer: &Viewer, paging: &Paging) -> Result<Report<Vec<Row>>, Error> {
+        paging.cut(report(records, viewer, self)?, |row| vec![&row.pool, &row.account])
+    }
+}
+
+fn report(records: Records<'_>, viewer: &Viewer, query: &Query) -> Result<Report<Vec<Row>>, Error> {
     let (days, policy) = (query.window.days()?, records.policy);
     let pool = query.balance.pool.as_deref().map(|typed| records.pool(typed)).transpose()?;
-    let (mut view, accounts) = balance::scope(records, &query.balance)?;
+    let (mut view, accounts) = balance::scope(records, viewer, &query.balance)?;
     let accounts = accounts.map(|accounts| balance::with_funders(policy, &accounts));
     let everywhere = view.books();
     view.totals.retain(|total| total.origin.is_empty());

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Records, Report, Window};
+use super::{Error, Listing, Paging, Records, Report, Viewer, Window};
 use crate::billing::{Amount, Charge, Millionths, Source, part_within};
 use crate::job::{Name, UnixTime};
 use crate::ledger::{Adjustment, Correction};
@@ -85,6 +85,9 @@ pub struct Signed {
     pub reason: String,
 }
 
+/// On one page. A reader keeps the controller from writing, so it reads little at a time.
+const MOST_RUNS: usize = 10_000;
+
 /// From a first second to before a last.
 type Span = (UnixTime, UnixTime);
 
@@ -164,21 +167,38 @@ fn correction_row(Correction { entry, refunded }: &Correction, span: Span, calen
     }
 }
 
-pub fn report(records: Records<'_>, query: &Query) -> Result<Report<Vec<Row>>, Error> {
-    let Records { policy, ledger } = records;
-    let calendar = &policy.calendar;
-    let (account, days) = (records.account(&query.account)?, query.window.days()?);
-    let pool = query.pool.as_deref().map(|typed| records.pool(typed)).transpose()?;
-    let at = records.moment(query.at.as_deref())?;
-    let from = calendar.start_of((*days.start()).max(policy.since.unwrap_or(jiff::civil::date(1970, 1, 1))));
-    let span = (from, calendar.end_of(*days.end()).min(at.map_or(UnixTime::MAX, |at| at.time + 1)));
+impl Listing for Query {
+    const ROUTE: &str = "statement";
+    type Row = Row;
 
-    let mut dated: Vec<(UnixTime, Row)> = Vec::new();
-    ledger.read(|| {
-        for name in policy.accounts.descendants(&account) {
-            let charges = ledger.runs_of(&name, span.0, span.1)?;
-            dated.extend(charges.iter().map(|charge| (charge.outcome.end, run_row(charge, span, calendar))));
-            for correction in ledger.corrections_of(&name)? {
+    /// A page is a stretch of time, by the runs' ends, so that no page has to read the ones before it.
+    fn page(&self, records: Records<'_>, viewer: &Viewer, paging: &Paging) -> Result<Report<Vec<Row>>, Error> {
+        let Records { policy, ledger } = records;
+        let calendar = &policy.calendar;
+        if self.account.is_empty() {
+            return Err(Error::Query("a statement needs an account".into()));
+        }
+        let (account, days) = (viewer.account(records, &self.account)?, self.window.days()?);
+        self.user.as_deref().map(|user| viewer.may_ask_about(policy, user, Some(&account))).transpose()?;
+        let pool = self.pool.as_deref().map(|typed| records.pool(typed)).transpose()?;
+        let at = records.moment(self.at.as_deref())?;
+        let from = calendar.start_of((*days.start()).max(policy.since.unwrap_or(jiff::civil::date(1970, 1, 1))));
+        // A day's last second stands for its end.
+        let until = at.map_or(UnixTime::MAX, |at| at.time + i64::from(at.time + 1 == calendar.end_of(at.day)));
+        let span = (from, calendar.end_of(*days.end()).min(until));
+
+        let (names, first) = (policy.accounts.descendants(&account), paging.position()?.unwrap_or(UnixTime::MIN));
+        let mut dated: Vec<(UnixTime, Row)> = Vec::new();
+        let beyond = ledger.end_of_page(&names, first.max(span.0), span.1, paging.limit.min(MOST_RUNS))?;
+        let page = first..beyond.unwrap_or(UnixTime::MAX);
+        for name in &names {
+            let (charges, corrections) = ledger.read(|| {
+                let charges = ledger.runs_of(name, span.0.max(first.saturating_sub(1)), span.1.min(page.end))?;
+                Ok((charges, ledger.corrections_of(name)?))
+            })?;
+            let charges = charges.iter().filter(|charge| page.contains(&charge.outcome.end));
+            dated.extend(charges.map(|charge| (charge.outcome.end, run_row(charge, span, calendar))));
+            for correction in corrections {
                 let day = correction.entry.day;
                 let time = match &correction.refunded {
                     Some(charge) => {
@@ -187,14 +207,24 @@ pub fn report(records: Records<'_>, query: &Query) -> Result<Report<Vec<Row>>, E
                     None => Some(calendar.start_of(day))
                         .filter(|_| days.contains(&day) && at.is_none_or(|at| day <= at.day)),
                 };
+                let time = time.filter(|time| page.contains(time));
                 dated.extend(time.map(|time| (time, correction_row(&correction, span, calendar))));
             }
         }
-        Ok(())
-    })?;
-    dated.retain(|(_, row)| {
-        query.user.as_ref().is_none_or(|user| row.user == user) && pool.as_ref().is_none_or(|pool| row.pool == pool)
-    });
-    dated.sort_by_key(|(time, row)| (*time, row.kind));
-    Ok(records.report(dated.into_iter().map(|(_, row)| row).collect(), None))
+        dated.retain(|(_, row)| {
+            self.user.as_ref().is_none_or(|user| row.user == user)
+                && pool.as_ref().is_none_or(|pool| row.pool == pool)
+                && viewer.sees_entries(policy, &row.account, &row.user)
+        });
+        dated.sort_by(|(time, row), (other_time, other)| {
+            (time, row.kind, &row.account).cmp(&(other_time, other.kind, &other.account))
+        });
+        let mut report = records.report(dated.into_iter().map(|(_, row)| row).collect(), None);
+        report.next = beyond.map(|time| Paging::cursor(&time));
+        let is_partial = !viewer.manages(policy, &account);
+        report.notes.extend(is_partial.then(|| format!("these are your own entries; a manager of {account} sees all")));
+        let is_shared = policy.services.sharing.is_some();
+        report.notes.extend(is_shared.then(|| "these are this cluster's entries; the others have their own".into()));
+        Ok(report)
+    }
 }

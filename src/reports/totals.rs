@@ -1,10 +1,11 @@
 //! Use, summed by any of account, user, pool, month and day.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
+use clap::ValueEnum;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Error, Records, Report, Window};
+use super::{Error, Listing, Paging, Records, Report, Viewer, Window};
 use crate::billing::Amount;
 use crate::job::Name;
 use crate::ledger::{DayTotal, Sums};
@@ -15,6 +16,7 @@ use crate::policy::Policy;
 pub struct Query {
     /// What to sum by
     #[arg(long, value_delimiter = ',', default_value = "account", ignore_case = true)]
+    #[serde(serialize_with = "write_list", deserialize_with = "read_list")]
     pub by: Vec<By>,
     /// Only this account, with its aliases and its children
     #[arg(long, short = 'A')]
@@ -33,7 +35,7 @@ pub struct Query {
     pub at: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum By {
     Account,
@@ -45,7 +47,7 @@ pub enum By {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Row {
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "read_key")]
     pub key: BTreeMap<By, Name>,
     /// Those that ended.
     pub runs: i64,
@@ -58,11 +60,30 @@ pub struct Row {
     pub used_locally: Amount,
 }
 
+fn write_list<S: Serializer>(list: &[By], out: S) -> Result<S::Ok, S::Error> {
+    let words: Vec<String> = list.iter().filter_map(|by| Some(by.to_possible_value()?.get_name().into())).collect();
+    out.serialize_str(&words.join(","))
+}
+
+fn read_list<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<By>, D::Error> {
+    let list: Result<_, _> = String::deserialize(source)?.split(',').map(|word| By::from_str(word, true)).collect();
+    list.map_err(|_| serde::de::Error::custom("`by` takes account, user, pool, month or day, with commas between"))
+}
+
+/// A newer server may send more fields.
+fn read_key<'de, D: Deserializer<'de>>(source: D) -> Result<BTreeMap<By, Name>, D::Error> {
+    let fields = BTreeMap::<String, serde_json::Value>::deserialize(source)?;
+    Ok(fields
+        .iter()
+        .filter_map(|(name, value)| Some((By::from_str(name, false).ok()?, value.as_str()?.into())))
+        .collect())
+}
+
 impl By {
-    fn of(self, total: &DayTotal, policy: &Policy) -> Name {
+    fn of(self, total: &DayTotal, policy: &Policy, viewer: &Viewer) -> Name {
         match self {
-            Self::Account => policy.accounts.canonical(&total.payer.account).into(),
-            Self::User => total.payer.user.clone(),
+            Self::Account => viewer.account_shown(policy, &total.payer.account),
+            Self::User => viewer.user_shown(policy, &total.payer),
             Self::Pool => total.payer.pool.clone(),
             Self::Month => total.day.strftime("%Y-%m").to_string().into(),
             Self::Day => total.day.to_string().into(),
@@ -70,16 +91,41 @@ impl By {
     }
 }
 
-pub fn report(records: Records<'_>, query: &Query) -> Result<Report<Vec<Row>>, Error> {
+impl Query {
+    /// Each once, and the account if none is named.
+    pub fn columns(&self) -> Vec<By> {
+        let mut named = BTreeSet::new();
+        let columns: Vec<By> = self.by.iter().copied().filter(|by| named.insert(*by)).collect();
+        if columns.is_empty() { vec![By::Account] } else { columns }
+    }
+}
+
+impl Listing for Query {
+    const ROUTE: &str = "report";
+    type Row = Row;
+
+    fn page(&self, records: Records<'_>, viewer: &Viewer, paging: &Paging) -> Result<Report<Vec<Row>>, Error> {
+        let columns = self.columns();
+        paging.cut(report(records, viewer, self, &columns)?, |row| columns.iter().map(|by| &row.key[by]).collect())
+    }
+}
+
+fn report(records: Records<'_>, viewer: &Viewer, query: &Query, columns: &[By]) -> Result<Report<Vec<Row>>, Error> {
     let (policy, days) = (records.policy, query.window.days()?);
-    let account = query.account.as_deref().map(|typed| records.account(typed)).transpose()?;
-    let accounts = account.map(|account| policy.accounts.descendants(&account));
+    let account = query.account.as_deref().map(|typed| viewer.account(records, typed)).transpose()?;
+    query.user.as_deref().map(|user| viewer.may_ask_about(policy, user, account.as_deref())).transpose()?;
+    let accounts = account.map(|account| [account].into()).or_else(|| viewer.accounts(policy));
+    let names: Option<Vec<Name>> =
+        accounts.map(|accounts| accounts.iter().flat_map(|account| policy.accounts.descendants(account)).collect());
     let pool = query.pool.as_deref().map(|typed| records.pool(typed)).transpose()?;
-    let view = records.ledger.view(policy, records.moment(query.at.as_deref())?, accounts.as_deref())?;
-    let is_wanted = |total: &&DayTotal| {
-        days.contains(&total.day)
-            && query.user.as_ref().is_none_or(|user| total.payer.user == user)
-            && pool.as_ref().is_none_or(|pool| total.payer.pool == pool)
+    let view = records.ledger.view(policy, records.moment(query.at.as_deref())?, names.as_deref())?;
+    let is_wanted = |DayTotal { payer, day, .. }: &&DayTotal| {
+        days.contains(day)
+            && query
+                .user
+                .as_ref()
+                .is_none_or(|user| payer.user == user && viewer.sees_entries(policy, &payer.account, user))
+            && pool.as_ref().is_none_or(|pool| payer.pool == pool)
     };
     let used = |sums: Sums| sums.charged - sums.refunded + sums.adjusted;
     let mut groups: BTreeMap<Vec<Name>, (Sums, Amount)> = BTreeMap::new();
@@ -90,7 +136,8 @@ pub fn report(records: Records<'_>, query: &Query) -> Result<Report<Vec<Row>>, E
             total.sums
         };
         if sums != Sums::default() {
-            let (all, local) = groups.entry(query.by.iter().map(|by| by.of(total, policy)).collect()).or_default();
+            let (all, local) =
+                groups.entry(columns.iter().map(|by| by.of(total, policy, viewer)).collect()).or_default();
             *all += sums;
             *local += if total.origin.is_empty() { used(sums) } else { Amount::ZERO };
         }
@@ -98,7 +145,7 @@ pub fn report(records: Records<'_>, query: &Query) -> Result<Report<Vec<Row>>, E
     let row = |(key, (sums, used_locally)): (Vec<Name>, (Sums, Amount))| {
         let Sums { charged, refunded, adjusted, runs } = sums;
         Row {
-            key: query.by.iter().copied().zip(key).collect(),
+            key: columns.iter().copied().zip(key).collect(),
             runs,
             charged,
             refunded,

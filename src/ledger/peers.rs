@@ -1,0 +1,81 @@
+//! The copies of other clusters' totals. A copy is a value and never a difference, so making it twice changes nothing.
+
+use rusqlite::params;
+
+use super::{DayTotal, Ledger, Result, Writer, columns};
+use crate::billing::Payer;
+use crate::job::{Name, UnixTime};
+
+const STALE_SECONDS: i64 = 30;
+
+/// How far another cluster has been copied.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Peer {
+    pub name: Name,
+    /// Changes when it publishes afresh, after which its revisions mean nothing.
+    pub edition: String,
+    pub revision: i64,
+    /// When its figures were last known to be right.
+    pub heard: UnixTime,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Peers {
+    pub list: Vec<Peer>,
+    /// The last attempt to use the shared database failed.
+    pub is_cut_off: bool,
+}
+
+impl Peers {
+    pub fn is_stale(&self, peer: &Peer, now: UnixTime) -> bool {
+        self.is_cut_off || now - peer.heard > STALE_SECONDS
+    }
+}
+
+impl Ledger {
+    pub fn peers(&self) -> Result<Peers> {
+        let list = self.rows("SELECT * FROM peers", [], |row| {
+            Ok(Peer { name: columns::name(row, 0)?, edition: row.get(1)?, revision: row.get(2)?, heard: row.get(3)? })
+        })?;
+        Ok(Peers { list, is_cut_off: self.meta("is_cut_off")?.unwrap_or(false) })
+    }
+}
+
+impl Writer<'_> {
+    pub fn set_cut_off(&self, is_cut_off: bool) -> Result<()> {
+        self.set_meta("is_cut_off", is_cut_off)
+    }
+
+    /// Its use counts no more.
+    pub fn forget_peer(&self, peer: &Peer) -> Result<()> {
+        self.copy_peer(peer, &[], true)?;
+        self.execute("DELETE FROM peers WHERE name = ?", [&*peer.name]).map(drop)
+    }
+
+    /// With `is_whole`, whatever else was copied from `peer` comes to nothing.
+    pub fn copy_peer(&self, peer: &Peer, totals: &[DayTotal], is_whole: bool) -> Result<()> {
+        let origin = &*peer.name;
+        self.execute(
+            "INSERT OR REPLACE INTO peers VALUES (?, ?, ?, ?)",
+            params![origin, peer.edition, peer.revision, peer.heard],
+        )?;
+        if totals.is_empty() && !is_whole {
+            return Ok(());
+        }
+        let revision = self.next_revision()?;
+        if is_whole {
+            self.execute(
+                "UPDATE totals SET charged = 0, refunded = 0, adjusted = 0, runs = 0, revision = ? WHERE origin = ?",
+                params![revision, origin],
+            )?;
+        }
+        for DayTotal { payer: Payer { account, pool, user }, day, sums, .. } in totals {
+            #[rustfmt::skip]
+            self.execute("INSERT OR REPLACE INTO totals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", params![
+                &**account, &**pool, &**user, columns::day_number(*day), origin,
+                sums.charged, sums.refunded, sums.adjusted, sums.runs, revision,
+            ])?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,126 @@
+//! Where each account's grants in a pool stand together, and where they are heading.
+
+use jiff::ToSpan;
+use jiff::civil::Date;
+
+use crate::billing::Amount;
+use crate::books::{Books, DayUse, GrantShare, Standing};
+use crate::job::Name;
+use crate::ledger::{DayTotal, View};
+use crate::policy::{Mode, Policy};
+
+/// The pace is the mean of so many days, today included.
+pub const PACE_DAYS: i32 = 30;
+
+pub struct Outlook {
+    /// Its place among the purses of the books.
+    at: usize,
+    pub account: Name,
+    pub pool: Name,
+    pub mode: Mode,
+    pub standing: Standing,
+    pub held: Amount,
+    pub site_factor: u32,
+    /// In the order in which they pay.
+    pub grants: Vec<GrantShare>,
+    today: Date,
+    /// Use per day.
+    pub pace: Amount,
+}
+
+/// One for each account and pool that has a grant, in the order of their names.
+pub fn outlooks(view: &View) -> Vec<Outlook> {
+    let (books, policy, today) = (view.books(), &view.policy, view.moment.day);
+    let month_ago = today.saturating_sub((PACE_DAYS - 1).days());
+    let each = books.purses().iter().enumerate().map(|(at, purse)| Outlook {
+        at,
+        account: policy.accounts.get(purse.account).name.clone(),
+        pool: purse.pool.clone(),
+        mode: purse.mode,
+        standing: books.standing(purse, today),
+        held: purse.held.amount,
+        site_factor: books.site_factor(purse.account, &purse.pool, today),
+        grants: purse.shares(today, policy.pacing).0,
+        today,
+        pace: Amount::ZERO,
+    });
+    let mut all: Vec<Outlook> = each.collect();
+    let firsts: Vec<Date> = all.iter().map(|one| one.days().map_or(today, |days| days.0).max(month_ago)).collect();
+    for total in view.totals.iter().filter(|total| (month_ago..=today).contains(&total.day)) {
+        let chain = books.chain(policy.accounts.id(&total.payer.account), &total.payer.pool, "");
+        chain.filter(|at| total.day >= firsts[*at]).for_each(|at| all[at].pace += paced(total, policy));
+    }
+    for (one, first) in all.iter_mut().zip(firsts) {
+        one.pace = one.pace.share(1, i128::from((today - first).get_days()) + 1);
+    }
+    all.retain(|one| books.purses()[one.at].cap.is_none());
+    all.sort_by(|one, other| (&one.account, &one.pool).cmp(&(&other.account, &other.pool)));
+    all
+}
+
+/// An opening balance says nothing of the pace.
+fn paced(total: &DayTotal, policy: &Policy) -> Amount {
+    let is_opening = policy.since.is_some_and(|since| total.day <= since);
+    let used = total.sums.used();
+    DayUse { adjustments: if is_opening { Amount::ZERO } else { used.adjustments }, ..used }.counted(total.day, policy)
+}
+
+impl Outlook {
+    pub fn live(&self) -> impl Iterator<Item = &GrantShare> {
+        self.grants.iter().filter(|grant| grant.covers(self.today))
+    }
+
+    /// The first and the last day of the live grants.
+    pub fn days(&self) -> Option<(Date, Date)> {
+        self.live().map(|grant| grant.start).min().zip(self.live().map(|grant| grant.end).max())
+    }
+
+    pub fn available(&self) -> Amount {
+        self.standing.unspent() - self.held
+    }
+
+    /// Of the budget. With none, nothing is left to spend.
+    pub fn spent_percent(&self) -> f64 {
+        let Standing { used, budget, .. } = self.standing;
+        if budget > Amount::ZERO { 100.0 * used.units() / budget.units() } else { 100.0 }
+    }
+
+    /// The day on which nothing is left at this pace, if that is before the grants end. Today, if nothing is left now.
+    pub fn runs_out(&self) -> Option<Date> {
+        let (left, (_, end)) = (self.standing.unspent(), self.days()?);
+        if left <= Amount::ZERO {
+            return Some(self.today);
+        }
+        let days = (self.pace > Amount::ZERO).then(|| (left.0 + self.pace.0 - 1) / self.pace.0)?;
+        (days <= (end - self.today).get_days().into()).then(|| self.today.saturating_add((days as i32).days()))
+    }
+
+    /// What the live grants would have left as `day` begins, if each were spent evenly.
+    pub fn even_remainder(&self, day: Date) -> Amount {
+        let left = |grant: &GrantShare| {
+            let days_from = |first: Date| i128::from((grant.end - first).get_days()) + 1;
+            grant.budget.share(days_from(day).clamp(0, days_from(grant.start)), days_from(grant.start))
+        };
+        self.live().map(left).sum()
+    }
+
+    /// What the live grants had left at the end of each day with any use.
+    pub fn burn_down(&self, view: &View) -> Vec<(Date, Amount)> {
+        let (mut books, policy) = (Books::new(view.policy.clone()), &view.policy);
+        let mut totals: Vec<&DayTotal> = view.totals.iter().filter(|total| self.pays_for(total, policy)).collect();
+        totals.sort_by_key(|total| total.day);
+        let days = totals.chunk_by(|one, other| one.day == other.day).map(|day| {
+            day.iter().for_each(|total| books.enter(&total.payer, total.day, total.sums.used()));
+            let (shares, _) = books.purses()[self.at].shares(self.today, policy.pacing);
+            let live = shares.iter().filter(|share| share.covers(self.today));
+            (day[0].day, live.map(|share| share.budget - share.used).sum())
+        });
+        days.filter(|(day, _)| self.days().is_some_and(|(first, _)| (first..=self.today).contains(day))).collect()
+    }
+
+    /// The account's own use counts, and its children's.
+    pub fn pays_for(&self, DayTotal { payer, .. }: &DayTotal, policy: &Policy) -> bool {
+        let own = policy.accounts.id(&self.account);
+        payer.pool == self.pool && policy.accounts.lineage(policy.accounts.id(&payer.account)).any(|id| id == own)
+    }
+}

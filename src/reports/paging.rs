@@ -1,0 +1,72 @@
+//! Reports that are lists, a page at a time. A cursor names a place in the order, so a new row shifts no other.
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Error, Records, Report, Viewer};
+use crate::job::Name;
+
+/// A query that the ledger and the server answer alike.
+pub trait Listing: Serialize + DeserializeOwned + Send + 'static {
+    /// Under `/api/v1/`.
+    const ROUTE: &str;
+    type Row: Serialize + DeserializeOwned;
+
+    fn page(&self, records: Records<'_>, viewer: &Viewer, paging: &Paging) -> Result<Report<Vec<Self::Row>>, Error>;
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Paging {
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+    /// At least 1. Rows that share a place in the order stay together, even beyond it.
+    pub limit: usize,
+}
+
+impl Paging {
+    /// The largest page that the server gives.
+    pub const MOST_ROWS: usize = 50_000;
+
+    /// The rows of all the pages that `page` gives.
+    pub fn gather<T, E>(
+        limit: usize,
+        mut page: impl FnMut(&Self) -> Result<Report<Vec<T>>, E>,
+    ) -> Result<Report<Vec<T>>, E> {
+        let mut whole = page(&Self { cursor: None, limit })?;
+        while let Some(cursor) = whole.next.take() {
+            let more = page(&Self { cursor: Some(cursor), limit })?;
+            whole.data.extend(more.data);
+            whole.next = more.next;
+        }
+        Ok(whole)
+    }
+
+    pub(super) fn cursor(position: &impl Serialize) -> String {
+        BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(position).unwrap_or_default())
+    }
+
+    pub(super) fn position<T: DeserializeOwned>(&self) -> Result<Option<T>, Error> {
+        let read = |cursor: &String| serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(cursor).ok()?).ok();
+        let foreign = || Error::Query("`cursor` takes the `next` of the page before".into());
+        self.cursor.as_ref().map(|cursor| read(cursor).ok_or_else(foreign)).transpose()
+    }
+
+    /// Keeps this page of rows that are sorted by `key`.
+    pub(super) fn cut<T>(
+        &self,
+        mut report: Report<Vec<T>>,
+        key: impl for<'a> Fn(&'a T) -> Vec<&'a Name>,
+    ) -> Result<Report<Vec<T>>, Error> {
+        let rows = &mut report.data;
+        if let Some(after) = self.position::<Vec<Name>>()? {
+            rows.drain(..rows.partition_point(|row| key(row).into_iter().le(&after)));
+        }
+        if let Some(last) = rows.get(self.limit - 1).map(&key) {
+            let length = rows.partition_point(|row| key(row) <= last);
+            report.next = (length < rows.len()).then(|| Self::cursor(&last));
+            rows.truncate(length);
+        }
+        Ok(report)
+    }
+}

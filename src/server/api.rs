@@ -1,0 +1,115 @@
+//! `/api/v1/`: a route for each report.
+
+use axum::body::Bytes;
+use axum::extract::rejection::BytesRejection;
+use axum::extract::{RawQuery, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get, post};
+use axum::{Json, Router};
+use serde::{Deserialize, Serialize};
+
+use super::caller::{Caller, Proof};
+use super::desk::answer;
+use super::failure::Failure;
+use super::{Shared, tokens};
+use crate::job::Shown;
+use crate::reports::{Listing, Paging, balance, quote, saldo, statement, totals};
+
+pub const ROOT: &str = "/api/v1";
+const USUAL_ROWS: usize = 1000;
+
+/// A way into the portal.
+#[derive(Serialize, Deserialize)]
+pub struct Link {
+    /// Where browsers reach the server, if the policy says.
+    pub url: Option<String>,
+    pub path: String,
+    pub seconds: i64,
+}
+
+pub fn routes() -> Router<Shared> {
+    fn listed<Q: Listing>(routes: Router<Shared>) -> Router<Shared> {
+        routes.route(&format!("{ROOT}/{}", Q::ROUTE), get(list::<Q>).fallback(wrong_method))
+    }
+    [listed::<balance::Query>, listed::<saldo::Query>, listed::<statement::Query>, listed::<totals::Query>]
+        .into_iter()
+        .fold(Router::new(), |routes, add| add(routes))
+        .route(&format!("{ROOT}/quote"), post(price).fallback(wrong_method))
+        .route(&format!("{ROOT}/link"), post(link).fallback(wrong_method))
+        .route("/api/{*rest}", any(async |_: Caller| Failure::new(StatusCode::NOT_FOUND, "there is no such route")))
+}
+
+async fn wrong_method(_: Caller) -> Failure {
+    Failure::new(StatusCode::METHOD_NOT_ALLOWED, "quote and link take POST, and the reports GET")
+}
+
+/// A misspelt parameter would otherwise widen the answer in silence.
+fn parameters<Q: Listing>(text: &str) -> Result<(Q, Paging), Failure> {
+    let pairs = |text: &str| serde_urlencoded::from_str::<Vec<(String, String)>>(text).map_err(Failure::bad_request);
+    let query: Q = serde_urlencoded::from_str(text).map_err(Failure::bad_request)?;
+    let taken = pairs(&serde_urlencoded::to_string(&query).map_err(Failure::bad_request)?)?;
+    let mut paging = Paging { cursor: None, limit: USUAL_ROWS };
+    for (name, value) in pairs(text)? {
+        match name.as_str() {
+            "cursor" => paging.cursor = Some(value),
+            "limit" => {
+                let limit = value.parse().ok().filter(|limit| (1..=Paging::MOST_ROWS).contains(limit));
+                let range = || Failure::bad_request(format!("`limit` takes a number from 1 to {}", Paging::MOST_ROWS));
+                paging.limit = limit.ok_or_else(range)?;
+            }
+            _ if taken.iter().any(|(known, _)| *known == name) => {}
+            _ => return Err(Failure::bad_request(format!("{} has no parameter `{}`", Q::ROUTE, Shown(&name)))),
+        }
+    }
+    Ok((query, paging))
+}
+
+async fn list<Q: Listing>(
+    State(server): State<Shared>,
+    caller: Caller,
+    RawQuery(text): RawQuery,
+) -> Result<Response, Failure> {
+    let (query, paging) = parameters::<Q>(&text.unwrap_or_default())?;
+    let is_edited = !server.desk.problems.lock().is_empty();
+    answer(&server, caller, move |records, viewer| {
+        let mut report = query.page(records, viewer, &paging)?;
+        // The mistake itself may name somebody's project.
+        let note = "the policy's files have a mistake (see `bursar check`); using the last good policy";
+        report.notes.extend((is_edited && viewer.name().is_none()).then(|| note.into()));
+        Ok(Json(report).into_response())
+    })
+    .await
+}
+
+async fn price(
+    State(server): State<Shared>,
+    caller: Caller,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<Response, Failure> {
+    let body = body.map_err(|rejection| match rejection.status() {
+        status @ StatusCode::PAYLOAD_TOO_LARGE => {
+            Failure::new(status, format!("a request has at most {} KiB", super::LARGEST_BODY >> 10))
+        }
+        status => Failure::new(status, rejection.body_text()),
+    })?;
+    let mut query: quote::Query = serde_json::from_slice(&body).map_err(Failure::bad_request)?;
+    if query.user.is_empty() {
+        query.user = caller.identity.name.to_string();
+    }
+    answer(&server, caller, move |records, viewer| Ok(Json(quote::report(records, viewer, &query)?).into_response()))
+        .await
+}
+
+async fn link(State(server): State<Shared>, caller: Caller) -> Result<Json<Link>, Failure> {
+    if caller.proof != Proof::Munge {
+        return Err(Failure::new(
+            StatusCode::FORBIDDEN,
+            "a link needs a MUNGE credential: a session cannot renew itself",
+        ));
+    }
+    let policy = server.desk.policy();
+    let token = server.links.issue(caller.identity, policy.calendar.now().time)?;
+    let url = policy.services.server.url.as_ref().map(|url| url.0.clone());
+    Ok(Json(Link { url, path: format!("/sign-in?token={token}"), seconds: tokens::LINK_SECONDS }))
+}

@@ -1,0 +1,110 @@
+//! Who asks: by MUNGE, by a reverse proxy that the policy trusts, or by a browser's session.
+
+use std::time::Instant;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
+use nix::unistd::{Uid, User};
+
+use super::failure::{Failure, aside};
+use super::rates::Turn;
+use super::tokens::digest;
+use super::{Server, Shared, secret};
+use crate::job::Name;
+use crate::policy::Policy;
+use crate::policy::services::ProxyTable;
+
+pub const SESSION_COOKIE: &str = "bursar_session";
+const PROXY_SECRET_HEADER: &str = "x-bursar-proxy-secret";
+
+#[derive(Clone)]
+pub struct Identity {
+    pub name: Name,
+    /// MUNGE has named root or the server's own user, who could read the ledger anyway.
+    pub is_superuser: bool,
+}
+
+impl Identity {
+    pub fn is_admin(&self, policy: &Policy) -> bool {
+        self.is_superuser || policy.services.server.admins.iter().any(|admin| *admin == self.name)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Proof {
+    Munge,
+    Proxy,
+    Session,
+}
+
+#[derive(Clone)]
+pub struct Caller {
+    pub identity: Identity,
+    pub proof: Proof,
+    pub turn: Turn,
+}
+
+/// A header that stands twice may be the client's own beside the proxy's, so it counts as missing.
+fn single<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    let mut values = headers.get_all(name).iter();
+    values.next().filter(|_| values.next().is_none())?.to_str().ok()
+}
+
+/// What follows `scheme` in the Authorization header.
+pub fn authorization<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
+    let (given, rest) = single(headers, header::AUTHORIZATION.as_str())?.split_once(' ')?;
+    given.eq_ignore_ascii_case(scheme).then(|| rest.trim())
+}
+
+pub fn session_tokens(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+    let lines = headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok());
+    lines
+        .flat_map(|line| line.split(';'))
+        .filter_map(|cookie| cookie.trim().strip_prefix(SESSION_COOKIE)?.strip_prefix('='))
+}
+
+/// The file is read each time, so that a new secret needs no restart.
+pub fn knows_secret(given: Option<&str>, file: &std::path::Path) -> bool {
+    given.is_some_and(|given| secret(file).is_ok_and(|secret| digest(&secret) == digest(given)))
+}
+
+fn by_proxy(headers: &HeaderMap, proxy: &ProxyTable) -> Option<Identity> {
+    let name = single(headers, &proxy.user_header.0).filter(|name| !name.is_empty())?;
+    knows_secret(single(headers, PROXY_SECRET_HEADER), &proxy.secret_file)
+        .then(|| Identity { name: name.into(), is_superuser: false })
+}
+
+fn by_uid(uid: Uid) -> Result<Identity, Failure> {
+    let found =
+        User::from_uid(uid).map_err(|error| Failure::unavailable(format!("cannot look up uid {uid}: {error}")))?;
+    let user =
+        found.ok_or_else(|| Failure::new(StatusCode::FORBIDDEN, format!("the server knows no user with uid {uid}")))?;
+    Ok(Identity { name: user.name.into(), is_superuser: uid.is_root() || uid == Uid::effective() })
+}
+
+async fn identify(server: &Server, headers: &HeaderMap) -> Result<(Identity, Proof), Failure> {
+    let policy = server.desk.policy();
+    let settings = &policy.services.server;
+    if let Some(credential) = authorization(headers, "Munge") {
+        let uid = server.decoder.uid(credential, settings.munge_socket.as_deref()).await?;
+        return Ok((aside(move || by_uid(uid)).await?, Proof::Munge));
+    }
+    let proxied = settings.proxy.as_ref().and_then(|proxy| by_proxy(headers, proxy));
+    let signed_in =
+        || session_tokens(headers).find_map(|token| server.sessions.owner(token, policy.calendar.now().time));
+    proxied
+        .map(|identity| (identity, Proof::Proxy))
+        .or_else(|| Some((signed_in()?, Proof::Session)))
+        .ok_or_else(|| Failure::unauthorized("you are not signed in"))
+}
+
+impl FromRequestParts<Shared> for Caller {
+    type Rejection = Failure;
+
+    async fn from_request_parts(request: &mut Parts, server: &Shared) -> Result<Self, Failure> {
+        let (identity, proof) = identify(server, &request.headers).await?;
+        let turn = server.rates.admit(&identity.name, Instant::now())?;
+        Ok(Self { identity, proof, turn })
+    }
+}

@@ -1,0 +1,80 @@
+//! Why a request gets no answer.
+
+use axum::Json;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::{Deserialize, Serialize};
+
+use crate::{ledger, reports};
+
+#[derive(Debug)]
+pub struct Failure {
+    pub status: StatusCode,
+    pub message: String,
+}
+
+/// As the API sends it.
+#[derive(Serialize, Deserialize)]
+pub struct Complaint {
+    pub error: String,
+}
+
+impl Failure {
+    pub fn new(status: StatusCode, message: impl ToString) -> Self {
+        Self { status, message: message.to_string() }
+    }
+
+    pub fn bad_request(message: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn unauthorized(message: impl ToString) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, message)
+    }
+
+    pub fn unavailable(message: impl ToString) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
+    }
+
+    /// With the status, and the header that it calls for.
+    pub fn carrying(&self, body: impl IntoResponse) -> Response {
+        let mut response = (self.status, body).into_response();
+        response.headers_mut().extend(match self.status {
+            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Munge"))),
+            StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, HeaderValue::from_static("1"))),
+            _ => None,
+        });
+        response
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        self.carrying(Json(Complaint { error: self.message.clone() }))
+    }
+}
+
+impl From<ledger::Error> for Failure {
+    fn from(error: ledger::Error) -> Self {
+        Self::unavailable(format!("the ledger cannot be used: {error}"))
+    }
+}
+
+impl From<reports::Error> for Failure {
+    fn from(error: reports::Error) -> Self {
+        match error {
+            reports::Error::Query(cause) => Self::bad_request(cause),
+            reports::Error::Unknown(cause) => Self::new(StatusCode::NOT_FOUND, cause),
+            reports::Error::Forbidden(cause) => Self::new(StatusCode::FORBIDDEN, cause),
+            reports::Error::Ledger(error) => error.into(),
+        }
+    }
+}
+
+/// Runs work that blocks away from the connections. A panic fails its own request alone.
+pub async fn aside<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    let failed = |_| Err(Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "the server failed; its log says why"));
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(failed)
+}

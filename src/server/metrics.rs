@@ -1,0 +1,119 @@
+//! `/metrics`, in Prometheus's text format.
+
+use std::collections::BTreeMap;
+
+use axum::extract::State;
+use axum::http::{HeaderMap, HeaderValue, header};
+use axum::response::{IntoResponse, Response};
+use jiff::civil::Date;
+
+use super::Shared;
+use super::caller::{authorization, knows_secret};
+use super::desk::survey;
+use super::failure::Failure;
+use crate::ledger::{self, ControllerStatus, View};
+use crate::reports::Records;
+use crate::reports::outlook::{Outlook, outlooks};
+
+/// A name, its help, and how its value is found.
+type Gauge<T> = (&'static str, &'static str, fn(&T) -> f64);
+
+const BALANCES: [Gauge<Outlook>; 7] = [
+    ("budget_units", "The budget of the live grants, in the site's unit", |one| one.standing.budget.units()),
+    ("used_units", "What the live grants have paid", |one| one.standing.used.units()),
+    ("held_units", "What queued and running jobs can still cost", |one| one.held.units()),
+    ("available_units", "Budget and overdraft, less used and held", |one| one.available().units()),
+    ("quota_units", "The quota of this period", |one| one.standing.quota.units()),
+    ("quota_used_units", "What was used in this period", |one| one.standing.quota_used.units()),
+    ("site_factor", "What pacing adds to the priority of the account's jobs", |one| one.site_factor.into()),
+];
+
+const CONTROLLER: [Gauge<ControllerStatus>; 3] = [
+    ("pass_seconds", "The time of the last pass over the queue", |status| status.pass_seconds),
+    ("longest_lock_seconds", "The longest hold of Slurm's job lock", |status| status.longest_lock_seconds),
+    ("jobs", "The jobs that the controller has", |status| status.jobs as f64),
+];
+
+#[derive(Default)]
+struct Exposition(String);
+
+/// A sample with the suffix of its name, which may be its labels.
+type Sample = (String, f64);
+
+fn labels<const N: usize>(pairs: [(&str, &str); N]) -> String {
+    let escaped = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+    format!("{{{}}}", pairs.map(|(name, value)| format!("{name}=\"{}\"", escaped(value))).join(","))
+}
+
+fn bare(value: f64) -> [Sample; 1] {
+    [(String::new(), value)]
+}
+
+impl Exposition {
+    fn family(&mut self, kind: &str, name: &str, help: &str, samples: impl IntoIterator<Item = Sample>) {
+        self.0 += &format!("# HELP bursar_{name} {help}.\n# TYPE bursar_{name} {kind}\n");
+        self.0.extend(samples.into_iter().map(|(suffix, value)| format!("bursar_{name}{suffix} {value}\n")));
+    }
+
+    fn gauge(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = Sample>) {
+        self.family("gauge", name, help, samples);
+    }
+
+    fn balances(&mut self, view: &View) {
+        let all = outlooks(view);
+        let live = || all.iter().filter_map(|one| Some((one, one.days()?.1)));
+        let of = |one: &Outlook| labels([("account", &one.account), ("pool", &one.pool)]);
+        for (name, help, value) in BALANCES {
+            self.gauge(name, help, live().map(|(one, _)| (of(one), value(one))));
+        }
+        let ends = live().map(|(one, end)| (of(one), view.policy.calendar.end_of(end) as f64));
+        self.gauge("grant_end_timestamp_seconds", "When the last of the live grants ends", ends);
+    }
+
+    fn controller(&mut self, status: &ControllerStatus, view: &View) {
+        let age = (view.moment.time - status.heartbeat) as f64;
+        self.gauge("snapshot_age_seconds", "The time since the controller was heard from", bare(age));
+        CONTROLLER.iter().for_each(|(name, help, value)| self.gauge(name, help, bare(value(status))));
+        let calls = [("_sum".into(), status.hook_seconds), ("_count".into(), status.hook_calls as f64)];
+        self.family("summary", "hook_seconds", "The time of job_submit", calls);
+        self.family("counter", "panics_total", "Panics caught in the controller", bare(status.panics as f64));
+    }
+
+    fn sharing(&mut self, view: &View) {
+        let Some(sharing) = &view.policy.services.sharing else { return };
+        self.gauge("sharing_up", "Whether the shared database can be used", bare((!view.peers.is_cut_off).into()));
+        let peers = view.peers.list.iter().filter(|peer| !sharing.is_retired(&peer.name));
+        let ages = peers.map(|peer| (labels([("peer", &peer.name)]), (view.moment.time - peer.heard) as f64));
+        self.gauge("peer_age_seconds", "The age of another cluster's figures", ages);
+    }
+}
+
+fn exposition(Records { policy, ledger }: Records<'_>, own_problems: usize) -> ledger::Result<String> {
+    let (view, mut text) = (ledger.view(policy, None, None)?, Exposition::default());
+    text.balances(&view);
+    view.controller.iter().for_each(|status| text.controller(status, &view));
+    text.sharing(&view);
+    let mut verdicts: BTreeMap<String, f64> = BTreeMap::new();
+    for verdict in ledger.verdicts(Date::MIN)? {
+        let reason = if verdict.key.reason.is_empty() { "accepted" } else { &verdict.key.reason };
+        let mode = if verdict.key.enforced { "enforce" } else { "shadow" };
+        *verdicts.entry(labels([("reason", reason), ("mode", mode)])).or_default() += verdict.count as f64;
+    }
+    text.family("counter", "verdicts_total", "Jobs accepted, or refused or parked for a reason", verdicts);
+    text.gauge("parked_jobs", "The jobs that are kept from starting", bare(ledger.parked_jobs()?.len() as f64));
+    let problems = view.controller.map_or(0, |status| status.policy_problems.len()).max(own_problems);
+    text.gauge("policy_errors", "Mistakes that keep an edited policy from coming into force", bare(problems as f64));
+    Ok(text.0)
+}
+
+pub async fn scrape(State(server): State<Shared>, headers: HeaderMap) -> Result<Response, Failure> {
+    let token_file = server.desk.policy().services.server.metrics_token_file.clone();
+    if !token_file.is_some_and(|file| knows_secret(authorization(&headers, "Bearer"), &file)) {
+        let mut refusal = Failure::unauthorized("this needs the token of [server] metrics_token_file").into_response();
+        refusal.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        return Ok(refusal);
+    }
+    let own_problems = server.desk.problems.lock().len();
+    let text = survey(&server, move |records| Ok(exposition(records, own_problems)?)).await?;
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
+}

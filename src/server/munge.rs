@@ -1,0 +1,88 @@
+//! MUNGE credentials, made and checked by MUNGE's own programs, so that nothing is linked to it.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use anyhow::Context;
+use nix::unistd::Uid;
+use tokio::sync::Semaphore;
+
+use super::failure::{Failure, aside};
+
+/// The payload of a credential. Without it, one that was made for another service would do here.
+const PURPOSE: &str = "bursar";
+const DECODERS: usize = 4;
+/// `unmunge` exits with libmunge's error. From this one on, the credential is at fault and not the daemon.
+const FIRST_CREDENTIAL_ERROR: i32 = 8;
+const EXPIRED: i32 = 15;
+const REWOUND: i32 = 16;
+const REPLAYED: i32 = 17;
+
+fn program(name: &str, socket: Option<&Path>) -> Command {
+    let mut command = Command::new(name);
+    command.args(socket.into_iter().flat_map(|socket| ["--socket".as_ref(), socket.as_os_str()]));
+    command
+}
+
+/// Good for one request.
+pub fn credential(socket: Option<&Path>) -> anyhow::Result<String> {
+    let output = program("munge", socket).args(["--string", PURPOSE]).output().context("cannot run `munge`")?;
+    anyhow::ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+}
+
+pub struct Decoder {
+    slurm_socket: Option<PathBuf>,
+    turns: Arc<Semaphore>,
+}
+
+impl Decoder {
+    pub fn new(slurm_socket: Option<PathBuf>) -> Self {
+        Self { slurm_socket, turns: Arc::new(Semaphore::new(DECODERS)) }
+    }
+
+    pub async fn uid(&self, credential: &str, socket: Option<&Path>) -> Result<Uid, Failure> {
+        let is_armour = |letter: char| letter.is_ascii_alphanumeric() || "+/=:".contains(letter);
+        if !credential.starts_with("MUNGE:") || !credential.chars().all(is_armour) {
+            return Err(Failure::unauthorized("this is not a MUNGE credential"));
+        }
+        let (command, credential) =
+            (program("unmunge", socket.or(self.slurm_socket.as_deref())), credential.to_owned());
+        let turn = self.turns.clone().acquire_owned().await;
+        aside(move || {
+            let _turn = turn;
+            decode(command, &credential)
+        })
+        .await
+    }
+}
+
+fn decode(mut unmunge: Command, credential: &str) -> Result<Uid, Failure> {
+    let broken = |cause: &dyn std::fmt::Display| Failure::unavailable(format!("the server cannot ask MUNGE: {cause}"));
+    unmunge.args(["--keys", "UID"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let output = unmunge.spawn().and_then(|mut child| {
+        // If it ends without reading, its status says why.
+        let _ = child.stdin.take().map(|mut input| input.write_all(credential.as_bytes()));
+        child.wait_with_output()
+    });
+    let output = output.map_err(|error| broken(&format!("unmunge: {error}")))?;
+    let cause = match output.status.code() {
+        Some(0) => match caller(&String::from_utf8_lossy(&output.stdout)) {
+            Some(uid) => return Ok(uid),
+            None => "the credential was not made for bursar: make it with `munge --string bursar`",
+        },
+        Some(EXPIRED | REWOUND) => "the credential has expired, or the two machines' clocks differ",
+        Some(REPLAYED) => "the credential has been used before",
+        Some(FIRST_CREDENTIAL_ERROR..) => "the credential is not valid: the two machines may have different MUNGE keys",
+        _ => return Err(broken(&String::from_utf8_lossy(&output.stderr).trim())),
+    };
+    Err(Failure::unauthorized(cause))
+}
+
+/// From `UID: name (1000)`, an empty line, and the payload.
+fn caller(decoded: &str) -> Option<Uid> {
+    let (line, _) = decoded.split_once("\n\n").filter(|(_, payload)| *payload == PURPOSE)?;
+    line.strip_suffix(')')?.rsplit_once('(')?.1.parse().ok().map(Uid::from_raw)
+}

@@ -1,0 +1,104 @@
+//! The site at a glance, for admins.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use askama::Template;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::Html;
+use jiff::ToSpan;
+
+use super::projects::{Line, address, is_named, prospect};
+use super::{Frame, Page, grouped};
+use crate::chart::{Chart, Ranking};
+use crate::ledger::{ControllerStatus, VerdictCount};
+use crate::reports::outlook::{Outlook, outlooks};
+use crate::reports::staleness;
+use crate::server::Shared;
+use crate::server::caller::Caller;
+use crate::server::desk::answer;
+use crate::server::failure::Failure;
+
+/// How far the page looks ahead, and back.
+const DAYS: i32 = 30;
+const NEAR_LIMIT_PERCENT: f64 = 90.0;
+const MOST_REFUSALS: usize = 20;
+
+#[derive(Template)]
+#[template(path = "portal/admin.html")]
+struct Dashboard<'a> {
+    frame: Frame,
+    controller: Option<&'a ControllerStatus>,
+    heard_seconds_ago: i64,
+    problems: Vec<String>,
+    parked: usize,
+    near_limit: Vec<Line<'a>>,
+    near_end: Vec<Line<'a>>,
+    by_reason: Ranking,
+    refusals: Vec<VerdictCount>,
+    passes: Chart<i32>,
+}
+
+fn hook_microseconds(status: &ControllerStatus) -> f64 {
+    status.hook_seconds * 1e6 / status.hook_calls.max(1) as f64
+}
+
+fn reason_words(VerdictCount { key, .. }: &VerdictCount) -> String {
+    let rule = if key.rule.is_empty() { String::new() } else { format!(" \"{}\"", key.rule) };
+    format!("{}{rule}{}", key.reason.replace('_', " "), if key.enforced { "" } else { " (shadow)" })
+}
+
+fn by_reason(refusals: &[VerdictCount]) -> Ranking {
+    let mut counts: BTreeMap<String, u64> = BTreeMap::new();
+    refusals.iter().for_each(|refusal| *counts.entry(reason_words(refusal)).or_default() += refusal.count);
+    let mut ranked = Vec::from_iter(counts);
+    ranked.sort_by_key(|(_, count)| Reverse(*count));
+    let title = format!("Refusals by reason, last {DAYS} days");
+    Ranking::new(&title, "jobs", ranked.into_iter().map(|(reason, count)| (reason, count as f64)))
+}
+
+fn lines<'a, K: Ord>(chosen: impl Iterator<Item = &'a Outlook>, order: impl Fn(&Outlook) -> K) -> Vec<Line<'a>> {
+    let mut chosen: Vec<&Outlook> = chosen.collect();
+    chosen.sort_by_key(|one| order(one));
+    chosen.into_iter().map(|one| Line { account: &one.account, funds: Some(one) }).collect()
+}
+
+pub async fn page(State(server): State<Shared>, caller: Result<Caller, Failure>) -> Page {
+    let caller = caller?;
+    let passes = server.desk.passes.lock().clone();
+    let own_problems = server.desk.problems.lock().clone();
+    let page = answer(&server, caller.clone(), move |records, viewer| {
+        if viewer.name().is_some() {
+            return Err(Failure::new(StatusCode::FORBIDDEN, "this page is for admins"));
+        }
+        let view = records.view(None, None)?;
+        let (all, now) = (outlooks(&view), view.moment);
+        let soon = now.day.saturating_add(DAYS.days());
+        let live = || all.iter().filter(|one| one.days().is_some());
+        let is_near_limit =
+            |one: &&Outlook| one.spent_percent() >= NEAR_LIMIT_PERCENT || one.runs_out().is_some_and(|day| day <= soon);
+        let end = |one: &Outlook| one.days().map(|(_, end)| end);
+        let mut refusals = records.ledger.verdicts(now.day.saturating_sub((DAYS - 1).days()))?;
+        refusals.retain(|verdict| !verdict.key.reason.is_empty());
+        let passes = passes.iter().map(|(minute, seconds)| ((minute - now.time / 60) as i32, seconds * 1e3));
+        let controller = view.controller.as_ref();
+        let page = Dashboard {
+            frame: Frame::new(&caller, records.policy, staleness(&view)),
+            controller,
+            heard_seconds_ago: controller.map_or(0, |status| now.time - status.heartbeat),
+            problems: controller
+                .map(|status| status.policy_problems.clone())
+                .filter(|own| !own.is_empty())
+                .unwrap_or(own_problems),
+            parked: records.ledger.parked_jobs()?.len(),
+            near_limit: lines(live().filter(is_near_limit), |one| one.runs_out().or(end(one))),
+            near_end: lines(live().filter(|one| end(one) <= Some(soon)), end),
+            by_reason: by_reason(&refusals),
+            refusals: refusals.into_iter().take(MOST_REFUSALS).collect(),
+            passes: Chart::new("Pass time, by minutes before now", "ms").bars("slowest seen", passes),
+        };
+        Ok(page.to_string())
+    });
+    Ok(Html(page.await?))
+}

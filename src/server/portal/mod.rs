@@ -1,0 +1,124 @@
+//! The pages. They stand side by side and link by relative names, so a proxy may put them under any path.
+
+mod admin;
+mod nodes;
+mod projects;
+mod queue;
+
+use std::borrow::Borrow;
+
+use askama::Template;
+use axum::Router;
+use axum::extract::{RawQuery, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+
+pub use queue::QueueWatch;
+
+use super::caller::{Caller, Proof, SESSION_COOKIE, session_tokens};
+use super::failure::Failure;
+use super::{Shared, tokens};
+use crate::billing::Amount;
+use crate::job::Name;
+use crate::policy::Policy;
+
+pub fn routes() -> Router<Shared> {
+    Router::new()
+        .route("/", get(projects::list))
+        .route("/project", get(projects::one))
+        .route("/nodes", get(nodes::page))
+        .route("/admin", get(admin::page))
+        .route("/sign-in", get(sign_in))
+        .route("/sign-out", post(sign_out))
+        .fallback(async || Apology(Failure::new(StatusCode::NOT_FOUND, "there is no such page")))
+}
+
+/// What every page has around its own matter.
+struct Frame {
+    user: Name,
+    is_admin: bool,
+    can_sign_out: bool,
+    unit: String,
+    contact: Option<String>,
+    notes: Vec<String>,
+}
+
+impl Frame {
+    fn new(caller: &Caller, policy: &Policy, notes: Vec<String>) -> Self {
+        Self {
+            user: caller.identity.name.clone(),
+            is_admin: caller.identity.is_admin(policy),
+            can_sign_out: caller.proof == Proof::Session,
+            unit: policy.unit.clone(),
+            contact: policy.contact.clone(),
+            notes: notes.iter().map(|note| sentence(note)).collect(),
+        }
+    }
+}
+
+/// A failure, as a page.
+#[derive(Template)]
+#[template(path = "portal/apology.html")]
+pub struct Apology(Failure);
+
+impl From<Failure> for Apology {
+    fn from(failure: Failure) -> Self {
+        Self(failure)
+    }
+}
+
+impl IntoResponse for Apology {
+    fn into_response(self) -> Response {
+        self.0.carrying(Html(self.to_string()))
+    }
+}
+
+type Page = Result<Html<String>, Apology>;
+
+fn sentence(clause: &str) -> String {
+    let mut letters = clause.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+}
+
+/// With commas between thousands, and decimals only where they matter.
+fn grouped(amount: impl Borrow<Amount>) -> String {
+    let amount = *amount.borrow();
+    if amount.units().abs() < 1000.0 {
+        return amount.to_string();
+    }
+    let digits = format!("{:.0}", amount.units().abs());
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    format!("{}{}", if amount < Amount::ZERO { "-" } else { "" }, groups.join(","))
+}
+
+fn parameter(query: Option<String>, name: &str) -> String {
+    let pairs: Vec<(String, String)> = serde_urlencoded::from_str(&query.unwrap_or_default()).unwrap_or_default();
+    pairs.into_iter().find(|(given, _)| given == name).map(|(_, value)| value).unwrap_or_default()
+}
+
+/// Sets the cookie, and goes to the first page.
+fn with_session(policy: &Policy, token: &str, seconds: i64) -> Response {
+    let is_secure = policy.services.server.url.as_ref().is_some_and(|url| url.0.starts_with("https:"));
+    let secure = if is_secure { "; Secure" } else { "" };
+    let cookie = format!("{SESSION_COOKIE}={token}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}");
+    ([(header::SET_COOKIE, cookie)], Redirect::to("./")).into_response()
+}
+
+async fn sign_in(State(server): State<Shared>, RawQuery(query): RawQuery) -> Result<Response, Apology> {
+    let policy = server.desk.policy();
+    let now = policy.calendar.now().time;
+    let owner = server.links.spend(&parameter(query, "token"), now);
+    let identity = owner.ok_or_else(|| Failure::unauthorized("this link has been used, or has expired"))?;
+    Ok(with_session(&policy, &server.sessions.issue(identity, now)?, tokens::SESSION_SECONDS))
+}
+
+async fn sign_out(State(server): State<Shared>, headers: HeaderMap) -> Response {
+    let policy = server.desk.policy();
+    // Another site's form comes without the cookie, and must not clear it.
+    match session_tokens(&headers).filter_map(|token| server.sessions.spend(token, policy.calendar.now().time)).count()
+    {
+        0 => Redirect::to("./").into_response(),
+        _ => with_session(&policy, "", 0),
+    }
+}

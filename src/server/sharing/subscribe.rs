@@ -1,0 +1,70 @@
+//! From the shared database to this ledger, where the controller and the reports find it.
+
+use super::database::Visit;
+use super::hold_changes;
+use crate::ledger::{self, HoldRow, Ledger, Peer};
+use crate::policy::services::SharingTable;
+use crate::reports::Records;
+
+/// How often it is written down that a peer has had nothing new to say.
+const HEARTBEAT_SECONDS: u64 = 10;
+
+fn copied_holds(ledger: &Ledger) -> ledger::Result<Vec<HoldRow>> {
+    Ok(ledger.holds()?.into_iter().filter(|row| !row.origin.is_empty()).collect())
+}
+
+/// An edition begins with its ledger's id.
+fn is_former_name(known: &Peer, peer: &Peer) -> bool {
+    known.name != peer.name && known.edition.split(' ').next() == peer.edition.split(' ').next()
+}
+
+/// A peer of whom the database has nothing, or less than is known here, keeps its last figures.
+pub fn copy(records: Records<'_>, settings: &SharingTable, own: &str, mut shared: Visit<'_>) -> anyhow::Result<()> {
+    let Records { policy, ledger } = records;
+    let (known, old_holds) = ledger.read(|| Ok((ledger.peers()?, copied_holds(ledger)?)))?;
+    let (mut holds, mut copies, mut renamed) = (old_holds.clone(), Vec::new(), Vec::new());
+    for peer in shared.peers(own, policy.calendar.now().time)? {
+        let before = known.list.iter().find(|known| known.name == peer.name && known.edition == peer.edition);
+        if before.is_some_and(|before| before.revision > peer.revision) {
+            continue;
+        }
+        renamed.extend(known.list.iter().filter(|known| is_former_name(known, &peer)));
+        holds.retain(|row| row.origin != peer.name);
+        holds.extend(shared.holds(&peer.name)?);
+        let is_news =
+            |before: &Peer| before.revision < peer.revision || before.heard.abs_diff(peer.heard) >= HEARTBEAT_SECONDS;
+        if before.is_none_or(is_news) {
+            let totals = shared.totals_after(&peer.name, before.map_or(0, |before| before.revision))?;
+            copies.push((peer, totals, before.is_none()));
+        }
+    }
+    shared.commit()?;
+    holds.retain(|row| !settings.is_retired(&row.origin) && !renamed.iter().any(|former| former.name == row.origin));
+    let changes = hold_changes(old_holds, holds);
+    if copies.is_empty() && changes.is_empty() && !known.is_cut_off {
+        return Ok(());
+    }
+    let writer = ledger.write(&policy.calendar)?;
+    // The other server of a failover pair, or a restore, may have come between.
+    if ledger.peers()?.list == known.list {
+        renamed.iter().try_for_each(|former| writer.forget_peer(former))?;
+        copies.iter().try_for_each(|(peer, totals, is_whole)| writer.copy_peer(peer, totals, *is_whole))?;
+        changes.iter().try_for_each(|row| writer.set_hold(row))?;
+        writer.set_cut_off(false)?;
+    }
+    Ok(writer.commit()?)
+}
+
+/// Once grants are no longer shared, nothing else would ever end the other clusters' holds.
+pub fn let_go(Records { policy, ledger }: Records<'_>) -> ledger::Result<()> {
+    if ledger.peers()?.list.is_empty() {
+        return Ok(());
+    }
+    let changes = hold_changes(copied_holds(ledger)?, Vec::new());
+    if changes.is_empty() {
+        return Ok(());
+    }
+    let writer = ledger.write(&policy.calendar)?;
+    changes.iter().try_for_each(|row| writer.set_hold(row))?;
+    writer.commit()
+}

@@ -1,0 +1,85 @@
+//! Random tokens that stand for a user for a while. They live in memory, so a restart signs everybody out.
+
+use std::collections::HashMap;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+
+use super::caller::Identity;
+use super::failure::Failure;
+use crate::job::UnixTime;
+
+pub const LINK_SECONDS: i64 = 5 * 60;
+pub const SESSION_SECONDS: i64 = 8 * 3600;
+/// One more ends the user's oldest.
+const MOST_PER_USER: usize = 20;
+
+/// Secrets are compared by it, so that the time taken tells nothing of them.
+pub fn digest(secret: &str) -> [u8; 32] {
+    Sha256::digest(secret).into()
+}
+
+pub fn random() -> Result<String, getrandom::Error> {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes).map(|()| BASE64_URL_SAFE_NO_PAD.encode(bytes))
+}
+
+pub struct Tokens {
+    seconds: i64,
+    /// Each with the time of its end.
+    live: Mutex<HashMap<[u8; 32], (Identity, UnixTime)>>,
+}
+
+impl Tokens {
+    pub fn lasting(seconds: i64) -> Self {
+        Self { seconds, live: Mutex::default() }
+    }
+
+    pub fn issue(&self, identity: Identity, now: UnixTime) -> Result<String, Failure> {
+        let token = random().map_err(Failure::unavailable)?;
+        let mut live = self.live.lock();
+        live.retain(|_, (_, end)| now < *end);
+        let own = || live.iter().filter(|(_, (owner, _))| owner.name == identity.name);
+        if let Some(oldest) = own().min_by_key(|(_, (_, end))| *end).filter(|_| own().count() >= MOST_PER_USER) {
+            let oldest = *oldest.0;
+            live.remove(&oldest);
+        }
+        live.insert(digest(&token), (identity, now + self.seconds));
+        Ok(token)
+    }
+
+    pub fn owner(&self, token: &str, now: UnixTime) -> Option<Identity> {
+        self.live.lock().get(&digest(token)).filter(|(_, end)| now < *end).map(|(owner, _)| owner.clone())
+    }
+
+    /// Its owner, for the last time.
+    pub fn spend(&self, token: &str, now: UnixTime) -> Option<Identity> {
+        self.live.lock().remove(&digest(token)).filter(|(_, end)| now < *end).map(|(owner, _)| owner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn user(name: &str) -> Identity {
+        Identity { name: name.into(), is_superuser: false }
+    }
+
+    #[test]
+    fn a_token_ends_with_its_time() {
+        let tokens = Tokens::lasting(300);
+        let token = tokens.issue(user("ann"), 1000).unwrap();
+        assert!(tokens.owner(&token, 1299).is_some());
+        assert!(tokens.owner(&token, 1300).is_none() && tokens.spend(&token, 1300).is_none());
+    }
+
+    #[test]
+    fn one_user_with_many_tokens_displaces_only_their_own() {
+        let tokens = Tokens::lasting(300);
+        let bobs = tokens.issue(user("bob"), 0).unwrap();
+        let anns: Vec<String> = (1..=21).map(|now| tokens.issue(user("ann"), now).unwrap()).collect();
+        assert_eq!([&bobs, &anns[0], &anns[1]].map(|token| tokens.owner(token, 30).is_some()), [true, false, true]);
+    }
+}
