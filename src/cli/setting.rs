@@ -9,6 +9,7 @@ use anyhow::{Context, anyhow};
 use nix::unistd::{Uid, User};
 
 use super::Refused;
+use super::slurm::Conf;
 use crate::ledger::{self, Ledger, PATIENCE, Signature};
 use crate::policy::{Policy, Problems};
 use crate::reports::{self, Listing, Paging, Records, Report, Viewer};
@@ -50,15 +51,6 @@ pub fn slurm_conf() -> PathBuf {
         || PLACES.into_iter().find(|place| Path::new(place).exists()).unwrap_or(PLACES[0]).into(),
         PathBuf::from,
     )
-}
-
-/// A setting of slurm.conf itself, for when the controller cannot be asked.
-pub fn slurm_setting(key: &str) -> Option<String> {
-    let text = std::fs::read_to_string(slurm_conf()).ok()?;
-    let mut settings = text.lines().filter_map(|line| line.split('#').next()?.split_once('='));
-    settings
-        .rfind(|(name, _)| name.trim().eq_ignore_ascii_case(key))
-        .map(|(_, value)| value.trim().trim_matches('"').into())
 }
 
 pub fn load_policy(path: &Path) -> anyhow::Result<Arc<Policy>> {
@@ -110,8 +102,8 @@ fn variable(name: &str) -> Option<OsString> {
 
 /// The one that Slurm uses, if it is not MUNGE's default.
 pub fn slurm_munge_socket() -> Option<PathBuf> {
-    let setting = slurm_setting("AuthInfo")?;
-    let mut options = setting.split(',');
+    let conf = Conf::read().ok()?;
+    let mut options = conf.list("AuthInfo").into_iter();
     options
         .find_map(|option| option.strip_prefix("socket=").or(option.starts_with('/').then_some(option)))
         .map(PathBuf::from)
@@ -175,8 +167,8 @@ impl Setting {
     /// The policy file or, while that has a mistake, the controller's copy of the last good one, with a note that says so.
     pub fn policy_in_force(&self) -> anyhow::Result<(Arc<Policy>, Option<String>)> {
         self.policy().map(|policy| (policy, None)).or_else(|error| {
-            let folder = slurm_setting("StateSaveLocation").filter(|_| self.server.is_none());
-            let Some(policy) = folder.and_then(|folder| Policy::saved(&self.policy_path(), Path::new(&folder))) else {
+            let conf = Conf::read().ok().filter(|_| self.server.is_none());
+            let Some(policy) = conf.and_then(|conf| Policy::saved(&self.policy_path(), conf.state_folder())) else {
                 return Err(error);
             };
             let first =

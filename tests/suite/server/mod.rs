@@ -1,1 +1,27 @@
-//! The API, the portal, mail, and grants shared between clusters.
+//! The server, its clients, its pages, the mail, and grants that several clusters share.
+
+mod access;
+mod api;
+mod browser;
+mod notify;
+mod pages;
+mod running;
+mod sharing;
+mod site;
+
+use jiff::ToSpan;
+use jiff::civil::Date;
+
+/// So many days from today, in UTC.
+fn day(offset: i32) -> Date {
+    jiff::tz::TimeZone::UTC.to_datetime(jiff::Timestamp::now()).date() + offset.days()
+}
+
+/// sacct's rows for runs of an hour on dcgp, each given as account, user, day and CPUs. Each costs its CPUs.
+fn history<'a>(runs: impl IntoIterator<Item = (&'a str, &'a str, Date, u32)>) -> String {
+    let row = |(id, (account, user, day, cpus))| {
+        format!("{id}|{account}|{user}|dcgp|{day}T10:00:00|{day}T11:00:00|COMPLETED|cpu={cpus},mem=1G,node=1\n")
+    };
+    "JobIDRaw|Account|User|Partition|Start|End|State|AllocTRES\n".to_owned()
+        + &(900_001..).zip(runs).map(row).collect::<String>()
+}
