@@ -151,6 +151,8 @@ impl Cluster {
             "--no-defaults --datadir={here}db --tmpdir={here} --user=root --innodb-flush-method=nosync --innodb-log-file-size=8M"
         );
         self.root(&format!("mariadb-install-db {storage} --skip-test-db"));
+        // With some client libraries, slurmdbd dies after it has made its database itself.
+        fs::create_dir(self.path("db/slurm_acct_db")).unwrap();
         self.sandbox.spawn("mariadb", &format!("mariadbd {storage} --skip-grant-tables --bind-address=127.0.0.1 --socket={here}db.socket --debug-no-sync"));
         wait_for("MariaDB", || self.path("db.socket").exists() && self.path("munge.socket").exists());
         self.sandbox.spawn("slurmdbd", "slurmdbd -D");
