@@ -1,4 +1,4 @@
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -11,8 +11,7 @@ use super::{Answer, Outcome, Refused, Setting, output};
 use crate::job::{NodeShape, counted, spelling};
 use crate::policy::{DEFAULT_LEDGER, Pacing};
 
-const GRANTS: &str = "grants.d";
-/// Slurm takes a site factor only below this.
+/// Round, and below the largest site factor that Slurm takes.
 const HEAVIEST_WEIGHT: u64 = 2_000_000_000;
 
 #[derive(clap::Args)]
@@ -75,8 +74,8 @@ timezone = {zone}
 mode = "shadow"  # charge, and log what would be refused, but change no job; later "enforce"
 # contact = "hpc-support@example.org"  # ends every refusal
 
-# Budgets go here. A spreadsheet has the columns account, start, end and budget.
-include = ["{GRANTS}/*.csv", "{GRANTS}/*.toml"]
+# Budgets go in such files beside this one. A spreadsheet has the columns account, start, end and budget.
+include = ["grants*.csv", "grants*.toml"]
 
 [ledger]
 path = {ledger}
@@ -109,10 +108,10 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
     let survey = Survey::take().context("cannot ask Slurm for its partitions and accounts")?;
     // Where the command runs without slurm.conf, Slurm's own commands fetch it from the controller.
     let policy = starter(&Conf::read().unwrap_or_default(), &survey);
-    let grants = path.with_file_name(GRANTS);
+    let grants = path.with_file_name("grants.csv");
     if !args.dry_run {
-        fs::create_dir_all(&grants)
-            .and_then(|()| File::create_new(&path)?.write_all(policy.as_bytes()))
+        File::create_new(&path)
+            .and_then(|mut file| file.write_all(policy.as_bytes()))
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     match args.dry_run {

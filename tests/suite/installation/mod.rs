@@ -2,6 +2,7 @@
 
 mod backup;
 mod files;
+mod formats;
 mod live;
 mod recipes;
 
