@@ -102,6 +102,13 @@ fn every_form_of_sacct_gives_the_same_runs_and_reconcile_mends_what_the_controll
     cluster.root("sacctmgr -i modify account a set RawUsage=0");
     assert_near(cluster.figure("a", "used"), expected);
 
+    // The running controller follows corrections.
+    let can_submit = || cluster.sbatch("--test-only -t 5").code == 0;
+    for (amount, is_accepted) in [("1e9", false), ("-1e9", true)] {
+        cluster.root(&format!("bursar adjust -A a --amount={amount} --reason x"));
+        settles_at(is_accepted, can_submit);
+    }
+
     // A snapshot that still shows a run as open, as when the controller died before it could write the end.
     let last = cluster.submit("-t 5 -n7");
     let_run(&cluster, &last);
