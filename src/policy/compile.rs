@@ -255,7 +255,9 @@ pub fn policy(path: &Path, sources: &mut Sources, out_of_shadow: bool) -> Result
     let mut found = Gathered { seen: [path.canonicalize().unwrap_or(path.clone())].into(), ..Gathered::default() };
     compiler.gather(path.clone(), text, 0, &mut found);
     let files = &found.files;
-    if files.first().is_some_and(|main| main.document.version.is_none()) && !compiler.incomplete {
+    let is_blamed =
+        compiler.incomplete || compiler.problems.iter().any(|problem| problem.excerpt.starts_with("version"));
+    if files.first().is_some_and(|main| main.document.version.is_none()) && !is_blamed {
         compiler.problems.push(Problem::new(Place::line(&path, 1), "a policy begins with `version = 1`"));
     }
     files.iter().for_each(|file| compiler.check_settings(file));

@@ -30,12 +30,24 @@ pub fn read<T: DeserializeOwned>(text: &str) -> Recovered<T> {
         return result;
     }
     let line = |offset: usize| 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
-    let (mut document, errors) = DeTable::parse_recoverable(text);
+    let cleared;
+    let (mut document, mut errors) = DeTable::parse_recoverable(text);
+    if errors.iter().any(is_left_open) {
+        cleared = without_open_tables(text, &mut result.mistakes);
+        result.garbled_lines.extend(result.mistakes.iter().map(|(at, _)| line(*at)));
+        (document, errors) = DeTable::parse_recoverable(&cleared);
+    }
     for error in errors.iter().take(10 * Problems::MOST) {
         let at = error.span().map_or(0, |span| span.start);
         if !result.garbled_lines.contains(&line(at)) {
             result.garbled_lines.push(line(at));
-            result.mistakes.push((at, error.message().into()));
+            let hint = match text.get(at..).and_then(|rest| rest.lines().next()) {
+                Some(rest) if rest.contains('\u{a0}') => "; this line has a no-break space",
+                Some(rest) if rest.contains(['“', '”', '‘', '’']) => "; this line has curly quotes",
+                _ if error.message().contains("escape") => "; put a regular expression within TOML's single quotes",
+                _ => "",
+            };
+            result.mistakes.push((at, format!("{}{hint}", error.message())));
         }
     }
     let mut lost: Vec<Loss> = Vec::new();
@@ -67,6 +79,34 @@ pub fn read<T: DeserializeOwned>(text: &str) -> Recovered<T> {
         }
     }
     result
+}
+
+fn is_left_open(error: &toml::de::Error) -> bool {
+    let signs = ["unclosed array,", "unclosed inline", "missing comma", "missing key for inline", "invalid multi-line"];
+    signs.iter().any(|sign| error.message().starts_with(sign))
+}
+
+/// A bracket that is left open would make a mistake of every later line, so its table is blanked out.
+fn without_open_tables(text: &str, mistakes: &mut Vec<(usize, String)>) -> String {
+    let headers = text.match_indices("\n[").map(|(at, _)| at + 1);
+    let (mut cleared, mut start) = (String::new(), 0);
+    for end in headers.chain([text.len()]) {
+        let table = &text[start..end];
+        let errors = DeTable::parse_recoverable(table).1;
+        match errors.iter().filter(|error| is_left_open(error)).min_by_key(|error| error.span().map(|span| span.start))
+        {
+            Some(error) => {
+                let hint =
+                    if error.message().starts_with("missing") { "; or a bracket above is not closed" } else { "" };
+                let at = start + error.span().map_or(0, |span| span.start).min(table.trim_end().len());
+                mistakes.extend((mistakes.len() < Problems::MOST).then(|| (at, format!("{}{hint}", error.message()))));
+                cleared.extend(table.bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }));
+            }
+            None => cleared.push_str(table),
+        }
+        start = end;
+    }
+    cleared
 }
 
 /// The span of a table, and the key that it lost.

@@ -78,7 +78,15 @@ impl RuleCompiler<'_, '_> {
             return self.number(field, value).map(Change::Number);
         }
         let read = |text: &str, context: &mut expr::Context<'_>| {
-            if field.name == "partition" && !text.contains('{') {
+            let is_literal = !text.contains('{');
+            if is_literal && text.contains('(') && ["account", "partition", "qos", "reservation"].contains(&field.name)
+            {
+                return Err(expr::Error {
+                    offset: 0,
+                    cause: "this is taken as a text; an expression goes in braces".into(),
+                });
+            }
+            if field.name == "partition" && is_literal && !text.is_empty() {
                 text.split(',').for_each(|name| context.doubt_partition(name, 0));
             }
             Template::compile(text, context)
@@ -165,7 +173,7 @@ fn rule(file: &File, table: &At<RuleTable>, index: usize, compiler: &mut Compile
         }
     }));
     let action = Action {
-        name: table.name.clone().unwrap_or(format!("rule {}", index + 1)).into(),
+        name: table.name.clone().filter(|name| !name.is_empty()).unwrap_or(format!("rule {}", index + 1)).into(),
         edits,
         warn: table.warn.as_ref().and_then(|text| rule.template(text)),
         reject: table.reject.as_ref().and_then(|text| rule.template(text)),

@@ -172,7 +172,8 @@ pub(super) fn compile(files: &[File], compiler: &mut Compiler<'_>) -> Tariffs {
             table.when.as_ref().and_then(|when| compiler.formula(file, when, Scope::Discount, Expression::condition));
         if let Some((factor, needs)) = number(file, &table.factor, Scope::Discount, compiler) {
             let on_outcome = needs.outcome || when.as_ref().is_some_and(|(_, needs)| needs.outcome);
-            let name = table.name.clone().unwrap_or(format!("discount {}", index + 1)).into();
+            let name =
+                table.name.clone().filter(|name| !name.is_empty()).unwrap_or(format!("discount {}", index + 1)).into();
             tariffs.discounts.push(Discount { name, when: when.map(|(when, _)| when), factor, on_outcome });
         }
     }

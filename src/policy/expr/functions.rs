@@ -88,7 +88,11 @@ fn constant(value: Value) -> Result<Name, Error> {
 
 fn pattern(value: Value) -> Result<Regex, Error> {
     let offset = value.offset;
-    RegexBuilder::new(&constant(value)?).size_limit(4 << 20).build().or_else(|error| {
+    let written = constant(value)?;
+    if written.contains('\u{8}') {
+        return fail(offset, "within double quotes TOML reads `\\b` as a backspace; use its single quotes");
+    }
+    RegexBuilder::new(&written).size_limit(4 << 20).build().or_else(|error| {
         fail(
             offset,
             format!(

@@ -118,6 +118,9 @@ impl<'a, 'c> Parser<'a, 'c> {
 
     fn unexpected<T>(&self, wanted: &str) -> Result<T, Error> {
         match self.token {
+            Token::Quantity(Kind::Duration, _) => {
+                fail(self.start, format!("expected {wanted}; a sum is written 4h + 30m"))
+            }
             Token::Word("and") => fail(self.start, "`and` is written `&&`"),
             Token::Word("or") => fail(self.start, "`or` is written `||`"),
             Token::Word("not") => fail(self.start, "`not` is written `!`, as in `!(x in [1, 2])`"),

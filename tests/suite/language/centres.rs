@@ -117,6 +117,8 @@ fn leonardo_has_two_pools_a_free_partition_billed_tmpfs_and_monthly_pacing() {
     // The QOS adds 20000 x 40 / 80.
     let paced = cluster.submit(&format!("-A proj_c -p boost_usr_prod {LATER}"));
     assert_eq!(priority(&cluster, &paced), 10_000 + 10_000);
+    let quote = cluster.run("user1", "bursar quote -A proj_c -p boost_usr_prod").exits(0);
+    quote.says("the site factor is 10000").says("1000 for age").says("20000 for QOS");
     for site_factor in [4000, 0] {
         cluster.bursar("adjust -A proj_c --pool booster --amount 600 --reason spent").exits(0);
         settles_at(10_000 + site_factor, || priority(&cluster, &paced));

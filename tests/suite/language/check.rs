@@ -113,12 +113,27 @@ rejcet = "no"
 }
 
 #[test]
+fn a_bracket_or_a_string_that_is_left_open_is_one_mistake() {
+    for open in ["set = { qos = 'a'", "freeze = ['qos',", "reject = \"\"\"no"] {
+        let office =
+            Office::new(&format!("version = 1\n[[rule]]\n{open}\n\n[[rule]]\nwhen = 'cpu > 1'\nstop = true\n"));
+        assert_begin_with(&found(&office, "errors"), &["bursar.toml:3:", "bursar.toml:6:9: unknown name `cpu`"]);
+    }
+}
+
+#[test]
 fn each_kind_of_mistake_is_told_in_the_admins_words() {
     let family: String = (0..20).map(|at| format!("[account.a{at}]\nparent = 'a{}'\n", at + 1)).collect();
     let cases = [
         ("[pacing]\ncontact = 'x'", "it goes at the top of the file"),
         ("[rule]\nreject = 'x'", "[[like.this]]"),
         ("warnings = 'yes'", "true or false"),
+        ("[[rule]]\nset.qos = 'if(gpus > 0, \"a\", \"b\")'", "an expression goes in braces"),
+        ("[[rule]]\nset.time_limit = '4h30m'", "4h + 30m"),
+        ("[[rule]]\nwhen = \"matches(name, '\\d')\"", "single quotes"),
+        ("[[rule]]\nwhen = \"matches(name, '\\bx')\"", "backspace"),
+        ("contact = “x”", "curly quotes"),
+        ("contact\u{a0}= 'x'", "no-break space"),
         ("pacing = 5", "expected a table"),
         ("[partition.p]\npool = 'x'", "needs `node`, a `rate` or `free = true`"),
         ("[partition.p]\nfree = true\nrate = 1", "cannot have a rate"),
