@@ -69,7 +69,7 @@ impl Records<'_> {
         let mut families = accounts.map(|_| BTreeSet::new());
         for account in accounts.into_iter().flatten() {
             if let Some(names) = families.as_mut().filter(|names| !names.contains(account)) {
-                match self.policy.accounts.family(account) {
+                match family(self.policy, account) {
                     Some(family) => names.extend(family),
                     None => families = None,
                 }
@@ -105,6 +105,16 @@ impl Records<'_> {
     pub fn report<T>(&self, data: T, view: Option<&View>) -> Report<T> {
         Report { data, unit: self.policy.unit.clone(), notes: view.map(staleness).unwrap_or_default(), next: None }
     }
+}
+
+/// The names whose use bears on the books of `account`: all below its highest funder. Nothing, if any name may.
+fn family(policy: &Policy, account: &str) -> Option<Vec<Name>> {
+    let accounts = &policy.accounts;
+    let funders =
+        accounts.lineage(accounts.id(account)).map(|id| accounts.get(id)).filter(|above| !above.grants.is_empty());
+    let head = funders.last().map_or(account, |funder| &funder.name);
+    let takes_unlisted = accounts.lineage(AccountId::UNLISTED).skip(1).any(|id| id == accounts.id(head));
+    (!takes_unlisted).then(|| accounts.descendants(head))
 }
 
 /// Which of a view's figures are out of date.

@@ -65,7 +65,7 @@ impl Viewer {
             Self::Admin => records.account(typed),
             _ if self.sees(records.policy, &name) => Ok(records.policy.accounts.canonical(&name).into()),
             _ => Err(Error::Forbidden(format!(
-                "you are not a member or a manager of an account called {}; `bursar balance` lists yours",
+                "you are not a member or a manager of an account called {}",
                 Shown(typed)
             ))),
         }

@@ -12,6 +12,7 @@ use ureq::tls::{PemItem, RootCerts, TlsConfig};
 use super::api::{Link, ROOT};
 use super::failure::Complaint;
 use super::{listener, munge};
+use crate::policy::Sources;
 use crate::policy::services::Url;
 use crate::reports::{self, Listing, Paging, Report, quote};
 
@@ -33,7 +34,7 @@ pub struct Config {
 impl Config {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         let name = || path.display().to_string();
-        let config: Self = toml::from_str(&std::fs::read_to_string(path).with_context(name)?).with_context(name)?;
+        let config: Self = toml::from_str(&Sources::default().text(path).with_context(name)?).with_context(name)?;
         let anchored = |own: Option<PathBuf>| own.map(|own| path.with_file_name("").join(own));
         Ok(Self { ca_file: anchored(config.ca_file), munge_socket: anchored(config.munge_socket), ..config })
     }

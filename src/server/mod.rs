@@ -26,7 +26,7 @@ use axum::http::{HeaderValue, header};
 use axum::response::Response;
 use axum::routing::get;
 
-use crate::policy::Policy;
+use crate::policy::{Policy, Sources};
 use desk::Desk;
 use tokens::Tokens;
 
@@ -46,7 +46,7 @@ type Shared = Arc<Server>;
 
 /// The secret that a file holds, without the line's end.
 fn secret(path: &Path) -> anyhow::Result<String> {
-    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let text = Sources::default().text(path).with_context(|| format!("cannot read {}", path.display()))?;
     anyhow::ensure!(!text.trim().is_empty(), "{} is empty", path.display());
     Ok(text.trim().into())
 }

@@ -120,6 +120,14 @@ fn a_childs_manager_sees_the_parents_total_but_no_sibling() {
 }
 
 #[test]
+fn a_parent_that_funds_every_unlisted_account_counts_their_use() {
+    let office = Office::new(&tables("[account.'*']\nparent = 'uni'\n"));
+    office.import(&history([("lab", "lea", day(-1), 20), ("stray", "sam", day(-1), 7)])).exits(0);
+    let balance = Running::start(&office).get("chief", "/api/v1/balance").json();
+    assert_eq!(balance["data"][0]["used"], 27.0);
+}
+
+#[test]
 fn a_bad_or_oversized_request_is_told_its_cause() {
     let office = office();
     let server = Running::start(&office);

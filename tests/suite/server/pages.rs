@@ -4,10 +4,15 @@ use super::browser::Browser;
 use super::day;
 use super::site::{HOSTILE_NAME, URL};
 use crate::support::cluster::Cluster;
+use crate::support::settles_at;
 
-/// One of booster's two nodes is needed in a little under five hours.
-pub fn reserve_a_node(cluster: &Cluster) {
+/// One of booster's nodes is reserved in 4 h 50 min. One of dcgp's is busy for 2 h 50 min, and a job waits for both.
+pub fn plan_for_nodes(cluster: &Cluster) {
     cluster.root("scontrol create reservation starttime=now+290minutes duration=60 nodes=b2 users=root");
+    let running = cluster.sbatch_as("root", "-p trial -w c1 --exclusive -t 170").ok();
+    cluster.await_state(&running, "RUNNING");
+    let waiting = cluster.sbatch_as("root", "-p trial -N2 --exclusive -t 10").ok();
+    settles_at("c[1-2]", || cluster.queued(&waiting, "%Y"));
 }
 
 #[track_caller]
@@ -39,10 +44,7 @@ fn a_member_signs_in_and_out(cluster: &Cluster, browser: &mut Browser) {
     assert_eq!(browser.evaluate("document.querySelectorAll('img, script').length"), 0);
     browser.look("member");
 
-    assert_shows(
-        &browser.click("Idle nodes"),
-        &["booster 1 any time limit", "2 4 h", "dcgp 2 any time limit", "backfill."],
-    );
+    assert_shows(&browser.click("Idle nodes"), &["booster 1 any time limit", "2 4 h", "dcgp 1 2 h", "backfill."]);
     browser.look("nodes");
     assert_shows(&browser.open(&format!("{URL}/project?account=fusion")), &["You are not a member"]);
     browser.look("forbidden");

@@ -7,7 +7,7 @@ use super::{day, history};
 use crate::support::cluster::{Cluster, Setup};
 use crate::support::office::Office;
 use crate::support::sandbox::Sandbox;
-use crate::support::{TARIFFS, assert_near, eventually, grant, number, policy, settles_at, wait_for};
+use crate::support::{TARIFFS, assert_near, command_path, eventually, grant, number, policy, settles_at, wait_for};
 
 struct Database {
     sandbox: Sandbox,
@@ -149,7 +149,12 @@ fn nothing_is_counted_twice_or_lost_through_restores_renames_and_mix_ups() {
     spend(&east, 30);
     spend(&west, 5);
     west.bursar("balance").says("no other cluster has been heard from");
-    let _servers = [&east, &west].map(Running::start);
+    let _server = Running::start(&east);
+    // The other runs beside MariaDB, and reaches it by TCP.
+    let socket = format!("socket = {:?}", database.folder.path("db.socket"));
+    let by_host = |sharing| west.write("bursar.toml", database.policy(sharing).replace(&socket, "host = '127.0.0.1'"));
+    by_host("name = 'west'");
+    database.sandbox.spawn("west", &format!("{:?} serve --policy {:?}", command_path(), west.path("bursar.toml")));
     settles_at((5.0, 635.0), || consumed(&west));
 
     east.bursar("restore before.db").exits(0);
@@ -172,6 +177,6 @@ fn nothing_is_counted_twice_or_lost_through_restores_renames_and_mix_ups() {
     database.sql("INSERT INTO bursar.clusters VALUES ('gone', 'id', 0, 'id 1', 0, 1); INSERT INTO bursar.holds VALUES ('gone', 'a', 'cpu', 'ann', 36000000, 1, 0)");
     settles_at(10.0, || west.figure("a", "held"));
     west.bursar("balance").says("cluster gone are stale");
-    west.write("bursar.toml", database.policy("name = 'west'\nretired = ['gone']"));
+    by_host("name = 'west'\nretired = ['gone']");
     wait_for("the end of its holds", || west.figure("a", "held") == 0.0 && !is_stale(&west));
 }

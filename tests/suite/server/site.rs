@@ -1,7 +1,7 @@
 //! One real cluster with its server, on which access, the pages and the metrics are all checked.
 
 use super::{access, day, history, pages};
-use crate::support::cluster::{Cluster, Setup};
+use crate::support::cluster::{Cluster, NODES, Setup};
 use crate::support::{TARIFFS, dated_grant, policy, settles_at, wait_for};
 
 pub const URL: &str = "http://127.0.0.1:6880";
@@ -19,6 +19,7 @@ fn start() -> Cluster {
         grant("genomics", -100, 264, 1000.0),
     ];
     let tables = "[server]\nmetrics_token_file = 'token'\n[account.climate]\nmanagers = ['user2']\n\
+                  [partition.trial]\nfree = true\n\
                   [[discount]]\nname = 'backfill'\nwhen = 'backfilled'\nfactor = 0.5\n\
                   [[rule]]\nwhen = 'name == \"move\"'\nset = { account = 'fusion' }\n\
                   [[rule]]\nname = 'peek'\nwhen = 'name == \"peek\"'\nreject = '{available}'\n\
@@ -26,8 +27,11 @@ fn start() -> Cluster {
     let policy = policy("contact = 'hpc-support@example.org'", &format!("{TARIFFS}{tables}{}", grants.concat()));
     let accounting =
         ["add account climate,fusion", "add user user1,user2 account=climate", "add user user3 account=fusion"];
-    let cluster =
-        Cluster::start_with(&policy, &Setup { accounts: "commons", accounting: &accounting, ..Setup::default() });
+    let nodes = format!("{NODES}PartitionName=trial Nodes=c[1-2]");
+    let cluster = Cluster::start_with(
+        &policy,
+        &Setup { nodes: &nodes, accounts: "commons", accounting: &accounting, ..Setup::default() },
+    );
     cluster.await_ledger();
 
     // user1 has used 200 x 40 = 8000, user2 100 x 90 = 9000, and user4, who has left, 60 x 112 = 6720.
@@ -58,7 +62,7 @@ fn queue_jobs(cluster: &Cluster) {
 
 fn metrics_pass_promtool(cluster: &Cluster) {
     let scrape = || cluster.root(&format!("curl -sf -H 'Authorization: Bearer of-prometheus' {URL}/metrics")) + "\n";
-    let verdicts = [("accepted", 6), ("exhausted", 1), ("no_grant", 1)]
+    let verdicts = [("accepted", 8), ("exhausted", 1), ("no_grant", 1)]
         .map(|(reason, count)| format!("bursar_verdicts_total{{reason=\"{reason}\",mode=\"enforce\"}} {count}\n"));
     wait_for("the verdicts", || verdicts.iter().all(|line| scrape().contains(line)));
     let text = scrape();
@@ -80,7 +84,7 @@ fn metrics_pass_promtool(cluster: &Cluster) {
 fn users_see_their_own_projects_and_no_other_by_command_api_and_browser() {
     let cluster = start();
     queue_jobs(&cluster);
-    pages::reserve_a_node(&cluster);
+    pages::plan_for_nodes(&cluster);
     access::check(&cluster);
     metrics_pass_promtool(&cluster);
     pages::check(&cluster);
