@@ -8,7 +8,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::guard::{self, OFFICE, guarded, with_office};
-use super::slurm::{self, Slurmctld};
+use super::process;
+use super::slurm::Slurmctld;
 use crate::plugin::bookkeeper::Bookkeeper;
 use crate::plugin::controller::Controller;
 use crate::plugin::files::Files;
@@ -45,13 +46,13 @@ pub fn init() {
 }
 
 fn start() -> Option<Started> {
-    if let Err(cause) = slurm::check_process() {
-        cause.into_iter().for_each(|cause| slurm::log(true, &cause));
+    if let Err(cause) = process::check() {
+        cause.into_iter().for_each(|cause| process::log(true, &cause));
         return None;
     }
     guard::note_panics();
-    spawn("bursar-log", logging::install(slurm::log));
-    let (policy, state_folder) = slurm::paths();
+    spawn("bursar-log", logging::install(process::log));
+    let (policy, state_folder) = process::paths();
     Some(Started {
         policy_path: policy.display().to_string(),
         files: Mutex::new(Files::new(policy, &state_folder, announce)),
@@ -65,10 +66,10 @@ fn announce(policy: &Policy) {
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) {
     let spawned = thread::Builder::new().name(name.into()).spawn(|| {
-        slurm::block_signals();
+        process::block_signals();
         work();
     });
-    spawned.err().into_iter().for_each(|error| slurm::log(true, &format!("cannot start the thread {name}: {error}")));
+    spawned.err().into_iter().for_each(|error| process::log(true, &format!("cannot start the thread {name}: {error}")));
 }
 
 fn keep_books(files: &Mutex<Files>) {

@@ -2,10 +2,14 @@
 //!
 //! Slurm guarantees for every hook that its pointers are valid and its locks held until it returns.
 
+mod accounting;
+mod cluster;
 mod guard;
 mod life;
+mod process;
 mod request;
 mod slurm;
+mod values;
 
 #[allow(non_camel_case_types, dead_code)]
 mod shim {

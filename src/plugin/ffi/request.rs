@@ -1,10 +1,10 @@
-//! A request across the boundary. Here, and nowhere else, NULL and the mark for "unset" become `None`.
+//! A request across the boundary.
 
-use std::borrow::Cow;
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::ffi::{CString, c_char, c_int};
 use std::mem::MaybeUninit;
 
 use super::shim;
+use super::values::{c_string, count, text};
 use crate::job::{Count, Submission, Text};
 use crate::plugin::hooks::{Answer, Call};
 use crate::policy::RefusalCode;
@@ -14,25 +14,6 @@ const _: () =
 const _: () =
     assert!(Count::ALL.len() == shim::BURSAR_COUNTS as usize && Count::Exclusive as u32 == shim::BURSAR_EXCLUSIVE);
 const _: () = assert!(RefusalCode::License as u32 == shim::BURSAR_CODE_LICENSE);
-
-/// Bytes that are not UTF-8 are replaced.
-///
-/// # Safety
-/// `pointer` is NULL, or a C string that lasts for `'a`.
-#[inline(never)]
-pub unsafe fn text<'a>(pointer: *const c_char) -> Option<Cow<'a, str>> {
-    // SAFETY: the caller's guarantee.
-    (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy())
-}
-
-pub fn count(value: u64) -> Option<u64> {
-    (value != shim::BURSAR_UNSET).then_some(value)
-}
-
-/// C has no way to hold a NUL.
-pub fn c_string(text: &str) -> CString {
-    CString::new(text.replace('\0', "?")).unwrap_or_default()
-}
 
 /// An empty text is unset, except in an update, where it clears its field.
 ///
