@@ -173,10 +173,18 @@ fn period_words(view: &View) -> String {
 
 pub async fn one(State(server): State<Shared>, caller: Result<Caller, Failure>, RawQuery(query): RawQuery) -> Page {
     let (caller, typed) = (caller?, parameter(query, "account"));
-    // Only the names of parked jobs come from Slurm, and the page is whole without them.
-    let queue = server.queue.latest().await.ok();
-    let page = answer(&server, caller.clone(), move |records, viewer| {
+    let (account, parked) = answer(&server, caller.clone(), move |records, viewer| {
         let (policy, account) = (records.policy, viewer.account(records, &typed)?);
+        let names: BTreeSet<Name> = policy.accounts.descendants(&account).into_iter().collect();
+        let mut parked = records.ledger.parked_jobs()?;
+        parked.retain(|job| names.contains(&job.account) && viewer.sees_entries(policy, &job.account, &job.user));
+        Ok((account, parked))
+    })
+    .await?;
+    // Only their names come from Slurm, and the page is whole without them.
+    let queue = if parked.is_empty() { None } else { server.queue.latest().await.ok() };
+    let page = answer(&server, caller.clone(), move |records, viewer| {
+        let policy = records.policy;
         let only = BTreeSet::from([account.clone()]);
         let view = records.view(None, Some(&only))?;
         let all = outlooks(&view);
@@ -185,9 +193,6 @@ pub async fn one(State(server): State<Shared>, caller: Result<Caller, Failure>, 
             burn_down: burn_down(funds, &view),
             spenders: spenders(funds, &account, &view, viewer),
         };
-        let names: BTreeSet<Name> = policy.accounts.descendants(&account).into_iter().collect();
-        let mut parked = records.ledger.parked_jobs()?;
-        parked.retain(|job| names.contains(&job.account) && viewer.sees_entries(policy, &job.account, &job.user));
         let named = |job: ParkedJob| {
             let name = queue.as_ref().and_then(|queue| queue.job_names.get(&job.job)).map_or("", String::as_str);
             (job, name)
