@@ -68,7 +68,7 @@ fn threshold(outlook: &Outlook, settings: &NotifyTable) -> Option<Notice> {
         kind: Kind::Threshold,
         occasion: format!("threshold {start} {end} {}", standing.budget),
         urgency: percent.into(),
-        subject: format!("{} has used {percent}% of its budget{}", outlook.account, in_pool(outlook)),
+        subject: format!("{} has reached {percent}% of its budget{}", outlook.account, in_pool(outlook)),
         advice,
     })
 }

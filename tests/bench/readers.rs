@@ -76,9 +76,8 @@ fn hook_time(cluster: &Cluster) -> f64 {
         (number(status, "hook_calls"), number(status, "hook_seconds"))
     };
     let (calls, time) = tally();
-    cluster.root(&format!(
-        "sh -c 'for job in $(seq {SUBMISSIONS}); do sbatch -Q -o /dev/null --uid user1 -A a -t 1 --hold --wrap true || exit; done'"
-    ));
+    let submit = "sbatch -Q -o /dev/null -A a -t 1 --hold --wrap true";
+    cluster.run("user1", &format!("sh -c 'for job in $(seq {SUBMISSIONS}); do {submit} || exit; done'")).ok();
     settles_at(calls + SUBMISSIONS as f64, || tally().0);
     let mean = (tally().1 - time) * 1e6 / SUBMISSIONS as f64;
     cluster.root("scancel --state=PENDING");
@@ -90,12 +89,13 @@ fn hook_time(cluster: &Cluster) -> f64 {
 fn charging_time(cluster: &Cluster) -> f64 {
     let jobs: Vec<String> = (0..=CHARGES).map(|_| cluster.submit("-A a -t 10")).collect();
     jobs.iter().for_each(|job| cluster.await_state(job, "RUNNING"));
+    let ledger = rusqlite::Connection::open(cluster.path("ledger/ledger.db")).unwrap();
     let charge = |job: &String| {
         cluster.root(&format!("scancel {job}"));
-        let line = format!("charge job={job} ");
+        let mut query = ledger.prepare("SELECT 1 FROM runs WHERE job = ?").unwrap();
         let is_charged = (0..12_000).any(|_| {
             thread::sleep(Duration::from_millis(10));
-            cluster.log().contains(&line)
+            query.exists([job]).unwrap()
         });
         assert!(is_charged, "job {job} was not charged");
     };

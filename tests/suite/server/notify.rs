@@ -43,21 +43,21 @@ fn each_threshold_is_mailed_once_and_a_top_up_starts_afresh() {
     spend(&office, "a", 799.0);
     assert!(notify(&office).is_empty());
     spend(&office, "a", 1.0);
-    office.bursar("notify --dry-run").says("would mail ann@example.org: a has used 80%");
-    assert_eq!(notify(&office), ["a has used 80% of its budget in pool cpu"]);
+    office.bursar("notify --dry-run").says("would mail ann@example.org: a has reached 80%");
+    assert_eq!(notify(&office), ["a has reached 80% of its budget in pool cpu"]);
     let mail = office.read("mail");
     assert!(mail.starts_with("sendmail -i -f bursar@example.org ann@example.org\nFrom: bursar@example.org\nTo: ann@"));
     assert!(mail.lines().any(|line| line.split_whitespace().eq(["available", "200", "core-hours"])), "{mail}");
     assert!(notify(&office).is_empty());
 
     spend(&office, "a", 200.0);
-    assert_eq!(notify(&office), ["a has used 100% of its budget in pool cpu"]);
+    assert_eq!(notify(&office), ["a has reached 100% of its budget in pool cpu"]);
     spend(&office, "a", -40.0);
     assert!(notify(&office).is_empty(), "95% is old news after 100%");
     write_policy(&office, &(tables + &grant("a", "cpu", 500.0)));
     assert!(notify(&office).is_empty());
     spend(&office, "a", 240.0);
-    assert_eq!(notify(&office), ["a has used 80% of its budget in pool cpu"]);
+    assert_eq!(notify(&office), ["a has reached 80% of its budget in pool cpu"]);
 }
 
 #[test]
