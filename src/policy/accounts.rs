@@ -82,17 +82,6 @@ impl Accounts {
         std::iter::successors(Some(id), |id| self.get(*id).parent)
     }
 
-    /// The names whose use bears on the books of `name`, or nothing if any may.
-    pub fn family(&self, name: &str) -> Option<Vec<Name>> {
-        let root = |id: AccountId| self.lineage(id).last();
-        let own = root(self.id(name));
-        if own == Some(AccountId::UNLISTED) {
-            return Some(vec![name.into()]);
-        }
-        (own != root(AccountId::UNLISTED))
-            .then(|| self.names().filter(|(_, id)| root(*id) == own).map(|(name, _)| name.clone()).collect())
-    }
-
     /// The names that count as `name` or as an account below it.
     pub fn descendants(&self, name: &str) -> Vec<Name> {
         match self.id(name) {

@@ -56,16 +56,25 @@ pub struct Document {
     pub contact: Option<At<String>>,
     /// More policy files and spreadsheets of grants. Wildcards are allowed.
     pub include: Option<Vec<At<String>>>,
+    /// Whether verdicts are enforced. By default they are.
     pub mode: Option<At<Mode>>,
+    /// What happens to a job when its funds cannot be checked. By default it is admitted.
     pub on_error: Option<At<OnError>>,
+    /// What happens to a job that would fit but for other jobs' holds. By default it is refused.
     pub short_of_funds: Option<At<ShortOfFunds>>,
     /// Whether sbatch tells of a spent quota or a grant near its end.
     pub warnings: Option<At<bool>>,
+    /// Where the books are kept.
     pub ledger: Option<At<LedgerTable>>,
+    /// How priority falls as a quota is spent.
     pub pacing: Option<At<Pacing>>,
+    /// What goes to syslog.
     pub log: Option<At<LogTable>>,
+    /// Settings of `bursar serve`.
     pub server: Option<At<ServerTable>>,
+    /// Settings of `bursar notify`.
     pub notify: Option<At<NotifyTable>>,
+    /// How several clusters spend one grant.
     pub sharing: Option<At<SharingTable>>,
     /// Tariffs by partition. "*" stands for those not listed.
     #[schemars(with = "Option<BTreeMap<String, PartitionTable>>")]
@@ -76,10 +85,15 @@ pub struct Document {
     /// Settings by account. "*" stands for those that the policy does not name.
     #[schemars(with = "Option<BTreeMap<String, AccountTable>>")]
     pub account: Option<Named<AccountTable>>,
+    /// Budgets, each for one account in one pool.
     pub grant: Option<Vec<At<GrantTable>>>,
+    /// Factors on a charge. All that match compound.
     pub discount: Option<Vec<At<DiscountTable>>>,
+    /// Checks and changes to a job, in order.
     pub rule: Option<Vec<At<RuleTable>>>,
+    /// Limits on how much may be queued.
     pub throttle: Option<Vec<At<Throttle>>>,
+    /// Jobs that `bursar check` submits.
     pub example: Option<Vec<At<ExampleTable>>>,
 }
 
@@ -126,6 +140,7 @@ pub struct LedgerTable {
 pub struct Pacing {
     /// The site factor with the whole quota left.
     pub weight: u32,
+    /// The time that one quota is for.
     pub period: Period,
 }
 
@@ -149,7 +164,9 @@ pub enum Period {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LogTable {
+    /// syslog's facility. By default daemon.
     pub facility: Option<Facility>,
+    /// How much is logged. By default info.
     pub level: Option<Level>,
     /// Where syslog listens, if not at /dev/log.
     pub socket: Option<PathBuf>,
@@ -190,6 +207,7 @@ pub enum Level {
 pub struct PartitionTable {
     /// The kind of budget that it draws on.
     pub pool: Option<At<String>>,
+    /// What one node is billed as.
     pub node: Option<NodeTable>,
     /// No charge, and no grant needed.
     pub free: Option<bool>,
@@ -205,8 +223,11 @@ pub struct PartitionTable {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NodeTable {
+    /// Its CPUs, which is also what a whole node costs an hour.
     pub cpus: NonZeroU64,
+    /// Its GPUs, if they are billed.
     pub gpus: Option<u64>,
+    /// Its memory, such as "256G", if that is billed.
     pub memory: Option<Megabytes>,
     /// Other generic resources that are billed, such as { tmpfs = "3T" }.
     pub gres: Option<BTreeMap<String, Quantity>>,
@@ -228,6 +249,7 @@ pub struct AccountTable {
     pub parent: Option<At<String>>,
     /// Other Slurm accounts that count as this one.
     pub aliases: Option<Vec<At<String>>>,
+    /// For this account alone. While the site is in shadow, only enforce has an effect.
     pub mode: Option<Mode>,
     /// The most that each named user may spend of the live grants.
     pub caps: Option<BTreeMap<String, Units>>,
@@ -239,6 +261,7 @@ pub struct AccountTable {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GrantTable {
+    /// The Slurm account, in any letter case.
     pub account: String,
     /// May be left out where there is only one.
     pub pool: Option<String>,
@@ -246,6 +269,7 @@ pub struct GrantTable {
     pub start: Day,
     /// The last day.
     pub end: Day,
+    /// In units.
     pub budget: Units,
     /// How far below zero the budget may go, in units.
     pub overdraft: Option<Units>,
@@ -255,6 +279,7 @@ pub struct GrantTable {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DiscountTable {
+    /// What the statement calls it.
     pub name: Option<String>,
     /// A condition. Without one, it applies to every run.
     pub when: Option<At<Formula>>,
@@ -266,6 +291,7 @@ pub struct DiscountTable {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RuleTable {
+    /// What quote, shadow and the log call it.
     pub name: Option<String>,
     /// A condition. Without one, it applies to every job.
     pub when: Option<At<Formula>>,
@@ -285,6 +311,7 @@ pub struct RuleTable {
     pub warn: Option<At<Formula>>,
     /// What sbatch prints as it refuses the job.
     pub reject: Option<At<Formula>>,
+    /// Which of Slurm's errors a refusal returns. By default policy.
     pub code: Option<RefusalCode>,
     /// Fields that `scontrol update` may not change.
     #[schemars(default, skip_serializing_if = "Option::is_none", schema_with = "frozen")]
@@ -296,7 +323,9 @@ pub struct RuleTable {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "bounds such as { min = 1, max = 8 }")]
 pub struct Bounds {
+    /// The least value: a constant or an expression.
     pub min: Option<At<Formula>>,
+    /// The greatest value: a constant or an expression.
     pub max: Option<At<Formula>>,
 }
 
@@ -325,8 +354,11 @@ pub enum RefusalCode {
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Throttle {
+    /// Whose jobs are counted together.
     pub per: Per,
+    /// How many jobs may wait to start. An array is one.
     pub queued_jobs: Option<NonZeroU64>,
+    /// How many nodes those may ask for together.
     pub queued_nodes: Option<NonZeroU64>,
 }
 
@@ -347,6 +379,7 @@ pub struct ExampleTable {
     pub user: Option<String>,
     /// The day of submission. By default today.
     pub at: Option<Day>,
+    /// What must come of it.
     pub expect: Expectation,
 }
 
@@ -364,20 +397,33 @@ pub struct Expectation {
     pub message: Option<String>,
     /// A part of one line of the explanation, such as "sets mail_user to ann@example.org".
     pub step: Option<String>,
+    /// Its account after the rules.
     pub account: Option<String>,
+    /// The pool that it draws on.
     pub pool: Option<String>,
+    /// Its partition after the rules; of a list, the dearest.
     pub partition: Option<String>,
+    /// Its QOS after the rules.
     pub qos: Option<String>,
+    /// Its constraint after the rules.
     pub features: Option<String>,
+    /// Its licences after the rules.
     pub licenses: Option<String>,
+    /// Its nodes.
     pub nodes: Option<u64>,
+    /// Its CPUs in all.
     pub cpus: Option<u64>,
+    /// Its GPUs in all.
     pub gpus: Option<u64>,
+    /// Its memory in all, in megabytes.
     pub memory_mb: Option<u64>,
     /// The time limit.
     pub minutes: Option<u64>,
+    /// Units an hour.
     pub rate: Option<f64>,
+    /// The most that it may cost, in units.
     pub cost: Option<f64>,
+    /// What bursar adds to its priority.
     pub site_factor: Option<u32>,
 }
 

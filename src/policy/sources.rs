@@ -62,6 +62,11 @@ impl Sources {
         Self { files: [(path.into(), text.into())].into(), ..Self::default() }
     }
 
+    /// The files that were read.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.files.keys().map(PathBuf::as_path)
+    }
+
     pub fn stamps(&self) -> &Stamps {
         &self.stamps
     }

@@ -81,6 +81,16 @@ fn words<'a>(schema: &'a Value, found: &mut Vec<&'a str>) {
 }
 
 #[test]
+fn the_schema_describes_every_key() {
+    let schema = Office::new("").bursar("schema").json();
+    for table in schema["$defs"].as_object().unwrap().values().chain([&schema]) {
+        for (key, about) in table["properties"].as_object().into_iter().flatten() {
+            assert!(about["description"].is_string(), "`{key}` needs a doc comment");
+        }
+    }
+}
+
+#[test]
 fn the_reference_lists_every_key_and_value() {
     let schema = Office::new("").bursar("schema").json();
     let manual = ["policy.md", "expressions.md", "server.md", "clusters.md"].map(page).concat();
