@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::funds::{affords, binds};
 use crate::billing::{Amount, Payer};
 use crate::books::{Books, Term};
-use crate::job::{Name, UnixTime};
+use crate::job::{Name, UnixTime, counted};
 use crate::policy::{AccountId, Mode, Per, Policy, Throttle};
 
 /// The beginning of every reason that is ours.
@@ -46,9 +46,9 @@ impl Park {
             Self::Capped(id) => format!("waiting for funds within your cap in {}", name(id)),
             Self::Throttled(at) => {
                 let throttle = policy.throttles[at as usize];
-                let limits = [(throttle.queued_jobs, "jobs"), (throttle.queued_nodes, "nodes")];
+                let limits = [(throttle.queued_jobs, "job"), (throttle.queued_nodes, "node")];
                 let limits: Vec<String> =
-                    limits.iter().filter_map(|(most, what)| Some(format!("{} {what}", (*most)?))).collect();
+                    limits.iter().filter_map(|(most, what)| Some(counted((*most)?.get(), what))).collect();
                 format!(
                     "throttled to {} queued per {}",
                     limits.join(" and "),

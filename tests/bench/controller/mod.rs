@@ -1,6 +1,6 @@
 //! What bursar costs a real slurmctld. Each variant has a controller of its own, and they take turns in every round.
 
-mod rig;
+pub mod rig;
 
 use std::os::unix::net::UnixDatagram;
 use std::thread::sleep;
