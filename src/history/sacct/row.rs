@@ -228,10 +228,11 @@ impl<'a> Reader<'a> {
             .or(elapsed.map(|seconds| starts.map(|start| start + seconds + suspended)))
             .ok_or("End and Elapsed are both empty")?;
 
-        // In the hour that a clock change repeats, the time run tells which reading is meant.
+        // In the hour that a clock change repeats, the time run tells which reading is meant, or else Submit.
         let pairs = [(starts[0], ends[0]), (starts[1], ends[1]), (starts[0], ends[1]), (starts[1], ends[0])];
         let misfit = |(start, end): &(UnixTime, UnixTime)| {
-            (end < start, elapsed.map_or(0, |seconds| (end - start - suspended - seconds).abs()))
+            let gap = elapsed.map_or(0, |seconds| (end - start - suspended - seconds).abs());
+            (end < start, gap, submitted.is_some_and(|submitted| *start < submitted[0]))
         };
         let (first_start, end) = pairs.into_iter().min_by_key(misfit).unwrap_or(pairs[0]);
         if end < first_start || end - first_start > LONGEST_RUN {

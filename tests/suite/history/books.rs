@@ -112,6 +112,15 @@ fn in_the_hour_that_comes_twice_the_time_run_tells_which_is_meant() {
 }
 
 #[test]
+fn a_job_submitted_just_before_the_clocks_go_back_is_not_taken_for_a_resized_one() {
+    let office = plain_office();
+    let rows = "JobID|Account|Partition|Submit|Start|End|ElapsedRaw|AllocCPUS\n\
+                1|a|p|2026-10-25T02:50:00|2026-10-25T02:10:00|2026-10-25T02:55:00|2700|4\n";
+    office.import(rows).exits(0).says("Charged 3 core-hours");
+    assert_eq!(office.statement("a")[0]["start"], "2026-10-25T02:10:00+01:00");
+}
+
+#[test]
 fn only_this_months_use_counts_against_the_quota() {
     let office = plain_office();
     charge(
