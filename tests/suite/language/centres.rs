@@ -167,8 +167,8 @@ fn ten_jobs_have_reservations_and_a_short_one_backfills_for_three_discounts(clus
     for discount in ["accurate wall time", "backfill", "preemptible or flexible"] {
         assert!(row["explanation"].as_str().unwrap().contains(&format!("x 0.75 ({discount})")), "{row}");
     }
-    let planned: Vec<bool> = waiting.iter().map(|job| cluster.queued(job, "%S") != "N/A").collect();
-    assert_eq!(planned, [[true; 10].as_slice(), &[false; 2]].concat());
+    let planned = || waiting.iter().map(|job| cluster.queued(job, "%S") != "N/A").collect::<Vec<bool>>();
+    settles_at([[true; 10].as_slice(), &[false; 2]].concat(), planned);
     cluster.root("scancel -u user1");
     cluster.await_empty_queue();
 }
