@@ -14,7 +14,7 @@ use crate::cli::setting::slurm_conf;
 use crate::cli::slurm::Conf;
 use crate::ledger;
 use crate::ledger::backup::Archive;
-use crate::policy::Policy;
+use crate::policy::{Policy, Sources};
 
 const READ: u32 = 0o4;
 const WRITE: u32 = 0o2;
@@ -75,7 +75,9 @@ fn ownership(policy: &Policy, slurm: &SlurmUser, found: &mut Findings) {
             format!("run `{mend}`"),
         );
     }
-    for path in [&*policy.path] {
+    let mut sources = Sources::default();
+    let _ = Policy::read(&policy.path, &mut sources);
+    for path in sources.paths() {
         if let Some(closed) = slurm.obstacle(READ, path) {
             found.problem(
                 "policy_owner",
@@ -85,7 +87,7 @@ fn ownership(policy: &Policy, slurm: &SlurmUser, found: &mut Findings) {
         }
     }
     let is_open = |path: &&Path| fs::metadata(path).is_ok_and(|file| file.mode() & WRITE != 0);
-    for open in [&*policy.path, &*ledger, folder].into_iter().filter(is_open) {
+    for open in sources.paths().chain([&*ledger, folder]).filter(is_open) {
         found.problem(
             "open_to_all",
             format!("every user may write to {}, and so change the books", open.display()),

@@ -1,13 +1,13 @@
 //! `make install`, the manuals that it writes, and what is left of `doctor` and `init` without a cluster.
 
-use std::fs;
-use std::os::unix::fs::symlink;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
 use super::funded;
 use crate::support::cluster::LINKS;
 use crate::support::office::Office;
-use crate::support::{Said, command_path, library_path, repository};
+use crate::support::{Said, TARIFFS, command_path, library_path, policy, repository};
 
 fn make(office: &Office, target: &str) -> Said {
     let places =
@@ -69,4 +69,20 @@ fn doctor_judges_the_files_where_slurm_cannot_be_asked() {
 
     office.write("slurm.conf", "Include slurm.conf\n");
     without_slurm("doctor").exits(2).says("more than 16 deep");
+}
+
+#[test]
+fn doctor_finds_an_included_file_that_the_controller_cannot_read() {
+    let office = Office::new(&policy("include = ['grants.csv']", TARIFFS));
+    office.write("slurm.conf", "SlurmUser=nobody\n");
+    office.write("grants.csv", "account,start,end,budget\n");
+    let is_found = |mode| {
+        for name in ["", "bursar.toml"] {
+            fs::set_permissions(office.path(name), Permissions::from_mode(0o755)).unwrap();
+        }
+        fs::set_permissions(office.path("grants.csv"), Permissions::from_mode(mode)).unwrap();
+        let said = Said::by(office.command("doctor").env("PATH", office.path("bin")));
+        said.out.contains(&format!("cannot read {}", office.path("grants.csv").display()))
+    };
+    assert_eq!([0o600, 0o644].map(is_found), [true, false]);
 }
