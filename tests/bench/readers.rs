@@ -5,23 +5,27 @@
 #[path = "../suite/server/running.rs"]
 mod running;
 
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 use std::time::Duration;
 
 use jiff::{Timestamp, ToSpan};
 
-use crate::measure::{Target, report, seconds};
-use crate::support::cluster::{Cluster, Setup};
-use crate::support::{TARIFFS, grant, number, policy, settles_at, wait_for};
+use crate::controller::rig::Rig;
+use crate::measure::{Target, quantile, report, seconds};
+use crate::support::cluster::{ALL_ROLES, Cluster};
+use crate::support::{Said, TARIFFS, grant, policy, wait_for};
 use running::{Running, SERVER_TABLE};
 
 const PROJECTS: usize = 2000;
 const RUNS: usize = 1_000_000;
 const READERS: usize = 50;
 const ROUNDS: usize = 5;
-const SUBMISSIONS: usize = 100;
+const SUBMISSIONS: usize = 500;
 const CHARGES: usize = 3;
+/// An account of the rig's that has no history.
+const CHARGED: &str = "poor1";
 
 /// Each reader manages two projects.
 fn tables() -> String {
@@ -31,7 +35,7 @@ fn tables() -> String {
         "",
         &grants
             .chain(managers)
-            .fold(format!("{SERVER_TABLE}{TARIFFS}{}", grant("a", "cpu", 1e9)), |all, one| all + &one),
+            .fold(format!("{SERVER_TABLE}{TARIFFS}{}", grant(CHARGED, "cpu", 1e9)), |all, one| all + &one),
     )
 }
 
@@ -69,25 +73,18 @@ fn read(server: &Running, reader: usize, turn: usize) -> bool {
     reply.status == 200
 }
 
-/// The mean, in microseconds, by the plugin's own clock.
-fn hook_time(cluster: &Cluster) -> f64 {
-    let tally = || {
-        let status = &cluster.bursar("status --json").json()["controller"];
-        (number(status, "hook_calls"), number(status, "hook_seconds"))
-    };
-    let (calls, time) = tally();
-    let submit = "sbatch -Q -o /dev/null -A a -t 1 --hold --wrap true";
-    cluster.run("user1", &format!("sh -c 'for job in $(seq {SUBMISSIONS}); do {submit} || exit; done'")).ok();
-    settles_at(calls + SUBMISSIONS as f64, || tally().0);
-    let mean = (tally().1 - time) * 1e6 / SUBMISSIONS as f64;
-    cluster.root("scancel --state=PENDING");
-    mean
+/// The median and the 99th percentile, in microseconds.
+fn hook_times(rig: &Rig) -> [f64; 2] {
+    rig.laps("stopwatch");
+    rig.submit(SUBMISSIONS);
+    let laps = rig.laps("stopwatch");
+    [0.5, 0.99].map(|share| quantile(&laps, share))
 }
 
 /// The mean seconds from a job's cancellation to its charge in the ledger. Each job is cancelled as the one before is
 /// charged, so each waits a whole round of the bookkeeper's, and a write that is put off shows as another.
 fn charging_time(cluster: &Cluster) -> f64 {
-    let jobs: Vec<String> = (0..=CHARGES).map(|_| cluster.submit("-A a -t 10")).collect();
+    let jobs: Vec<String> = (0..=CHARGES).map(|_| cluster.submit(&format!("-A {CHARGED} -t 10"))).collect();
     jobs.iter().for_each(|job| cluster.await_state(job, "RUNNING"));
     let ledger = rusqlite::Connection::open(cluster.path("ledger/ledger.db")).unwrap();
     let charge = |job: &String| {
@@ -103,66 +100,79 @@ fn charging_time(cluster: &Cluster) -> f64 {
     seconds(|| jobs[1..].iter().for_each(charge)) / CHARGES as f64
 }
 
-fn measure(cluster: &Cluster) -> [f64; 2] {
-    [hook_time(cluster), charging_time(cluster)]
+fn measure(rig: &Rig) -> [f64; 3] {
+    let [median, tail] = hook_times(rig);
+    [median, tail, charging_time(&rig.0)]
 }
 
-/// Also gives the answers per second.
-fn measure_among_readers(cluster: &Cluster, server: &Running) -> ([f64; 2], f64) {
-    let (is_over, answers, mut figures) = (AtomicBool::new(false), AtomicUsize::new(0), None);
+/// As the server's unit does. The threads that it starts from now on inherit it.
+fn lower_priority(thread: &str) {
+    Said::by(Command::new("renice").args(["10", "-p", thread])).exits(0);
+}
+
+/// Gives the answers per second. Real readers are on other machines, so these too give way to the controller.
+fn crowd(server: &Running, answers: &AtomicUsize, is_over: &AtomicBool) -> f64 {
+    lower_priority(&std::fs::read_link("/proc/thread-self").unwrap().file_name().unwrap().to_string_lossy());
+    let keep_reading = |reader: usize| {
+        for turn in (reader..).take_while(|_| !is_over.load(Ordering::Relaxed)) {
+            answers.fetch_add(read(server, reader, turn).into(), Ordering::Relaxed);
+        }
+    };
     let time = seconds(|| {
-        thread::scope(|scope| {
-            for reader in 0..READERS {
-                let (is_over, answers) = (&is_over, &answers);
-                let turns = (reader..).take_while(|_| !is_over.load(Ordering::Relaxed));
-                scope.spawn(move || {
-                    turns.for_each(|turn| _ = answers.fetch_add(read(server, reader, turn).into(), Ordering::Relaxed))
-                });
-            }
-            let measuring = scope.spawn(|| {
-                wait_for("the readers", || answers.load(Ordering::Relaxed) >= READERS);
-                measure(cluster)
-            });
-            figures = measuring.join().ok();
-            is_over.store(true, Ordering::Relaxed);
-        })
+        thread::scope(|scope| (0..READERS).for_each(|reader| _ = scope.spawn(move || keep_reading(reader))))
     });
-    (figures.expect("a measurement"), answers.into_inner() as f64 / time)
+    answers.load(Ordering::Relaxed) as f64 / time
+}
+
+fn measure_among_readers(rig: &Rig, server: &Running) -> ([f64; 3], f64) {
+    let (is_over, answers) = (AtomicBool::new(false), AtomicUsize::new(0));
+    thread::scope(|scope| {
+        let rate = scope.spawn(|| crowd(server, &answers, &is_over));
+        let measuring = scope.spawn(|| {
+            wait_for("the readers", || answers.load(Ordering::Relaxed) >= READERS);
+            measure(rig)
+        });
+        let figures = measuring.join();
+        is_over.store(true, Ordering::Relaxed);
+        (figures.unwrap(), rate.join().unwrap())
+    })
 }
 
 pub fn run() {
-    let cluster = Cluster::prepare(&tables(), &Setup { accounts: "a", ..Setup::default() });
+    let roles = ALL_ROLES.replace("Plugins=bursar", "Plugins=start,bursar,stop");
+    let rig = Rig::start(&tables(), &roles);
+    let cluster = &rig.0;
     cluster.import(&history()).exits(0);
-    cluster.start_controller();
     cluster.start_nodes();
-    cluster.await_ledger();
-    let server = Running::start(&cluster);
+    let server = Running::start(cluster);
+    lower_priority(&server.child.id().to_string());
+    // It also waits for the controller to take in the import.
+    measure(&rig);
+    let alarms = || cluster.log().matches("cannot use the ledger").count();
+    let earlier_alarms = alarms();
 
-    let (mut quiet, mut busy, mut rates) = (vec![measure(&cluster)], Vec::new(), Vec::new());
+    let (mut quiet, mut busy, mut rates) = (vec![measure(&rig)], Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
-        let (figures, rate) = measure_among_readers(&cluster, &server);
+        let (figures, rate) = measure_among_readers(&rig, &server);
         busy.push(figures);
         rates.push(rate);
-        quiet.push(measure(&cluster));
+        quiet.push(measure(&rig));
     }
-    assert_eq!(cluster.statement("a").len(), (2 * ROUNDS + 1) * (CHARGES + 1));
-    assert!(!cluster.log().contains("cannot use the ledger"), "{}", cluster.log());
+    assert_eq!((cluster.statement(CHARGED).len(), alarms()), ((2 * ROUNDS + 2) * (CHARGES + 1), earlier_alarms));
 
-    let rate = rates.iter().sum::<f64>() / ROUNDS as f64;
-    println!("{READERS} readers of {PROJECTS} projects and {RUNS} runs got {rate:.0} answers a second");
-    for (at, (work, unit)) in
-        [("the hook's time", "µs"), ("the time to charge an ended job", "s")].into_iter().enumerate()
-    {
+    println!(
+        "{READERS} readers of {PROJECTS} projects and {RUNS} runs got {:.0} answers a second",
+        quantile(&rates, 0.5)
+    );
+    let works = [("job_submit's median", "us"), ("job_submit's p99", "us"), ("the time to charge an ended job", "s")];
+    for (at, (work, unit)) in works.into_iter().enumerate() {
         let noise: Vec<(f64, f64)> = quiet.windows(2).map(|pair| (pair[1][at], pair[0][at])).collect();
         let widest = noise.iter().map(|(one, other)| (one / other).max(other / one)).fold(1.0, f64::max);
         let pairs: Vec<(f64, f64)> =
             busy.iter().zip(&noise).map(|(busy, (after, before))| (busy[at], after.midpoint(*before))).collect();
-        report(&format!("{work} without readers, against the round before: the noise"), unit, &noise, Target::None);
-        report(
-            &format!("{work} among the readers, against that without"),
-            unit,
-            &pairs,
-            Target::AtMost((widest * 100.0).ceil() / 100.0),
+        let work = format!(
+            "{work} among the readers against that without; the target is the widest gap between two rounds without"
         );
+        report(&work, unit, &pairs, Target::AtMost((widest * 100.0).ceil() / 100.0));
     }
 }
