@@ -207,3 +207,11 @@ impl Letter {
         Ok(written.transpose().map(drop)?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_subject_that_is_not_plain_is_encoded() {
+        assert_eq!(["a b", "é\n"].map(super::header_text), ["a b", "=?utf-8?B?w6kK?="]);
+    }
+}
