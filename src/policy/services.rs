@@ -136,6 +136,7 @@ pub struct SharingTable {
     pub database: Option<String>,
     /// By default "bursar".
     pub user: Option<String>,
+    /// Holds the password of that user.
     pub password_file: Option<PathBuf>,
     /// This cluster's name among the others. By default Slurm's ClusterName.
     pub name: Option<ClusterName>,
