@@ -44,7 +44,10 @@ fn a_member_signs_in_and_out(cluster: &Cluster, browser: &mut Browser) {
     assert_eq!(browser.evaluate("document.querySelectorAll('img, script').length"), 0);
     browser.look("member");
 
-    assert_shows(&browser.click("Idle nodes"), &["booster 1 any time limit", "2 4 h", "dcgp 1 2 h", "backfill."]);
+    assert_shows(
+        &browser.click("Idle nodes"),
+        &["booster 1 node any time limit", "2 nodes 4 h", "dcgp 1 node 2 h", "backfill."],
+    );
     browser.look("nodes");
     assert_shows(&browser.open(&format!("{URL}/project?account=fusion")), &["You are not a member"]);
     browser.look("forbidden");

@@ -54,7 +54,8 @@ fn queue_jobs(cluster: &Cluster) {
     for (user, account, name) in jobs.into_iter().flat_map(|job| [job, job]) {
         cluster.sbatch_as(user, &format!("-A {account} -J '{name}' -t 120 --begin=now+1day")).ok();
     }
-    cluster.sbatch("-A climate -n112 -t 24:00:00 --array=1-9").exits(1).says("cannot afford");
+    // More than the whole budget, since the controller may not have read the import yet.
+    cluster.sbatch("-A climate -n112 -t 24:00:00 --array=1-14").exits(1).says("cannot afford");
     cluster.sbatch("-A commons -t 1").exits(1);
     settles_at(3, || cluster.bursar("status --json").json()["parked"].as_array().unwrap().len());
     settles_at(8.0, || cluster.bursar("balance --json -A climate").rows()[1]["held"].clone());
