@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use jiff::ToSpan;
 use jiff::civil::Date;
+use jiff::{Span, ToSpan};
 
 /// As many labels as fit side by side on a phone.
 const MOST_TICKS: usize = 5;
@@ -93,17 +93,17 @@ impl Position for Date {
     fn ticks(first: Self, last: Self) -> Vec<(f64, String)> {
         let new_year = first.first_of_year();
         let days = [1, 2, 7, 14].map(|days| (first, days.days(), "%-d %b"));
-        let months = [1, 2, 3, 6].map(|months| (new_year, months.months(), "%b %Y"));
+        let months = [1, 2, 3, 6].map(|months| (new_year, months.months(), "%b"));
         let years = [1, 2, 5, 10, 50, 200, 1000, 5000].map(|years| (new_year, years.years(), "%Y"));
-        let marks = |(origin, step, form): (Date, jiff::Span, &str)| {
+        let marks = |(origin, step, form): (Date, Span, &'static str)| {
             let dates = origin.series(step).skip_while(|date| *date < first).take_while(|date| *date <= last);
-            let marks = dates.map(|date| (date.number() as f64, date.strftime(form).to_string()));
-            marks.take(MOST_TICKS + 1).collect::<Vec<_>>()
+            Some((dates.take(MOST_TICKS + 1).collect::<Vec<_>>(), form)).filter(|(dates, _)| dates.len() <= MOST_TICKS)
         };
-        // A month with its year is the widest label.
-        let fits = |marks: &Vec<(f64, String)>| marks.iter().map(|(_, label)| label.len() + 1).sum::<usize>() <= 36;
-        let mut choices = days.into_iter().chain(months).chain(years).map(marks);
-        choices.find(|marks| marks.len() <= MOST_TICKS && fits(marks)).unwrap_or_default()
+        let (dates, form) = days.into_iter().chain(months).chain(years).find_map(marks).unwrap_or_default();
+        // Two months with their years would touch, so only one month of a year has it.
+        let dated_month = dates.iter().find(|date| date.month() == 1).or(dates.first()).map(|date| date.month());
+        let form = |date: &Date| if form == "%b" && Some(date.month()) == dated_month { "%b %Y" } else { form };
+        dates.iter().map(|date| (date.number() as f64, date.strftime(form(date)).to_string())).collect()
     }
 }
 
@@ -136,7 +136,7 @@ mod tests {
             Date::ticks(date(2026, 1, 1), last).into_iter().map(|(_, label)| label).collect::<Vec<_>>().join(", ")
         };
         assert_eq!(labels(date(2026, 1, 31)), "1 Jan, 8 Jan, 15 Jan, 22 Jan, 29 Jan");
-        assert_eq!(labels(date(2026, 12, 31)), "Jan 2026, Apr 2026, Jul 2026, Oct 2026");
+        assert_eq!(labels(date(2026, 12, 31)), "Jan 2026, Apr, Jul, Oct");
         assert_eq!(labels(date(2032, 6, 1)), "2026, 2028, 2030, 2032");
     }
 }

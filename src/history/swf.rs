@@ -15,7 +15,7 @@ const MOST_CPUS: u64 = u32::MAX as u64;
 const ANY: u64 = u64::MAX;
 
 /// Each field's name, and the most that it can be.
-const FIELDS: [(&str, u64); 18] = [
+static FIELDS: [(&str, u64); 18] = [
     ("job number", ANY),
     ("submit time", LAST_TIME),
     ("wait time", TEN_YEARS),
@@ -113,6 +113,9 @@ fn start_time(comment: &[u8]) -> Result<Option<u64>, String> {
 
 /// The format writes -1 for what is unknown, and some traces other negative numbers.
 fn number(word: &[u8], may_have_fraction: bool) -> Option<Option<u64>> {
+    if word == b"-1" {
+        return Some(None);
+    }
     let unsigned = word.strip_prefix(b"-").unwrap_or(word);
     let (whole, rest) = unsigned.split_at(unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count());
     let is_number = match rest {
@@ -124,23 +127,38 @@ fn number(word: &[u8], may_have_fraction: bool) -> Option<Option<u64>> {
     (is_number && (1..=18).contains(&whole.len())).then(|| (unsigned.len() == word.len()).then(value))
 }
 
+/// Traces pad their columns, so splitting at each space would mostly yield empty words.
+fn words(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let word;
+        (word, rest) = rest.split_at(rest.iter().position(|byte| *byte <= b' ').unwrap_or(rest.len()));
+        rest = &rest[rest.iter().position(|byte| *byte > b' ').unwrap_or(rest.len())..];
+        (!word.is_empty()).then_some(word)
+    })
+}
+
 fn fields(line: &[u8]) -> Result<[Option<u64>; 18], String> {
-    let words = || line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
-    let miscounted = || format!("a job has 18 fields with spaces between them, and this line has {}", words().count());
     let mut values = [None; 18];
-    let mut unread = words();
-    for (at, (name, most)) in FIELDS.into_iter().enumerate() {
-        let word = unread.next().ok_or_else(miscounted)?;
-        let fault = |fault: &str| match words().count() {
-            18 => format!("field {} ({name}) is `{}`, {fault}", at + 1, Shown(&String::from_utf8_lossy(word))),
-            _ => miscounted(),
-        };
-        values[at] = number(word, AVERAGES.contains(&at)).ok_or_else(|| fault("which is not a whole number"))?;
-        if values[at] > Some(most) {
-            return Err(fault(&format!("and may be at most {most}")));
-        }
+    let mut unread = words(line);
+    for (at, value) in values.iter_mut().enumerate() {
+        let read = unread.next().and_then(|word| number(word, AVERAGES.contains(&at)));
+        *value = read.filter(|value| *value <= Some(FIELDS[at].1)).ok_or_else(|| fault(line, at))?;
     }
-    unread.next().map_or(Ok(values), |_| Err(miscounted()))
+    unread.next().map_or(Ok(values), |_| Err(fault(line, 0)))
+}
+
+#[cold]
+fn fault(line: &[u8], at: usize) -> String {
+    let words: Vec<&[u8]> = words(line).collect();
+    if words.len() != FIELDS.len() {
+        return format!("a job has 18 fields with spaces between them, and this line has {}", words.len());
+    }
+    let (name, most) = FIELDS[at];
+    let fault = match number(words[at], AVERAGES.contains(&at)) {
+        Some(_) => format!("and may be at most {most}"),
+        None => "which is not a whole number".into(),
+    };
+    format!("field {} ({name}) is `{}`, {fault}", at + 1, Shown(&String::from_utf8_lossy(words[at])))
 }
 
 fn row(fields: [Option<u64>; 18], origin: u64) -> Result<Row, String> {

@@ -130,7 +130,7 @@ impl Model {
     }
 
     fn year(&self, date: Date, earlier: &[Year], promises: Option<&Promises>) -> Year {
-        let stated = self.need.iter().filter(|need| need.years().contains(&date.year()));
+        let stated = self.need.iter().filter(|need| need.years().contains(&date.year().unsigned_abs().into()));
         let average_need = match promises {
             Some(promises) if self.need.is_empty() => promises.average_need(date),
             _ => stated.fold(0.0, |sum, need| sum + need.units.0),

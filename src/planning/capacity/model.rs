@@ -54,8 +54,8 @@ pub struct Need {
     #[serde(rename = "name")]
     _name: Option<String>,
     pub units: Units,
-    from: Option<At<i16>>,
-    until: Option<At<i16>>,
+    from: Option<At<u32>>,
+    until: Option<At<u32>>,
 }
 
 #[derive(Deserialize)]
@@ -92,7 +92,7 @@ fn within<'de, D: Deserializer<'de>>(source: D, range: RangeInclusive<f64>, expe
 
 impl<'de> Deserialize<'de> for Share {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
-        within(source, 0.0..=1.0, "a share from 0 to 1, such as 0.2 for 20%").map(Self)
+        within(source, 0.0..=1.0, "a share from 0 to 1, such as 0.2 for 20%, without quotes").map(Self)
     }
 }
 
@@ -110,8 +110,8 @@ impl Factor {
 }
 
 impl Need {
-    pub fn years(&self) -> RangeInclusive<i16> {
-        self.from.as_deref().copied().unwrap_or(i16::MIN)..=self.until.as_deref().copied().unwrap_or(i16::MAX)
+    pub fn years(&self) -> RangeInclusive<u32> {
+        self.from.as_deref().copied().unwrap_or(0)..=self.until.as_deref().copied().unwrap_or(u32::MAX)
     }
 }
 

@@ -21,9 +21,9 @@ impl Page<'_> {
     fn capacity(&self) -> Chart<i32> {
         Chart::new("Capacity and need", "cores × CPU factor")
             .bars("inventory", self.yearly(|year| year.inventory))
-            .bars("shortfall", self.yearly(|year| year.shortfall))
-            .bars("earlier purchases", self.yearly(|year| year.capacity - year.inventory))
             .line("need with headroom", self.yearly(|year| year.need))
+            .bars("earlier purchases", self.yearly(|year| year.capacity - year.inventory))
+            .bars("shortfall", self.yearly(|year| year.shortfall))
             .guide("average need", self.yearly(|year| year.average_need))
     }
 

@@ -9,6 +9,7 @@ use super::comparison::Change;
 use super::tally::{Account, Day};
 use super::{Comparison, Effect, Replay};
 use crate::chart::{Chart, Ranking, figure};
+use crate::policy::DEFAULT_POOL;
 
 /// The accounts that a ranking names.
 const MOST_RANKED: usize = 12;
@@ -25,13 +26,12 @@ pub struct Page<'a> {
     pub replay: &'a Replay,
 }
 
-/// The largest of either sign, from the highest down.
+/// The largest of either sign.
 fn ranking(title: &str, unit: &str, values: impl Iterator<Item = (impl ToString, f64)>) -> Ranking {
     let mut values: Vec<_> = values.filter(|(_, value)| *value != 0.0).collect();
     values.sort_by(|(_, one), (_, other)| other.abs().total_cmp(&one.abs()));
     let unit = if values.len() > MOST_RANKED { &format!("{unit}; {MOST_RANKED} of {}", values.len()) } else { unit };
     values.truncate(MOST_RANKED);
-    values.sort_by(|(_, one), (_, other)| other.total_cmp(one));
     Ranking::new(title, unit, values)
 }
 
@@ -96,7 +96,8 @@ impl Page<'_> {
         account.site_factor.iter().fold(chart, |chart, (pool, factors)| {
             let last = self.replay.last_day.zip(factors.values().next_back().copied());
             let points = factors.iter().map(|(day, factor)| (*day, *factor)).chain(last);
-            chart.steps(&format!("{pool} pool"), points.map(|(day, factor)| (day, f64::from(factor))))
+            let name = if pool == DEFAULT_POOL { "site factor" } else { pool };
+            chart.steps(name, points.map(|(day, factor)| (day, f64::from(factor))))
         })
     }
 }

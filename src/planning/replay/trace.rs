@@ -42,7 +42,7 @@ impl Job {
     /// A request for what the job had. Without a limit on record, it asks for the time that it took.
     pub fn request(&self) -> Submission<'_> {
         let mut job = Submission::default();
-        self.texts.iter().for_each(|(at, text)| job.texts[*at] = Some(text.as_str().into()));
+        self.texts.iter().for_each(|(at, text)| job.texts[*at] = (!text.is_empty()).then(|| text.as_str().into()));
         job[Count::Uid] = self.uid.map(u64::from);
         job[Count::TimeLimit] = Some(self.time_limit.seconds().unwrap_or(self.seconds).div_ceil(60).max(1));
         job[Count::Tasks] = Some(self.asked_cpus);
@@ -110,14 +110,15 @@ impl Reader {
     }
 
     fn add_swf(&mut self, line: usize, job: swf::Job) {
-        let name = |field: Text, number: Option<u64>| Some((field as usize, number?.to_compact_string()));
-        // So that a policy can name the jobs of an unknown group or user, as the file does.
-        let owner = |field, number| name(field, number).or(Some((field as usize, Name::const_new("-1"))));
+        let name = |field: Text, number: Option<u64>, unknown: &'static str| {
+            (field as usize, number.map_or(Name::const_new(unknown), |number| number.to_compact_string()))
+        };
         let texts = [
-            owner(Text::Account, job.group),
-            owner(Text::User, job.user),
-            name(Text::Qos, job.queue),
-            name(Text::Partition, job.partition),
+            // So that a policy can name an unknown group or user, as the file does.
+            name(Text::Account, job.group, "-1"),
+            name(Text::User, job.user, "-1"),
+            name(Text::Qos, job.queue, ""),
+            name(Text::Partition, job.partition, ""),
         ];
         let job = Job {
             submitted: job.submitted,
@@ -132,7 +133,7 @@ impl Reader {
             memory_mb: job.kilobytes_per_cpu.saturating_mul(job.cpus).div_ceil(1024),
             asked_cpus: job.asked_cpus,
             uid: None,
-            texts: self.share(&texts.into_iter().flatten().collect::<smallvec::SmallVec<[_; 4]>>()),
+            texts: self.share(&texts),
         };
         self.add(line, job);
     }
@@ -150,7 +151,7 @@ impl Reader {
             (Text::Qos, run.qos),
             (Text::GresPerJob, gres.join(",").into()),
         ];
-        own.into_iter().for_each(|(field, text)| job[field] = (!text.is_empty()).then(|| text.into_string().into()));
+        own.into_iter().for_each(|(field, text)| job[field] = Some(text.into_string().into()));
         let texts = job.texts.iter().enumerate().filter_map(|(at, text)| Some((at, text.as_deref()?.into())));
         let job = Job {
             submitted: submitted.map_or(run.key.start, |time| time.min(run.key.start)),
@@ -192,6 +193,9 @@ impl Trace {
         let mut head = Vec::new();
         let peeked = text.by_ref().take(1 << 16).read_to_end(&mut head);
         peeked.map_err(|error| Unreadable { line: 1, cause: error.to_string() })?;
+        if head.trim_ascii().is_empty() {
+            return Err(Unreadable { line: 1, cause: "it is empty".into() });
+        }
         let text = head.as_slice().chain(text);
 
         let mut reader = Reader::default();

@@ -104,6 +104,7 @@ fn a_file_that_cannot_be_read_whole_gives_no_figures() {
         (SWF.replace("2  100", "2 9000000000").into(), "trace:5: this job is over 50 years away"),
         (format!("{SWF}{}", "1".repeat(70_000)).into(), "trace:10: a line has at most 64 KiB"),
         (b"a shopping list\n".to_vec(), "sacct"),
+        (Vec::new(), "it is empty"),
     ];
     faults.into_iter().for_each(|(bytes, cause)| assert_eq!(replay(bytes).exits(2).says(cause).out, ""));
 }
