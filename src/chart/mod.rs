@@ -16,7 +16,7 @@ use axis::{Axis, Position, Tick};
 pub use ranking::Ranking;
 
 /// As many as the style sheet has colours. Later series repeat them.
-pub const COLOURS: usize = 8;
+const COLOURS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
