@@ -29,7 +29,6 @@ const PLACES: &[(Column, &str)] = &[
     (Column::NodeList, "/nodes"),
     (Column::Flags, "/flags"),
     (Column::Name, "/name"),
-    (Column::Reservation, "/reservation/name"),
     (Column::Constraints, "/constraints"),
     (Column::WorkDir, "/working_directory"),
     (Column::Comment, "/comment/job"),
@@ -79,9 +78,17 @@ fn interpret(job: &Value, calendar: &Calendar) -> Row {
     let state =
         ["REQUEUED", "RESIZING"].into_iter().find(|flag| state.contains(flag)).map_or(state.clone(), String::from);
 
+    // 21.08 gives the number 0 as the name of no reservation.
+    let reservation = text(job.pointer("/reservation/name").filter(|name| name.is_string()));
+
     let placed = PLACES.iter().map(|(column, pointer)| (*column, at(pointer)));
     let texts: Vec<(Column, String)> = placed
-        .chain([(Column::JobId, label.unwrap_or_default()), (Column::Tres, allocated), (Column::State, state)])
+        .chain([
+            (Column::JobId, label.unwrap_or_default()),
+            (Column::Tres, allocated),
+            (Column::State, state),
+            (Column::Reservation, reservation),
+        ])
         .collect();
     let mut cells: Cells<'_> = [None; columns::COUNT];
     for (column, text) in &texts {

@@ -118,15 +118,12 @@ impl<'a> Reader<'a> {
                     .map(|seconds| [seconds; 2]);
             }
             if let Some(instant) = (text.len() > 19).then(|| text.parse::<Timestamp>().ok()).flatten() {
-                return Some([instant.as_second(); 2]);
+                return (instant.as_second() >= 0).then(|| [instant.as_second(); 2]);
             }
-            let local = text
-                .parse::<DateTime>()
-                .or_else(|_| DateTime::strptime("%Y/%m/%d %H:%M:%S", text))
-                .ok()
-                .filter(|local| local.year() >= 1970)?;
+            let local = text.parse::<DateTime>().or_else(|_| DateTime::strptime("%Y/%m/%d %H:%M:%S", text)).ok()?;
             let readings = self.calendar.zone.to_ambiguous_timestamp(local);
             Some([readings.earlier().ok()?.as_second(), readings.later().ok()?.as_second()])
+                .filter(|times| times[0] >= 0)
         })
     }
 

@@ -221,6 +221,17 @@ fn json_may_have_numbers_as_floats_and_names_in_any_encoding() {
 }
 
 #[test]
+fn json_tells_tariffs_of_a_reservation_only_where_there_is_one() {
+    for (name, charged) in [(json!(0), 8.0), (json!(""), 8.0), (json!("course"), 4.0)] {
+        let office = super::office("", "[[discount]]\nname = 'reserved'\nwhen = 'reservation != \"\"'\nfactor = 0.5\n");
+        let mut job = old_job();
+        job["reservation"] = json!({"id": 0, "name": name});
+        office.import(&document(&[job])).exits(0);
+        assert_eq!(used(&office, ""), charged);
+    }
+}
+
+#[test]
 fn bad_json_is_told_with_its_line() {
     import(format!("{{\"jobs\": [\n{},\n{{\"job_id\": 3}}\n]}}", old_job()))
         .0

@@ -41,6 +41,7 @@ fn a_bad_row_is_set_aside_with_its_line_and_the_others_are_charged() {
     let faults = [
         ("cpu=4", "cpu=four", "AllocTRES `cpu=four`"),
         ("2026-06-01T09:00", "01/06/2026 09:00", "Start `01/06/2026 09:00` is not a time"),
+        ("2026-06-01T09:00", "1969-06-01T09:00:00+02:00", "is not a time"),
         ("T10:00", "T08:00", "it ends before it starts"),
         ("2026-06-01T10", "2062-06-01T10", "over ten years"),
         ("|p|", "|pp|", "job 2: partition `pp` has no tariff in the policy; did you mean `p`?"),
