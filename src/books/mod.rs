@@ -95,7 +95,8 @@ impl Books {
     pub fn enter(&mut self, payer: &Payer, day: Date, used: DayUse) {
         let amount = used.counted(day, &self.policy);
         if amount != Amount::ZERO {
-            self.change_for(payer, |purse| purse.spend(day, amount));
+            let weight = self.policy.pacing.weight;
+            self.change_for(payer, |purse| purse.spend(day, amount, weight));
         }
     }
 

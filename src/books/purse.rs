@@ -46,10 +46,10 @@ pub enum Term {
     Ended(Date),
 }
 
-/// A purse's figures on one day. Budget, overdraft and use are those of the live grants.
+/// A purse's figures on each day of one stretch. Budget, overdraft and use are those of the live grants.
 #[derive(Clone, Copy, Debug)]
 pub struct Standing {
-    day: Date,
+    stretch: (Date, Date),
     pub term: Term,
     pub site_factor: u32,
     pub budget: Amount,
@@ -141,14 +141,32 @@ impl Purse {
         self.pool == pool && self.cap.as_ref().is_none_or(|cap| cap.0 == user)
     }
 
-    pub(super) fn spend(&mut self, day: Date, amount: Amount) {
-        let edges = self.grants.iter().flat_map(|grant| [grant.start, grant.end.tomorrow().unwrap_or(Date::MAX)]);
-        let first = edges.filter(|edge| *edge <= day).fold(day.first_of_month(), Date::max);
+    /// The first and the last day of the stretch that `day` is in.
+    fn stretch(&self, day: Date) -> (Date, Date) {
+        self.grants.iter().fold((day.first_of_month(), day.last_of_month()), |(first, last), grant| match day {
+            _ if day < grant.start => (first, last.min(grant.start.yesterday().unwrap_or(day))),
+            _ if day > grant.end => (first.max(grant.end.tomorrow().unwrap_or(day)), last),
+            _ => (first.max(grant.start), last.min(grant.end)),
+        })
+    }
+
+    pub(super) fn spend(&mut self, day: Date, amount: Amount, weight: u32) {
+        let (first, _) = self.stretch(day);
         match self.stretches.binary_search_by_key(&first, |(first, _)| *first) {
             Ok(at) => self.stretches[at].1 += amount,
             Err(at) => self.stretches.insert(at, (first, amount)),
         }
-        self.standing.set(None);
+        // The live grants pay for the latest stretch whatever came before, so it needs no walk through the months.
+        let is_latest = self.stretches.last().is_some_and(|(last, _)| *last == first);
+        let known = self.known_standing(day).filter(|old| is_latest && matches!(old.term, Term::Live(_)));
+        self.standing.set(known.map(|old| {
+            let (used, quota_used) = (old.used + amount, old.quota_used + amount);
+            Standing { used, quota_used, site_factor: pacing::site_factor(weight, old.quota, quota_used), ..old }
+        }));
+    }
+
+    fn known_standing(&self, day: Date) -> Option<Standing> {
+        self.standing.get().filter(|standing| (standing.stretch.0..=standing.stretch.1).contains(&day))
     }
 
     pub(super) fn hold(&mut self, hold: Hold, job: Option<u32>) {
@@ -197,7 +215,7 @@ impl Purse {
     }
 
     pub(super) fn standing(&self, today: Date, pacing: Pacing) -> Standing {
-        self.standing.get().filter(|standing| standing.day == today).unwrap_or_else(|| self.reckon(today, pacing))
+        self.known_standing(today).unwrap_or_else(|| self.reckon(today, pacing))
     }
 
     #[cold]
@@ -221,7 +239,8 @@ impl Purse {
         let quota = shares.iter().map(|share| share.quota).sum();
         let quota_used = pacing::period(today, pacing.period).map_or(used, |days| self.used_in(days));
         let site_factor = pacing::site_factor(pacing.weight, quota, quota_used);
-        let standing = Standing { day: today, term, site_factor, budget, overdraft, used, quota, quota_used };
+        let stretch = self.stretch(today);
+        let standing = Standing { stretch, term, site_factor, budget, overdraft, used, quota, quota_used };
         self.standing.set(Some(standing));
         standing
     }

@@ -20,7 +20,9 @@ fn fifty_rules() -> String {
                 "when = 'partition == \"booster\" && cpus > {} * gpus'\nreject = 'too many CPUs: {{cpus}}'",
                 8 + at
             ),
-            format!("when = 'account in [\"x{at}\", \"y{at}\", \"z{at}\"]'\nclamp = {{ time_limit = '12h' }}"),
+            format!(
+                "when = 'account in [\"x{at}\", \"y{at}\", \"z{at}\"]'\nclamp = {{ time_limit = {{ max = '12h' }} }}"
+            ),
             format!("when = 'memory / nodes > {}G'\nwarn = 'that is much memory'", 100 + at),
             format!("when = 'time_limit > {}h && nodes < 2'\ndefault = {{ qos = 'normal' }}", 4 + at),
         ]
@@ -43,7 +45,7 @@ pub fn hook() {
         rig.submit(2000);
         rig.laps("stopwatch")
     };
-    let round = |_| rigs.each_ref().map(|rig| rig.alone(&rigs, laps));
+    let round = |_| rigs.each_ref().map(laps);
     let rounds: Vec<[Vec<f64>; 5]> = (0..=ROUNDS).map(round).skip(1).collect();
     let [floor, lua, plain, ruled, large] = [0, 1, 2, 3, 4];
     for (work, ours, baseline, share, target) in [
@@ -71,7 +73,7 @@ pub fn queue() {
     ];
     let [ours, bare] = &rigs;
     for rig in &rigs {
-        rig.alone(&rigs, |rig| rig.submit(jobs));
+        rig.submit(jobs);
     }
     // Accounting takes in the jobs for a good while yet.
     for rig in &rigs {
@@ -82,9 +84,7 @@ pub fn queue() {
     let side_by_side = |work: &dyn Fn(&Rig, bool) -> f64| -> Vec<(f64, f64)> {
         let round = |at: usize| {
             let mut figures = [0.0; 2];
-            [at % 2, 1 - at % 2]
-                .into_iter()
-                .for_each(|side| figures[side] = rigs[side].alone(&rigs, |rig| work(rig, side == 0)));
+            [at % 2, 1 - at % 2].into_iter().for_each(|side| figures[side] = work(&rigs[side], side == 0));
             figures.into()
         };
         (0..ROUNDS).map(round).collect()

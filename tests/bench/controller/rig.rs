@@ -19,7 +19,12 @@ pub fn policy_with(grants: usize, rules: &str) -> String {
 impl Rig {
     pub fn start(policy: &str, conf: &str) -> Self {
         let accounts: String = (1..=ACCOUNTS).map(|number| format!("p{number},")).chain(["poor1".into()]).collect();
+        // Slurm's own pace of scheduling, and not the tests' hurried one.
+        let conf = &format!("{conf}\nSchedulerParameters=batch_sched_delay=3");
         let cluster = Cluster::prepare(policy, &Setup { conf, accounts: &accounts, ..Setup::default() });
+        if !policy.is_empty() {
+            cluster.bursar("check").exits(0);
+        }
         let folder = cluster.path("").display().to_string();
         let compile = |source: &str, options: &str| {
             let mut compiler = Command::new("cc");
@@ -64,25 +69,8 @@ impl Rig {
         laps
     }
 
-    /// Runs `work` while every other rig's controller is stopped, so that their housekeeping is not in its figures.
-    pub fn alone<T>(&self, all: &[Self], work: impl FnOnce(&Self) -> T) -> T {
-        let signal = |name: &str| {
-            for other in all.iter().filter(|other| !std::ptr::eq(*other, self)) {
-                other.0.root(&format!("sh -c 'kill -{name} {}'", other.pid()));
-            }
-        };
-        signal("STOP");
-        let result = work(self);
-        signal("CONT");
-        result
-    }
-
-    fn pid(&self) -> String {
-        self.0.read("slurmctld.pid").trim().into()
-    }
-
     pub fn megabytes(&self) -> f64 {
-        let line = self.0.root(&format!("grep VmRSS /proc/{}/status", self.pid()));
+        let line = self.0.root(&format!("grep VmRSS /proc/{}/status", self.0.read("slurmctld.pid").trim()));
         line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
     }
 }

@@ -73,7 +73,8 @@ fn in_the_stub_a_policy_that_is_half_written_renamed_deleted_or_incomplete_does_
 
 #[test]
 fn in_the_stub_a_ledger_that_is_missing_damaged_newer_or_another_is_left_alone() {
-    let faults: [(&str, fn(&Stub)); 4] = [
+    type Spoil = fn(&Stub);
+    let faults: [(&str, Spoil); 4] = [
         ("missing", |stub| fs::remove_file(stub.path(LEDGER)).unwrap()),
         ("damaged", |stub| stub.write(LEDGER, "not a database".repeat(500))),
         ("newer", |stub| Connection::open(stub.path(LEDGER)).unwrap().pragma_update(None, "user_version", 99).unwrap()),

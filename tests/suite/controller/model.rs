@@ -178,7 +178,7 @@ impl World {
                 if self.random.random_ratio(1, 2) {
                     self.stub.kill()
                 } else {
-                    drop(self.stub.stop())
+                    assert_eq!(self.stub.stop(), Some(0))
                 }
                 self.stub.boot();
             }
