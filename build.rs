@@ -5,6 +5,7 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 
 const SHIM: &str = "src/plugin/ffi/shim";
+const LAYOUT: &str = "src/plugin/ffi/verdict.ld";
 
 fn main() {
     println!("cargo::rerun-if-env-changed=SLURM_SRC");
@@ -47,5 +48,7 @@ fn build(tree: &Path) -> Result<(), Box<dyn Error>> {
     println!("cargo::rustc-cfg=slurm");
     // Slurm unloads plugins, and the bookkeeper's code must outlive that.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    println!("cargo::rerun-if-changed={LAYOUT}");
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-T,{}", std::path::absolute(LAYOUT)?.display());
     Ok(())
 }

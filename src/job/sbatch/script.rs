@@ -51,14 +51,13 @@ fn settings(words: &[String]) -> Result<Vec<Setting>, Error> {
     Ok(settings)
 }
 
-/// Unlike a shell, sbatch begins a comment at a `#` inside a word, and honours `\` inside any quotes but not before a space.
+/// Unlike a shell, sbatch begins a comment at a `#` inside a word, and honours `\` inside any quotes.
 fn words(directive: &str) -> Result<Vec<String>, Error> {
     let mut words = vec![String::new()];
     let mut quote = None;
     let mut letters = directive.chars();
     while let Some(letter) = letters.next() {
         let kept = match (letter, quote) {
-            ('\\', None) if letters.as_str().starts_with(char::is_whitespace) => None,
             ('\\', _) => letters.next(),
             (_, Some(open)) if letter == open => quote.take().and(None),
             (_, Some(_)) => Some(letter),

@@ -150,7 +150,7 @@ fn preemption_node_failure_resize_and_requeue_each_end_a_run() {
         job
     };
     let [victim, unlucky, shrunk, finished] =
-        ["-p booster -w b1 -n32", "-p booster -w b2 -n3", "-N2 --ntasks-per-node=4", "-n5"].map(running);
+        ["-p booster -w b1 -n32", "-p booster -w b2 -n3", "-N2 -c4", "-n5"].map(running);
     thread::sleep(std::time::Duration::from_secs(2));
 
     cluster.submit("-p urgent -t 1 -n32 --wrap 'sleep 1'");
@@ -186,7 +186,8 @@ fn a_scrontab_entry_is_checked_and_held_like_any_job() {
         cluster.write("table", format!("#SCRON -t 60 -n{tasks} -o /dev/null\n0 0 1 1 * true\n"));
         cluster.run("user1", "scrontab table")
     };
-    scrontab(101).says("a cannot afford");
+    // Of a refusal, scrontab shows only the text of Slurm's error.
+    scrontab(101).says("violates accounting/QOS policy");
     scrontab(7).exits(0);
     settles_at(7.0, || cluster.figure("a", "held"));
     cluster.run("user1", "scrontab -r").exits(0);

@@ -74,7 +74,7 @@ fn hard_requests_reach_a_real_controller_and_do_no_harm() {
     script(b"-J \xff\xfe%n\x1b").exits(0);
     script(b"-A \xff%n\x1b").exits(1).says("is not known");
     script(&[b"--comment=", &[b'x'; 1 << 20][..]].concat()).exits(1).says("is no comment");
-    script(b"-n 2147483647").exits(1).says("has only 2");
+    script(b"-n 2000000000").exits(1).says("has only 2");
     script(b"--array=0-4000000 -n2").exits(1).says("these 4000001 array tasks");
     script(b"--array=0-3999959").exits(0);
     crate::support::settles_at(66_666, || cluster.figure("a", "held") as u32);

@@ -55,7 +55,12 @@ impl Centre<'_> {
         let add_qos = || assert_eq!(cluster.run("root", "sh -c 'sacctmgr -i <sacctmgr.txt'").exits(0).err, "");
         names_qos.then(add_qos);
         cluster.start_controller();
-        (!names_qos).then(add_qos);
+        if !names_qos {
+            add_qos();
+            // A running 24.11 does not pass an account's new QOS on to its users.
+            cluster.stop_controller("TERM");
+            cluster.start_controller();
+        }
         self.nodes.iter().for_each(|node| cluster.sandbox.spawn(node, &format!("slurmd -D -N {node}")));
         for node in self.nodes {
             wait_for(node, || {

@@ -73,7 +73,6 @@ const SCRIPTS: &[(&str, &str, &str, &str)] = &[
     ("", "#SBATCH -A b -n 4\n\n# note\n#SBATCH --time=5 # -t 6\n#SBATCH-c2", "", "one 'two words' -n9"),
     ("", "##SBATCH -n9\n #SBATCH -n8\n# SBATCH -n7\n#sbatch -n6\ntrue\n#SBATCH -n5", "", ""),
     ("", "#SBATCH -J \"a #b\" --comment=c\\#d'e f'#g", "", ""),
-    ("", "#SBATCH --comment=c\\ d", "", ""),
     ("", "#SBATCH -n2 -t5\n#SBATCH -n3", "-t6", ""),
     ("", "#SBATCH -p booster --gres=gpu:2", "--gres=none", ""),
     ("SBATCH_ACCOUNT=b SBATCH_TIMELIMIT=7 SBATCH_QOS=long", "#SBATCH -A a -t5", "-q normal", ""),
@@ -103,6 +102,10 @@ pub fn quote_reads_a_job_as_sbatch_does(cluster: &Cluster) {
         compare(variables, &format!("{before} jobs/{index}.sh {after}"));
     }
     assert!(differences.is_empty(), "{}", differences.join("\n\n"));
+
+    // Older releases refuse this line.
+    cluster.write("jobs/space.sh", "#!/bin/sh\n#SBATCH --comment=c\\ d\n");
+    cluster.run("user1", "bursar quote jobs/space.sh").says("comment=c d ");
 
     // What each component of a heterogeneous job inherits.
     cluster.write("jobs/parts.sh", "#!/bin/sh\n#SBATCH -A b -t5 -n2 --mem=1G -p serial\n#SBATCH hetjob\n#SBATCH -c3\n");
