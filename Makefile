@@ -42,6 +42,7 @@ lint:
 	$(CARGO) fmt --check
 	SLURM_SRC= $(CARGO) check --locked
 	$(WITH_SLURM) $(CARGO) clippy --locked --all-targets --test demo --test bench -- -D warnings
+	$(WITH_SLURM) $(CARGO) clippy --locked --lib -- --cfg fuzzing -D warnings
 	$(WITH_SLURM) for file in $$(git ls-files '*.c'); do \
 		$(CC) -c -o /dev/null -O2 -Wall -Wextra -Werror -D_GNU_SOURCE -Iinclude -isystem "$$SLURM_SRC" "$$file" || exit; done
 	git grep -lE '^#!.*(/| )(ba)?sh$$' -- ':!*.md' ':!*.rs' | xargs shellcheck -x

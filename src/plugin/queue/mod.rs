@@ -3,6 +3,7 @@
 mod runs;
 mod waiting;
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -39,7 +40,7 @@ pub struct Queue {
 #[derive(Default)]
 struct Tracked {
     /// Missing where the job must be read again, whatever its record looks like.
-    fingerprint: Option<u32>,
+    fingerprint: Option<NonZeroU32>,
     /// The latest walk that it existed in.
     walk: u32,
     /// The start of the last run that was charged. Slurm may report that run again.
@@ -76,7 +77,7 @@ impl Queue {
     pub fn glimpse(&mut self, glimpse: Glimpse) -> bool {
         self.jobs.get_mut(&glimpse.id).is_none_or(|tracked| {
             tracked.walk = self.walk;
-            tracked.fingerprint != Some(glimpse.fingerprint)
+            tracked.fingerprint != Some(NonZeroU32::MIN | glimpse.fingerprint)
         })
     }
 
@@ -101,7 +102,7 @@ impl Queue {
         let mut tracked = self.jobs.remove(&id).unwrap_or_default();
         self.enter(books, id, &tracked.state, false);
         let before = std::mem::take(&mut tracked.state);
-        (tracked.fingerprint, tracked.walk) = (Some(record.glimpse.fingerprint), self.walk);
+        (tracked.fingerprint, tracked.walk) = (Some(NonZeroU32::MIN | record.glimpse.fingerprint), self.walk);
         tracked.state = match (record.phase, review) {
             (Phase::Pending | Phase::Booting, Some(review)) => {
                 let pending = self.pending(

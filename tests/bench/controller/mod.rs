@@ -31,7 +31,7 @@ fn fifty_rules() -> String {
 }
 
 pub fn hook() {
-    const ROUNDS: usize = 9;
+    const ROUNDS: usize = 5;
     let timed =
         |plugin: &str| format!("JobSubmitPlugins=start,{plugin}stop\n{}", if plugin == "bursar," { ROLES } else { "" });
     let rigs = [
@@ -41,11 +41,11 @@ pub fn hook() {
         Rig::start(&policy_with(2000, &fifty_rules()), &timed("bursar,")),
         Rig::start(&policy_with(20_000, ""), &timed("bursar,")),
     ];
-    let laps = |rig: &Rig| {
-        rig.submit(2000);
-        rig.laps("stopwatch")
+    // Short turns, so that the machine's moods fall on all alike.
+    let round = |_| {
+        rigs.iter().cycle().take(10 * rigs.len()).for_each(|rig| _ = rig.submit(ACCOUNTS));
+        rigs.each_ref().map(|rig| rig.laps("stopwatch"))
     };
-    let round = |_| rigs.each_ref().map(laps);
     let rounds: Vec<[Vec<f64>; 5]> = (0..=ROUNDS).map(round).skip(1).collect();
     let [floor, lua, plain, ruled, large] = [0, 1, 2, 3, 4];
     for (work, ours, baseline, share, target) in [
@@ -63,8 +63,8 @@ pub fn hook() {
 
 /// `BURSAR_JOBS` says how many are queued.
 pub fn queue() {
-    const ROUNDS: usize = 15;
-    const BURST: usize = 1000;
+    const ROUNDS: usize = 5;
+    const BURST: usize = 200;
     let jobs = std::env::var("BURSAR_JOBS").map_or(100_000, |count| count.parse().unwrap());
     let cycle = "PriorityCalcPeriod=1";
     let rigs = [
@@ -72,37 +72,39 @@ pub fn queue() {
         Rig::start("", cycle),
     ];
     let [ours, bare] = &rigs;
-    for rig in &rigs {
-        rig.submit(jobs);
-    }
+    std::thread::scope(|scope| rigs.iter().for_each(|rig| _ = scope.spawn(|| rig.submit(jobs))));
     // Accounting takes in the jobs for a good while yet.
     for rig in &rigs {
         while !rig.0.root("sdiag").contains("DBD Agent queue size: 0") {
             sleep(Duration::from_secs(2));
         }
     }
-    let side_by_side = |work: &dyn Fn(&Rig, bool) -> f64| -> Vec<(f64, f64)> {
-        let round = |at: usize| {
-            let mut figures = [0.0; 2];
-            [at % 2, 1 - at % 2].into_iter().for_each(|side| figures[side] = work(&rigs[side], side == 0));
-            figures.into()
+    report(
+        &format!("the controller's memory with {jobs} jobs queued against no filter"),
+        "MB",
+        &[(ours.megabytes(), bare.megabytes())],
+        Target::AtMost(1.1),
+    );
+
+    // Slurm stalls for a second whenever it saves so many jobs, so a round has many short turns.
+    let side_by_side = |turns: usize, work: &dyn Fn(&Rig, bool) -> f64| -> Vec<(f64, f64)> {
+        let round = |_| {
+            let mut seconds = [0.0; 2];
+            for side in [0, 1, 1, 0].into_iter().cycle().take(2 * turns) {
+                seconds[side] += 1.0 / work(&rigs[side], side == 0);
+            }
+            seconds.map(|each| turns as f64 / each).into()
         };
         (0..ROUNDS).map(round).collect()
     };
-    let rates = side_by_side(&|rig, _| rig.submit(BURST));
-    report(
-        &format!("submissions with {jobs} jobs queued against no filter"),
-        "a second",
-        &rates,
-        Target::AtLeast(0.95),
-    );
-    report("the controller's memory there", "MB", &[(ours.megabytes(), bare.megabytes())], Target::AtMost(1.1));
+    let rates = side_by_side(20, &|rig, _| rig.submit(BURST));
+    report("submissions there against no filter", "a second", &rates, Target::AtLeast(0.95));
 
     ours.flood("1 poor 1", 1, 1);
     let rates =
-        side_by_side(&|rig, is_ours| rig.flood(&format!("{BURST} poor 1"), BURST, if is_ours { 0 } else { BURST }));
+        side_by_side(6, &|rig, is_ours| rig.flood(&format!("{BURST} poor 1"), BURST, if is_ours { 0 } else { BURST }));
     report("refusals for funds there against submissions with no filter", "a second", &rates, Target::AtLeast(0.9));
-    let rates = side_by_side(&|rig, is_ours| {
+    let rates = side_by_side(6, &|rig, is_ours| {
         rig.flood(&format!("{BURST} {} 1", if is_ours { "poor" } else { "nobody" }), BURST, 0)
     });
     report("the same against Slurm's own refusals of an unknown account", "a second", &rates, Target::None);
