@@ -117,7 +117,7 @@ enum bursar_grain { BURSAR_BY_CPU, BURSAR_BY_CORE, BURSAR_BY_SOCKET, BURSAR_BY_N
 
 struct bursar_partition {
 	const void *record;
-	const char *name, *allow_accounts, *deny_accounts, *allow_qos, *deny_qos;
+	const char *name, *alternate, *allow_accounts, *deny_accounts, *allow_qos, *deny_qos;
 	uint64_t default_minutes, max_minutes, qos_minutes, min_nodes, max_nodes, nodes;
 	uint64_t default_mb_per_cpu, default_mb_per_node, default_mb_per_gpu, default_cpus_per_gpu, max_mb_per_cpu;
 	enum bursar_grain grain;

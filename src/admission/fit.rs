@@ -1,21 +1,80 @@
 //! Whether a partition could ever run the job. What Slurm could have run is never refused here.
 
 use super::request::{MOST_PARTITIONS, Placement, Request};
-use super::{Desk, Refusal};
+use super::{Desk, Occasion, Refusal};
 use crate::job::{Name, Partition, Submission, Text};
 
+/// Slurm sends a job for a closed partition to its `Alternate`, so rules and prices must see that one. Says whether it did.
+#[inline]
+pub fn take_alternates<'a>(
+    desk: &Desk<'a>,
+    job: &mut Submission<'_>,
+    request: &mut Request<'a>,
+    occasion: Occasion<'_>,
+) -> bool {
+    let is_diverted = |partition: &Partition| partition.closed && partition.alternate.is_some();
+    let diverts = request.placements.iter().any(|placement| placement.partition.is_some_and(is_diverted))
+        && occasion.update.is_none_or(|update| update.before[Text::Partition] != job[Text::Partition]);
+    if diverts {
+        divert(desk, job, request);
+    }
+    diverts
+}
+
+#[cold]
+fn divert<'a>(desk: &Desk<'a>, job: &mut Submission<'_>, request: &mut Request<'a>) {
+    let destination = |placement: &Placement<'a>| {
+        let chain =
+            std::iter::successors(placement.partition, |from| desk.cluster?.partition(from.alternate.as_ref()?));
+        chain
+            .take(MOST_PARTITIONS)
+            .find(|partition| !partition.closed)
+            .map_or(&placement.name, |open| &open.name)
+            .clone()
+    };
+    job[Text::Partition] = Some(request.placements.iter().map(destination).collect::<Vec<Name>>().join(",").into());
+    *request = Request::new(desk, job, false);
+}
+
+/// A queued job that had ceased to fit, as when its partition was closed, may still be edited.
+pub fn admit<'a>(
+    desk: &Desk<'a>,
+    job: &Submission<'_>,
+    request: &mut Request<'a>,
+    occasion: Occasion<'_>,
+) -> Result<(), Box<Refusal>> {
+    let was_misfit = |before: &Submission<'_>| {
+        before[Text::Partition] == job[Text::Partition]
+            && keep_fitting(desk, before, &mut Request::new(desk, before, false), false).is_err()
+    };
+    keep_fitting(desk, job, request, false).or_else(|refusal| {
+        if occasion.update.is_some_and(|update| was_misfit(update.before)) { Ok(()) } else { Err(refusal) }
+    })
+}
+
 /// Drops the partitions that could not run the job. If none could, it keeps them all, and says why not the first.
-pub fn keep_fitting<'a>(desk: &Desk<'a>, job: &Submission<'_>, request: &mut Request<'a>) -> Result<(), Box<Refusal>> {
-    if request.placements.iter().all(|placement| misfit(job, request, placement).is_none())
+/// A closed partition still runs the jobs that are queued there.
+pub fn keep_fitting<'a>(
+    desk: &Desk<'a>,
+    job: &Submission<'_>,
+    request: &mut Request<'a>,
+    is_queued: bool,
+) -> Result<(), Box<Refusal>> {
+    if request.placements.iter().all(|placement| misfit(job, request, placement, is_queued).is_none())
         && request.placements.len() <= MOST_PARTITIONS
     {
         return Ok(());
     }
-    reconsider(desk, job, request)
+    reconsider(desk, job, request, is_queued)
 }
 
 #[cold]
-fn reconsider<'a>(desk: &Desk<'a>, job: &Submission<'_>, request: &mut Request<'a>) -> Result<(), Box<Refusal>> {
+fn reconsider<'a>(
+    desk: &Desk<'a>,
+    job: &Submission<'_>,
+    request: &mut Request<'a>,
+    is_queued: bool,
+) -> Result<(), Box<Refusal>> {
     if request.placements.len() > MOST_PARTITIONS {
         return Err(Box::new(Refusal::TooManyPartitions { limit: MOST_PARTITIONS }));
     }
@@ -38,7 +97,7 @@ fn reconsider<'a>(desk: &Desk<'a>, job: &Submission<'_>, request: &mut Request<'
         *request = Request::new(desk, job, true);
     }
     let mut misfits: Vec<Option<Box<Refusal>>> =
-        request.placements.iter().map(|placement| misfit(job, request, placement)).collect();
+        request.placements.iter().map(|placement| misfit(job, request, placement, is_queued)).collect();
     if misfits.iter().all(Option::is_some) {
         return misfits.swap_remove(0).map_or(Ok(()), Err);
     }
@@ -47,13 +106,18 @@ fn reconsider<'a>(desk: &Desk<'a>, job: &Submission<'_>, request: &mut Request<'
     Ok(())
 }
 
-fn misfit(job: &Submission<'_>, request: &Request<'_>, placement: &Placement<'_>) -> Option<Box<Refusal>> {
+fn misfit(
+    job: &Submission<'_>,
+    request: &Request<'_>,
+    placement: &Placement<'_>,
+    is_queued: bool,
+) -> Option<Box<Refusal>> {
     let partition = || placement.name.clone();
     let Some(limits) = placement.partition.filter(|_| !placement.name.is_empty()) else {
         return Some(Box::new(Refusal::UnknownPartition { partition: partition(), known: Vec::new() }));
     };
     let rights = request.rights.as_deref();
-    let refusal = if limits.closed {
+    let refusal = if limits.closed && !is_queued {
         Refusal::Closed { partition: partition() }
     } else if !admits_account(limits, request) {
         Refusal::AccountNotAllowed { partition: partition(), account: request.identity.account.clone() }

@@ -124,10 +124,17 @@ impl<'a> Desk<'a> {
         occasion: Occasion<'_>,
         review: &mut Review,
     ) -> Result<(), Box<Refusal>> {
+        let legible = request::make_legible(job);
         let mut request = Request::new(self, job, false);
-        let result = rules::apply(self, job, &mut request, occasion, review).and_then(|()| match occasion.update {
-            Some(update) if update.is_running => Ok(()),
-            _ => fit::keep_fitting(self, job, &mut request).and_then(|()| request.price(self, job, &mut review.offers)),
+        let result = legible.and_then(|()| {
+            review.changed |= fit::take_alternates(self, job, &mut request, occasion);
+            rules::apply(self, job, &mut request, occasion, review)?;
+            if occasion.update.is_some_and(|update| update.is_running) {
+                return Ok(());
+            }
+            review.changed |= fit::take_alternates(self, job, &mut request, occasion);
+            fit::admit(self, job, &mut request, occasion)?;
+            request.price(self, job, &mut review.offers)
         });
         review.identity = request.identity;
         result
@@ -151,7 +158,7 @@ impl<'a> Desk<'a> {
     pub fn appraise(&self, job: &Submission<'_>) -> Review {
         let mut request = Request::new(self, job, false);
         let mut review = Review::default();
-        let _ = fit::keep_fitting(self, job, &mut request);
+        let _ = fit::keep_fitting(self, job, &mut request, true);
         let _ = request.price(self, job, &mut review.offers);
         review.identity = request.identity;
         review

@@ -23,6 +23,14 @@ pub enum Refusal {
     TooManyPartitions {
         limit: usize,
     },
+    /// Slurm's own limit on the option's text, which it applies only after the hook.
+    OptionTooLong {
+        option: &'static str,
+        limit: usize,
+    },
+    UnreadableArray {
+        indices: Name,
+    },
     NoTariff {
         partition: Name,
     },
@@ -148,7 +156,11 @@ impl Refusal {
             Self::NoTimeLimit { .. } => RefusalCode::TimeMissing,
             Self::Shape { unfit: Unfit::Node(_) | Unfit::Packing { .. }, .. } => RefusalCode::Shape,
             Self::Shape { .. } => RefusalCode::Nodes,
-            Self::OutsideTerm { .. } | Self::Short(_) | Self::FundsUnknown => RefusalCode::Policy,
+            Self::OptionTooLong { .. }
+            | Self::UnreadableArray { .. }
+            | Self::OutsideTerm { .. }
+            | Self::Short(_)
+            | Self::FundsUnknown => RefusalCode::Policy,
         }
     }
 

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{Desk, Occasion, Offer, Refusal};
 use crate::billing::{Amount, Terms};
-use crate::job::{Association, Count, Name, Partition, Qos, Sizing, Submission, Text, TimeLimit, folded};
+use crate::job::{Association, Count, Name, Partition, Qos, Sizing, Submission, Text, TimeLimit, folded, spelling};
 use crate::policy::expr::{Facts, Funds};
 use crate::policy::{AccountId, Mode};
 
@@ -82,6 +82,33 @@ impl Rights {
     }
 }
 
+/// Bounds the texts that are read again for each partition, and counts an array's tasks once for all.
+pub fn make_legible(job: &mut Submission<'_>) -> Result<(), Box<Refusal>> {
+    for &field in &Text::ALL[Text::Array as usize..] {
+        let (option, limit) = if field == Text::Array { ("--array", 4096) } else { ("request for GRES", 1024) };
+        if job[field].take_if(|text| text.len() > limit).is_some() {
+            return Err(Box::new(Refusal::OptionTooLong { option, limit }));
+        }
+    }
+    if let Some(indices) = job[Text::Array].as_deref() {
+        let unreadable = || Box::new(Refusal::UnreadableArray { indices: indices.into() });
+        job[Count::ArrayTasks] = Some(spelling::array_tasks(indices).ok_or_else(unreadable)?);
+    }
+    Ok(())
+}
+
+/// Slurm gives a job the default time of one of its partitions, on all of them. Which one differs by release.
+#[cold]
+fn share_default_time(placements: &mut [Placement<'_>]) {
+    let defaults = placements.iter().filter_map(|placement| placement.partition?.default_minutes);
+    let Some(longest) = defaults.max().map(TimeLimit::Minutes) else { return };
+    for placement in placements {
+        let allowed = placement.partition.map_or(longest, |partition| longest.min(partition.max_time()));
+        placement.time_limit =
+            if placement.time_limit == TimeLimit::Unlimited { allowed } else { allowed.max(placement.time_limit) };
+    }
+}
+
 fn time_limit(job: &Submission<'_>, partition: &Partition, rights: Option<&Rights>) -> TimeLimit {
     let most = if rights.is_some_and(|rights| rights.qos.lifts_time_limit) {
         TimeLimit::Unlimited
@@ -143,12 +170,15 @@ impl<'a> Request<'a> {
                 time_limit: time_limit(job, limits, rights.as_deref()),
             }
         };
-        let mut placements = SmallVec::new();
+        let mut placements = SmallVec::<[Placement<'a>; 1]>::new();
         for name in job.text(Text::Partition).split(',').filter(|name| !name.is_empty()).take(MOST_PARTITIONS + 1) {
             placements.push(place(name.into()));
         }
         if placements.is_empty() {
             placements.push(place(fallback()));
+        }
+        if placements.len() > 1 && job[Count::TimeLimit].is_none() {
+            share_default_time(&mut placements);
         }
         Self { identity, rights, placements }
     }

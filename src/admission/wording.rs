@@ -53,6 +53,13 @@ impl Refusal {
             Self::TooManyPartitions { limit } => {
                 words(format!("This job names more than {limit} partitions."), "Name fewer")
             }
+            Self::OptionTooLong { option, limit } => {
+                words(format!("This job's {option} has more than {limit} characters."), "Write it shorter")
+            }
+            Self::UnreadableArray { indices } => words(
+                format!("The array's indices cannot be read: {}", Shown(indices)),
+                "Write them as in --array=0-99:2%5, each at most 4000000",
+            ),
             Self::NoTariff { partition } => words(
                 format!("Partition {} has no tariff in the site's policy, so it takes no jobs.", Shown(partition)),
                 "Choose another with --partition",

@@ -29,6 +29,8 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
     }
     if setting.json {
         output::json(&sent)?;
+    } else if sent.is_empty() && args.dry_run {
+        output::text("No mail is due.")?;
     } else {
         let verb = if args.dry_run { "would mail" } else { "mailed" };
         sent.iter().try_for_each(|letter| output::text(format!("{verb} {}: {}", Shown(&letter.to), letter.subject)))?;

@@ -34,6 +34,8 @@ impl Cluster {
 pub struct Partition {
     pub name: Name,
     pub closed: bool,
+    /// Takes its jobs while it is closed.
+    pub alternate: Option<Name>,
     pub default_minutes: Option<u64>,
     pub max_minutes: Option<u64>,
     /// The limit of the QOS attached to the partition.

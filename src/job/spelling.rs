@@ -104,28 +104,36 @@ pub fn tres(list: &str) -> Option<Resources> {
     (resources.cpus > 0).then_some(resources)
 }
 
+/// Slurm's MaxArraySize cannot be set higher.
+const INDICES: u64 = 4_000_001;
+
+/// The first, last and step of each part of `1,3-9:2`. Slurm lets each have brackets, signs, spaces and a `%` limit.
+fn ranges(list: &str) -> impl Iterator<Item = Option<(u64, u64, u64)>> {
+    let number = |text: &str| whole(text.trim_start_matches(['[', '+', ' ']).trim_end_matches(']'));
+    list.split(',').filter(|part| !part.is_empty()).map(move |part| {
+        let part = part.split('%').next()?;
+        let (span, step) = part.split_once(':').map_or(Some((part, 1)), |(span, step)| Some((span, number(step)?)))?;
+        let (first, last) = span.split_once('-').unwrap_or((span, span));
+        let (first, last) = (number(first)?, number(last)?);
+        (first <= last && last < INDICES && (1..INDICES).contains(&step)).then_some((first, last, step))
+    })
+}
+
+/// An index named twice counts twice.
+fn indices_written(list: &str) -> Option<u64> {
+    let counts = ranges(list).map(|range| range.map(|(first, last, step)| (last - first) / step + 1));
+    counts.sum::<Option<u64>>().filter(|count| *count > 0)
+}
+
 /// How many tasks `--array` makes. An index named twice is one task.
 pub fn array_tasks(indices: &str) -> Option<u64> {
-    /// Slurm's MaxArraySize cannot be set higher.
-    const INDICES: u64 = 4_000_001;
     /// Past this many, tasks are counted as written, so that one request cannot keep the controller busy.
-    const MOST_MARKS: u64 = 1 << 18;
-    let indices = indices.split('%').next()?.trim_start_matches('[').trim_end_matches(']');
-    let range = |text: &str| {
-        let (span, step) = text.split_once(':').map_or(Some((text, 1)), |(span, step)| Some((span, whole(step)?)))?;
-        let (first, last) = span.split_once('-').unwrap_or((span, span));
-        let (first, last) = (whole(first)?, whole(last)?);
-        (first <= last && last < INDICES && (1..INDICES).contains(&step)).then_some((first, last, step))
-    };
-    let written = indices
-        .split(',')
-        .map(|text| range(text).map(|(first, last, step)| (last - first) / step + 1))
-        .sum::<Option<u64>>()?;
+    const MOST_MARKS: u64 = 1 << 15;
+    let written = indices_written(indices)?;
     if !indices.contains(',') || written > MOST_MARKS {
         return Some(written.min(INDICES));
     }
-    let every =
-        indices.split(',').filter_map(range).flat_map(|(first, last, step)| (first..=last).step_by(step as usize));
+    let every = ranges(indices).flatten().flat_map(|(first, last, step)| (first..=last).step_by(step as usize));
     let mut every: Vec<u64> = every.collect();
     every.sort();
     every.dedup();
@@ -140,7 +148,7 @@ pub fn hosts(list: &str) -> Option<u64> {
             (total, product, rest) = (total.checked_add(product)?, 1, &rest[at + 1..]);
         } else {
             let (ranges, after) = rest[at + 1..].split_once(']')?;
-            (product, rest) = (product.checked_mul(array_tasks(ranges)?)?, after);
+            (product, rest) = (product.checked_mul(indices_written(ranges)?)?, after);
         }
     }
     total.checked_add(product)
@@ -203,6 +211,9 @@ mod tests {
             [("0-99%5", 100), ("0-99:2", 50), ("1,3,5-7", 5), ("1-5,3-8", 8), ("7", 1), ("0-4000000", 4_000_001)]
         {
             assert_eq!(array_tasks(text), Some(expected), "{text}");
+        }
+        for text in ["0-999,", "+0-999", "0-9, 10-999", "[0-9],[10-999]", "0-9%2,10-999"] {
+            assert_eq!(array_tasks(text), Some(1000), "{text}");
         }
         for bad in ["5-1", "1-5:0", "", "x", "0-4000001"] {
             assert_eq!(array_tasks(bad), None, "{bad}");

@@ -41,6 +41,7 @@ fields! {
         Output,
         Error,
         SubmitHost,
+        /// From here on, each has a limit on its length.
         Array,
         GresPerJob,
         GresPerNode,
@@ -113,9 +114,16 @@ impl<'a> Submission<'a> {
         self[Count::TimeLimit].map(TimeLimit::from_minutes)
     }
 
-    /// Indices that cannot be read count as one task: Slurm refuses them itself.
     pub fn array_tasks(&self) -> u64 {
         self[Count::ArrayTasks].or_else(|| spelling::array_tasks(self[Text::Array].as_deref()?)).unwrap_or(1)
+    }
+
+    /// An update can name the nodes that a job must have, and Slurm then leaves its count of nodes as it was.
+    pub fn count_named_nodes(&mut self) {
+        if self[Count::MaxNodes].is_none() {
+            let named = self[Text::NodeList].as_deref().and_then(spelling::hosts).filter(|named| *named > 1);
+            self[Count::MinNodes] = self[Count::MinNodes].max(named);
+        }
     }
 
     /// This job as `edit` would leave it. In an edit, an empty text clears its field.
@@ -133,6 +141,7 @@ impl<'a> Submission<'a> {
         }
         // Slurm lifts the top of a node range to a new bottom.
         job[Count::MaxNodes] = job[Count::MaxNodes].map(|top| top.max(job[Count::MinNodes].unwrap_or(0)));
+        job.count_named_nodes();
         job
     }
 }

@@ -6,7 +6,8 @@ use super::claims::Claim;
 use super::controller::{HeldBy, JobRecord, Phase, Reading, Thread};
 use super::journal::{Event, Objection, VerdictEvent};
 use super::office::Office;
-use crate::admission::{Desk, Occasion, Offer, Refusal, Review, Update, Verdict};
+use crate::admission::parking::MARK;
+use crate::admission::{Desk, Occasion, Offer, Reason, Refusal, Review, Update, Verdict};
 use crate::billing::Amount;
 use crate::job::{Count, Name, Roster, Submission, Text, TimeLimit, UnixTime};
 use crate::policy::{AccountId, Mode, Moment, RefusalCode};
@@ -40,6 +41,13 @@ pub enum HoldChange {
     Park(String),
     /// Somebody holds a parked job, and the hold must outlast the park.
     HandOver,
+}
+
+impl HoldChange {
+    /// The next pass gives the exact reason.
+    fn for_funds(account: &str) -> Self {
+        Self::Park(format!("{MARK}waiting for funds of {account}"))
+    }
 }
 
 impl Answer {
@@ -100,25 +108,59 @@ impl Office {
         // The update is done, or has failed, by the time that anyone else has the lock.
         self.edited.push(id);
 
-        let policy = self.books.policy();
-        match (record.held_by, self.queue.pending_job(id).and_then(|pending| pending.park)) {
+        match record.held_by {
             _ if answer.refusal.is_some() => {}
-            (HeldBy::Bursar, _) if call.holds => answer.hold = Some(HoldChange::HandOver),
-            (HeldBy::Bursar, Some(park)) if call.releases => {
-                return Answer::refuse(
-                    RefusalCode::Policy,
-                    format!("Job {id} is parked: {}. It is released by itself when that clears.", park.reason(policy)),
-                );
+            HeldBy::Bursar if call.holds => answer.hold = Some(HoldChange::HandOver),
+            HeldBy::Bursar if call.releases => {
+                let reason = record.reason.strip_prefix(MARK).unwrap_or("waiting for funds");
+                let message = format!("Job {id} is parked: {reason}. It is released by itself when that clears.");
+                return Answer::refuse(RefusalCode::Policy, message);
             }
-            (held_by, Some(park))
-                if call.releases && (held_by == HeldBy::User || (held_by == HeldBy::Admin && call.by_root)) =>
-            {
-                answer.hold = Some(HoldChange::Park(park.text(policy)));
+            HeldBy::User | HeldBy::Admin if call.releases && (record.held_by == HeldBy::User || call.by_root) => {
+                answer.hold = self.park_on_release(slurm, record, call, now).or(answer.hold);
             }
-            (HeldBy::Nobody, _) if !call.holds => {}
+            HeldBy::Nobody if !call.holds => {}
             _ => answer.hold = None,
         }
         answer
+    }
+
+    /// A held job may have lost its funds, or never have had them, and no pass may have seen that yet.
+    fn park_on_release(
+        &mut self,
+        slurm: &impl Reading,
+        record: &JobRecord<'_>,
+        call: Call,
+        now: Moment,
+    ) -> Option<HoldChange> {
+        let id = record.glimpse.id;
+        if let Some(park) = self.queue.pending_job(id)?.park {
+            return Some(HoldChange::Park(park.text(self.books.policy())));
+        }
+        let review = self.desk(slurm, now).appraise(&record.job);
+        let verdict = self.fund_again(slurm, id, &review, &[], call, now);
+        let is_short = verdict.refusal().is_some_and(|refusal| refusal.reason() != Reason::Error);
+        (is_short && review.identity.mode != Mode::Shadow).then(|| HoldChange::for_funds(&review.identity.account))
+    }
+
+    /// The verdict on the funds of a job that exists, without its own hold.
+    fn fund_again(
+        &mut self,
+        slurm: &impl Reading,
+        id: u32,
+        review: &Review,
+        earlier: &[(Name, Amount)],
+        call: Call,
+        now: Moment,
+    ) -> Verdict {
+        let fund = |office: &mut Self| {
+            let (cluster, funds_known) = (Some(&*office.cluster), office.funds_known);
+            office.queue.without(&mut office.books, id, |books| {
+                Desk { books, cluster, directory: slurm, now, funds_known }.fund(review, earlier)
+            })
+        };
+        let verdict = fund(self);
+        if self.doubts(slurm, &verdict, review, call) { fund(self) } else { verdict }
     }
 
     fn judge_edit(
@@ -156,17 +198,7 @@ impl Office {
                 cost: cost(time_limit),
             });
         }
-        let fund = |office: &mut Self| {
-            let (cluster, funds_known) = (Some(&*office.cluster), office.funds_known);
-            office.queue.without(&mut office.books, id, |books| {
-                Desk { books, cluster, directory: slurm, now, funds_known }.fund(&review, &earlier)
-            })
-        };
-        let mut verdict = fund(self);
-        if self.doubts(slurm, &verdict, &review, call) {
-            verdict = fund(self);
-        }
-        let verdict = match verdict {
+        let verdict = match self.fund_again(slurm, id, &review, &earlier, call, now) {
             Verdict::Park(refusal) if update.is_running => Verdict::Refuse(refusal),
             verdict => verdict,
         };
@@ -265,10 +297,7 @@ impl Office {
         let message = refusal.message(self.books.policy());
         let cause = message.lines().next().unwrap_or_default().to_owned();
         match parks {
-            true => {
-                answer.hold =
-                    Some(HoldChange::Park(format!("{}waiting for funds of {account}", crate::admission::parking::MARK)))
-            }
+            true => answer.hold = Some(HoldChange::for_funds(account)),
             false => *answer = Answer::refuse(refusal.code(), message),
         }
         Some(Box::new(Objection {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::NOTABLE;
-use crate::policy::{Policy, Problems, SAVED_COPY, Sources, Stamps};
+use crate::policy::{Place, Policy, Problem, Problems, SAVED_COPY, Sources, Stamps};
 
 pub struct PolicyWatch {
     pub path: PathBuf,
@@ -51,7 +51,8 @@ impl PolicyWatch {
             }
         }
         let mut sources = Sources::default();
-        let result = Policy::read(&self.path, &mut sources);
+        let result =
+            Policy::read(&self.path, &mut sources).and_then(|policy| self.check_folders(&sources).map(|()| policy));
         self.read = Some(sources.stamps().clone());
         match result {
             Ok(policy) => {
@@ -66,6 +67,17 @@ impl PolicyWatch {
                 restored
             }
         }
+    }
+
+    /// A folder that had files and is gone, as with a mount that failed, must not pass for grants withdrawn.
+    fn check_folders(&self, sources: &Sources) -> Result<(), Problems> {
+        let had_files = |folder: &&PathBuf| {
+            Sources::saved(&self.state_folder).is_some_and(|saved| saved.paths().any(|file| file.starts_with(folder)))
+        };
+        let gone = |folder: &PathBuf| {
+            Problem::new(Place::line(folder, 0), "this folder is gone; if that is meant, take it out of `include`")
+        };
+        sources.missing_folders.iter().find(had_files).map_or(Ok(()), |folder| Err(gone(folder).into()))
     }
 
     fn restore(&mut self) -> bool {

@@ -94,6 +94,13 @@ impl Accounts {
         }
     }
 
+    pub(super) fn leave_shadow(&mut self) {
+        self.list
+            .iter_mut()
+            .filter(|account| account.mode == Mode::Shadow)
+            .for_each(|account| account.mode = Mode::Enforce);
+    }
+
     fn enrol(&mut self, name: &str, mode: Mode) -> AccountId {
         *self.ids.entry(folded(name)).or_insert_with_key(|name| {
             self.list.push(Account::new(name, mode));

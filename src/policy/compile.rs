@@ -254,6 +254,10 @@ pub fn policy(path: &Path, sources: &mut Sources, out_of_shadow: bool) -> Result
     };
     let mut found = Gathered { seen: [path.canonicalize().unwrap_or(path.clone())].into(), ..Gathered::default() };
     compiler.gather(path.clone(), text, 0, &mut found);
+    let missing = |folder: &PathBuf| {
+        Problem::new(Place::line(folder, 0), "there is no such folder, so nothing is included from it")
+    };
+    compiler.doubts.extend(compiler.sources.missing_folders.iter().map(missing));
     let files = &found.files;
     let is_blamed =
         compiler.incomplete || compiler.problems.iter().any(|problem| problem.excerpt.starts_with("version"));

@@ -90,15 +90,16 @@ impl Policy {
         compile::policy(path, sources, false)
     }
 
-    /// The policy as it will be once the site leaves shadow mode.
+    /// The policy as it will be once the site and every account have left shadow mode.
     pub fn load_live(path: &Path) -> Result<Self, Problems> {
-        compile::policy(path, &mut Sources::default(), true)
+        let mut policy = compile::policy(path, &mut Sources::default(), true)?;
+        policy.accounts.leave_shadow();
+        Ok(policy)
     }
 
     /// The last good policy at `path`, from the copy that a controller keeps in its state folder.
     pub fn saved(path: &Path, state_folder: &Path) -> Option<Self> {
-        let mut sources: Sources = serde_json::from_slice(&std::fs::read(state_folder.join(SAVED_COPY)).ok()?).ok()?;
-        Self::read(path, &mut sources).ok()
+        Self::read(path, &mut Sources::saved(state_folder)?).ok()
     }
 
     /// A policy in UTC from its text alone.

@@ -23,6 +23,9 @@ pub struct Sources {
     /// Each is taken before its file is read, so that an edit during the reading is noticed.
     #[serde(skip)]
     stamps: Stamps,
+    /// Those that a wildcard looked in. Git keeps no empty folder, so each is only a doubt.
+    #[serde(skip)]
+    pub missing_folders: Vec<PathBuf>,
 }
 
 /// Tells one state of the files from another without reading them.
@@ -60,6 +63,11 @@ impl Sources {
     #[cfg(test)]
     pub fn holding(path: &str, text: &str) -> Self {
         Self { files: [(path.into(), text.into())].into(), ..Self::default() }
+    }
+
+    /// The copy that a controller keeps in its state folder.
+    pub fn saved(state_folder: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(state_folder.join(super::SAVED_COPY)).ok()?).ok()
     }
 
     /// The files that were read.
@@ -101,7 +109,10 @@ impl Sources {
         // A folder that cannot be listed would pass for an empty one, and its grants for withdrawn.
         let fixed = folder.join(include[..wildcard].rsplit_once('/').map_or("", |(fixed, _)| fixed));
         self.stamps.files.insert(fixed.clone(), stamp(&fixed));
-        fs::read_dir(fixed)?;
+        match fs::read_dir(&fixed) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => self.missing_folders.push(fixed),
+            listing => drop(listing?),
+        }
         let found = matches(&pattern)?;
         self.stamps.patterns.insert(pattern.clone(), found.clone());
         self.patterns.insert(pattern, found.clone());

@@ -11,12 +11,12 @@ use crate::policy::{Example, Mode, Policy, Problem};
 
 /// What went otherwise than expected. They are tried as if enforced, so that a policy can be proved while in shadow.
 pub fn failures(policy: &Arc<Policy>, site: &Site) -> Vec<Problem> {
-    let policy =
-        match (policy.mode == Mode::Shadow && !policy.examples.is_empty()).then(|| Policy::load_live(&policy.path)) {
-            None => policy.clone(),
-            Some(Ok(enforced)) => Arc::new(enforced),
-            Some(Err(problems)) => return problems.0,
-        };
+    let has_shadow = policy.accounts.iter().any(|(_, account)| account.mode == Mode::Shadow);
+    let policy = match (has_shadow && !policy.examples.is_empty()).then(|| Policy::load_live(&policy.path)) {
+        None => policy.clone(),
+        Some(Ok(enforced)) => Arc::new(enforced),
+        Some(Err(problems)) => return problems.0,
+    };
     let failure = |example: &Example| {
         run(&policy, site, example)
             .err()

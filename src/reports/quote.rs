@@ -178,7 +178,12 @@ fn component(desk: &Desk<'_>, submitted: &Submission<'_>) -> (Quote, Review) {
             "shadow",
             format!("nothing is changed or refused; if the policy were enforced, the job would be {outcome}"),
         ));
-        (job, review, verdict, message) = (submitted.clone(), desk.appraise(submitted), Verdict::Accept, String::new());
+        (verdict, message) = (Verdict::Accept, String::new());
+        // Where only a rule gives the job a partition, the price with that rule is the best that is known.
+        let untouched = desk.appraise(submitted);
+        if untouched.offers.iter().any(|offer| !offer.partition.is_empty()) {
+            (job, review) = (submitted.clone(), untouched);
+        }
     }
     review.offers.iter().for_each(|offer| steps.extend(price_steps(desk, offer)));
     review.paid_offers().for_each(|offer| steps.extend(book_steps(desk, &review, offer)));
@@ -243,6 +248,8 @@ fn price_steps(desk: &Desk<'_>, offer: &Offer) -> Vec<(&'static str, String)> {
             "price",
             if offer.terms.free {
                 "free: it needs no grant".into()
+            } else if offer.time_limit.seconds().is_none() {
+                format!("{} an hour, with no end", offer.terms.rate)
             } else {
                 format!("{working}{tasks} = {} {} at most", offer.cost, policy.unit)
             },

@@ -47,6 +47,7 @@ impl Locked {
         Partition {
             name: name(found.name),
             closed: found.closed,
+            alternate: Some(name(found.alternate)).filter(|name| !name.is_empty()),
             default_minutes: count(found.default_minutes),
             max_minutes: count(found.max_minutes),
             qos_minutes: count(found.qos_minutes),

@@ -83,8 +83,9 @@ impl Locked {
             job.assume_init_ref()
         };
         // SAFETY: a record's strings last while the job lock is held and nothing changes the job, which takes `&mut self`.
-        let (text, request) =
+        let (text, mut request) =
             (|pointer| unsafe { text(pointer) }.unwrap_or_default(), unsafe { submission(&job.request, false) });
+        request.count_named_nodes();
         let reason = text(job.reason);
         JobRecord {
             glimpse: Glimpse {

@@ -69,6 +69,12 @@ fn in_the_stub_a_policy_that_is_half_written_renamed_deleted_or_incomplete_does_
     fs::rename(stub.path("draft"), stub.path("bursar.toml")).unwrap();
     stub.notice_files();
     assert!(stub.refusal(DEAR).contains("budget 200,"));
+
+    stub.write("grants.d/more.toml", crate::support::grant("a", "cpu", 1.0));
+    stub.set_policy(&cpu_policy("include = ['grants.d/*.toml']", 200.0));
+    fs::remove_dir_all(stub.path("grants.d")).unwrap();
+    stub.notice_files();
+    assert!(stub.refusal(DEAR).contains("budget 201,") && errors(&stub)[3].contains("is gone"));
 }
 
 #[test]

@@ -193,3 +193,39 @@ fn a_scrontab_entry_is_checked_and_held_like_any_job() {
     cluster.run("user1", "scrontab -r").exits(0);
     settles_at(0.0, || cluster.figure("a", "held"));
 }
+
+#[test]
+fn what_slurm_changes_after_the_hook_is_priced_before_it() {
+    let nodes = format!("{NODES}PartitionName=old Nodes=c1 State=INACTIVE Alternate=booster");
+    let conf = format!("{ALL_ROLES}AllowSpecResourcesUsage=yes");
+    let cluster = Cluster::start_with(
+        &gpu_policy(50.0),
+        &Setup { conf: &conf, nodes: &nodes, with_nodes: false, ..Setup::default() },
+    );
+    let costs = |options: &str, cost: u32| {
+        drop(cluster.sbatch(&format!("-A b {options}")).exits(1).says(&format!("on booster: it may cost {cost} ")))
+    };
+    costs("-p old -t 60 -n3", 3);
+    costs("-p serial,old -t 60 -n3", 3);
+    costs("-p booster -t 60 -S1", 32);
+    assert_eq!(cluster.queued(&cluster.submit("-p old -t 1 --hold"), "%P"), "booster");
+
+    cluster.root("scontrol update PartitionName=serial DefaultTime=240");
+    cluster.root("scontrol update PartitionName=booster DefaultTime=30");
+    costs("-p serial,booster", 4);
+
+    let job = cluster.submit("-p booster -t 60 -n8 --exclusive --hold");
+    cluster
+        .run("user1", &format!("scontrol update job {job} ReqNodeList=b[1-2]"))
+        .exits(1)
+        .says("accounting/QOS policy");
+    cluster.root("scancel -A a");
+
+    // A partition that drains still runs what is queued there, which therefore holds funds and may be edited.
+    let [listed, single] =
+        ["serial,booster", "booster"].map(|list| cluster.submit(&format!("-p {list} -t 60 -n7 --begin=now+1day")));
+    cluster.root("scontrol update PartitionName=booster State=DRAIN");
+    cluster.run("user1", &format!("scontrol update job {single} TimeLimit=30")).exits(0);
+    cluster.run("user1", &format!("scontrol update job {listed} Comment=still")).exits(0);
+    settles_at(10.5, || cluster.figure("a", "held"));
+}

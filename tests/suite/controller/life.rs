@@ -192,6 +192,19 @@ scenarios! {
         queue  | x |                      | None
     "
 
+    // Only `queue` and `expect` let the stub's bookkeeper do a round.
+    stub a_release_before_the_next_pass_starts_no_unfunded_job("short_of_funds = 'park'", [this_year("a", 100.0)]) "
+        submit | x | -p booster -n30 -t 120        |
+        submit | y | -p booster -n30 -t 120        |
+        update | y | release                       | refused
+        submit | z | -p booster -n30 -t 120 --hold |
+        update | z | release                       |
+        update | z | release                       | refused
+        end    | x |                               |
+        queue  | y |                               | None
+        queue  | z |                               | bursar: waiting for funds of a
+    "
+
     both a_job_that_fits_but_for_holds_can_be_parked("short_of_funds = 'park'", [grant("a", "gpu", 100.0)]) "
         submit | x | -p booster -n30 -t 120 |
         submit | y | -p booster -n30 -t 120 |

@@ -42,7 +42,10 @@ fn in_the_stub_hard_requests_get_a_right_verdict_or_a_clear_refusal() {
         ("-A", megabyte("a"), "is not known"),
         ("-p", megabyte("dcgp,"), "more than 256 partitions"),
         ("-q", megabyte("low,"), "refused by Slurm"),
-        ("--gres=", megabyte("gpu:1,"), "No node of dcgp"),
+        ("--gres=", megabyte("gpu:1,"), "more than 1024 characters"),
+        ("--array=", megabyte("1,"), "more than 4096 characters"),
+        ("--array=", b"0-x".to_vec(), "cannot be read"),
+        ("--array=", b"0-9%2,10-9999,".to_vec(), "these 10000 array tasks"),
         ("--gres=", b"gpu:18446744073709551615".to_vec(), "No node of dcgp"),
         ("-n", b"4294967293".to_vec(), "has only 2"),
         ("-N", b"4294967293".to_vec(), "has only 2"),
@@ -174,7 +177,9 @@ fn the_library_exports_only_its_hooks_and_needs_only_the_c_runtime() {
 
     let code = listing("nm", "-C");
     assert!(code.contains("bursar::admission"));
+    // Identical code is merged, and may keep the name of another type's.
+    let own = || code.lines().filter(|symbol| !symbol.contains("drop_in_place"));
     for stranger in ["bursar::server", "bursar::cli", "bursar::planning", "axum::", "mysql::", "clap_builder::"] {
-        assert_eq!(code.lines().find(|symbol| symbol.contains(stranger)), None);
+        assert_eq!(own().find(|symbol| symbol.contains(stranger)), None);
     }
 }

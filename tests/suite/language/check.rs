@@ -160,7 +160,7 @@ fn each_kind_of_mistake_is_told_in_the_admins_words() {
         (&family, "parents nest at most 16 deep"),
         ("include = ['bursar.toml']", "part of the policy already"),
         ("include = ['grants.xlsx']", "saved as .csv"),
-        ("include = ['gone/*.toml']", "cannot list"),
+        ("include = ['bursar.toml/*.toml']", "cannot list"),
         ("[[example]]\nsubmit = ''\nexpect.verdict = 'acept'", "did you mean `accept`?"),
     ];
     let office = Office::new("");
@@ -254,4 +254,15 @@ fn each_example_that_fails_says_what_it_got_instead() {
             ],
         );
     }
+}
+
+#[test]
+fn a_missing_folder_is_a_warning_and_an_account_in_shadow_has_its_examples_tried_as_if_enforced() {
+    let tables = "partition.gpu.rate = 'cpus'\npartition.cpu.rate = 'cpus'\naccount.a.mode = 'shadow'
+        rule = [{ set = { partition = 'gpu' } }]
+        example = [{ submit = '-A a -n3 -t 60', expect = { partition = 'gpu', cost = 3 } }]\n";
+    let grant = crate::support::grant("a", "default", 10.0);
+    let office = Office::new(&policy("include = ['grants.d/*.toml']", &(tables.to_owned() + &grant)));
+    office.bursar("check").exits(0).says("no such folder");
+    assert_eq!(office.bursar("quote --json -A a -n3 -t 60").exits(0).json()["cost"], 3.0);
 }

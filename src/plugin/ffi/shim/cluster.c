@@ -77,6 +77,7 @@ static struct bursar_partition describe(const part_record_t *from)
 	struct bursar_partition to = {
 		.record = from,
 		.name = from->name,
+		.alternate = from->alternate,
 		.allow_accounts = from->allow_accounts,
 		.deny_accounts = from->deny_accounts,
 		.allow_qos = from->allow_qos,

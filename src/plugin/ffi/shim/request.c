@@ -87,6 +87,9 @@ void bursar_read_description(const struct bursar_description *description, bool 
 	read_memory(from->pn_min_memory, counts);
 	if (from->shared != NO_VAL16)
 		counts[BURSAR_EXCLUSIVE] = from->shared == JOB_SHARED_NONE;
+	/* --core-spec and --thread-spec take whole nodes. */
+	if (from->core_spec < NO_VAL16 && (slurm_conf.conf_flags & CONF_FLAG_ASRU))
+		counts[BURSAR_EXCLUSIVE] = 1;
 	if (from->overcommit != NO_VAL8)
 		counts[BURSAR_OVERCOMMIT] = from->overcommit != 0;
 	if (from->requeue != NO_VAL16)

@@ -27,6 +27,10 @@
 #define CR_ONE_TASK_PER_CORE SELECT_ONE_TASK_PER_CORE
 #endif
 
+#if !SINCE(24, 5)
+#define CONF_FLAG_ASRU CTL_CONF_ASRU
+#endif
+
 #if SINCE(23, 2)
 typedef job_details_t details_t;
 #else
