@@ -43,6 +43,16 @@ fn a_mixed_workload_with_a_crash_in_the_middle_agrees_with_sacct() {
     cluster.bursar_inside("reconcile").exits(0).says("agrees with sacct");
 }
 
+/// Jobs whose end it has forgotten would fill the nodes in time, and it drains a node on which it starts a job twice.
+fn tidy_up_after_slurm(cluster: &Cluster) {
+    let running = cluster.root("squeue -h -t running -o '%A %M'");
+    let overdue = running.lines().filter(|job| !job.contains(" 0:0")).filter_map(|job| job.split(' ').next());
+    overdue.for_each(|job| _ = cluster.run("root", &format!("scancel {job}")));
+    for node in cluster.root("sinfo -h -N -t drain -o %N").lines() {
+        cluster.run("root", &format!("scontrol update NodeName={node} State=RESUME"));
+    }
+}
+
 /// `BURSAR_CRASHES` says how often. A killed Slurm forgets its last few seconds: it runs some jobs again, waits for
 /// the end of others that have ended, and never tells accounting of yet others. So its log is a second witness.
 #[test]
@@ -56,8 +66,7 @@ fn crashes_at_random_moments_leave_a_whole_ledger_that_agrees_with_sacct() {
     submit_a_dozen(&cluster);
     assert_books_match_sacct(&cluster, 12);
     for _ in 0..crashes {
-        // Jobs whose end Slurm has forgotten would fill the nodes in time.
-        cluster.run("root", "scancel -t running -p booster");
+        tidy_up_after_slurm(&cluster);
         let before = starts();
         submit_a_dozen(&cluster);
         wait_for("a start", || starts() > before);
@@ -67,6 +76,7 @@ fn crashes_at_random_moments_leave_a_whole_ledger_that_agrees_with_sacct() {
         assert_ledger_is_whole(&cluster);
         cluster.start_controller();
     }
+    tidy_up_after_slurm(&cluster);
     cluster.root("scancel -A a");
     cluster.await_empty_queue();
     settles_at(0.0, || cluster.figure("a", "held"));
