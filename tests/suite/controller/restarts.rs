@@ -85,7 +85,7 @@ fn crashes_at_random_moments_leave_a_whole_ledger_that_agrees_with_sacct() {
     let mended = cluster.bursar_inside("reconcile").out;
     let (runs, mut rows) = (cluster.statement("a"), cluster.sacct("-A a", "JobID,Start,ElapsedRaw,NodeList"));
     // Of a job whose start it never heard of, sacct may still have the end.
-rows.retain(|row| row[3] != "None assigned" && row[1].parse::<i64>().is_ok());
+    rows.retain(|row| row[3] != "None assigned" && row[1].parse::<i64>().is_ok());
     let mut exact = 0;
     for row in &rows {
         let [start, elapsed] = [1, 2].map(|field| row[field].parse::<i64>().unwrap());
