@@ -57,6 +57,8 @@ enum bursar_count {
 	BURSAR_MAX_NODES,
 	BURSAR_TASKS,
 	BURSAR_TASKS_PER_NODE,
+	BURSAR_TASKS_PER_SOCKET,
+	BURSAR_TASKS_PER_CORE,
 	BURSAR_TASKS_PER_GPU,
 	BURSAR_CPUS_PER_TASK,
 	BURSAR_MIN_CPUS,
@@ -105,6 +107,7 @@ struct bursar_job {
 	enum bursar_hold hold;
 	char label_mark; /* '_' for an array's task, '+' for a component, else 0 */
 	uint32_t label_whole, label_part;
+	uint32_t leader; /* the first component of a heterogeneous job, else 0 */
 	int64_t submitted, started, resized, ended;
 	uint64_t seconds;
 	uint32_t site_factor;
@@ -126,7 +129,7 @@ struct bursar_partition {
 
 struct bursar_node {
 	uint64_t cpus, threads_per_core, sockets, memory_mb;
-	const char *gres;
+	const char *gres, *features;
 };
 
 struct bursar_settings {

@@ -2,7 +2,7 @@
 
 use super::request::{MOST_PARTITIONS, Placement, Request};
 use super::{Desk, Occasion, Refusal};
-use crate::job::{Name, Partition, Submission, Text};
+use crate::job::{Name, Partition, Submission, Text, Unfit};
 
 /// Slurm sends a job for a closed partition to its `Alternate`, so rules and prices must see that one. Says whether it did.
 #[inline]
@@ -43,13 +43,15 @@ pub fn admit<'a>(
     request: &mut Request<'a>,
     occasion: Occasion<'_>,
 ) -> Result<(), Box<Refusal>> {
-    let was_misfit = |before: &Submission<'_>| {
-        before[Text::Partition] == job[Text::Partition]
-            && keep_fitting(desk, before, &mut Request::new(desk, before, false), false).is_err()
-    };
     keep_fitting(desk, job, request, false).or_else(|refusal| {
-        if occasion.update.is_some_and(|update| was_misfit(update.before)) { Ok(()) } else { Err(refusal) }
+        if occasion.update.is_some_and(|update| was_misfit(desk, update.before, job)) { Ok(()) } else { Err(refusal) }
     })
+}
+
+#[cold]
+fn was_misfit(desk: &Desk<'_>, before: &Submission<'_>, after: &Submission<'_>) -> bool {
+    before[Text::Partition] == after[Text::Partition]
+        && keep_fitting(desk, before, &mut Request::new(desk, before, false), false).is_err()
 }
 
 /// Drops the partitions that could not run the job. If none could, it keeps them all, and says why not the first.
@@ -60,9 +62,10 @@ pub fn keep_fitting<'a>(
     request: &mut Request<'a>,
     is_queued: bool,
 ) -> Result<(), Box<Refusal>> {
-    if request.placements.iter().all(|placement| misfit(job, request, placement, is_queued).is_none())
-        && request.placements.len() <= MOST_PARTITIONS
-    {
+    let fits = |placement: &Placement<'_>| {
+        placement.limits().is_some_and(|limits| obstacle(job, request, placement, limits, is_queued).is_none())
+    };
+    if request.placements.len() <= MOST_PARTITIONS && request.placements.iter().all(fits) {
         return Ok(());
     }
     reconsider(desk, job, request, is_queued)
@@ -78,9 +81,7 @@ fn reconsider<'a>(
     if request.placements.len() > MOST_PARTITIONS {
         return Err(Box::new(Refusal::TooManyPartitions { limit: MOST_PARTITIONS }));
     }
-    if let Some(unknown) =
-        request.placements.iter().find(|placement| placement.partition.is_none() || placement.name.is_empty())
-    {
+    if let Some(unknown) = request.placements.iter().find(|placement| placement.limits().is_none()) {
         let known: Vec<Name> = match desk.cluster {
             Some(cluster) => cluster
                 .partitions
@@ -96,8 +97,11 @@ fn reconsider<'a>(
         // A QOS or a parent account may lift the limit.
         *request = Request::new(desk, job, true);
     }
-    let mut misfits: Vec<Option<Box<Refusal>>> =
-        request.placements.iter().map(|placement| misfit(job, request, placement, is_queued)).collect();
+    let misfit = |placement: &Placement<'_>| {
+        let limits = placement.limits()?;
+        Some(Box::new(refusal(request, placement, limits, obstacle(job, request, placement, limits, is_queued)?)))
+    };
+    let mut misfits: Vec<Option<Box<Refusal>>> = request.placements.iter().map(misfit).collect();
     if misfits.iter().all(Option::is_some) {
         return misfits.swap_remove(0).map_or(Ok(()), Err);
     }
@@ -106,50 +110,56 @@ fn reconsider<'a>(
     Ok(())
 }
 
-fn misfit(
+/// What keeps a job out of a partition.
+enum Obstacle<'a> {
+    Closed,
+    Account,
+    Qos,
+    Time,
+    Shape(&'a Unfit),
+}
+
+#[inline]
+fn obstacle<'a>(
     job: &Submission<'_>,
     request: &Request<'_>,
-    placement: &Placement<'_>,
+    placement: &'a Placement<'_>,
+    limits: &Partition,
     is_queued: bool,
-) -> Option<Box<Refusal>> {
-    let partition = || placement.name.clone();
-    let Some(limits) = placement.partition.filter(|_| !placement.name.is_empty()) else {
-        return Some(Box::new(Refusal::UnknownPartition { partition: partition(), known: Vec::new() }));
-    };
-    let rights = request.rights.as_deref();
-    let refusal = if limits.closed && !is_queued {
-        Refusal::Closed { partition: partition() }
-    } else if !admits_account(limits, request) {
-        Refusal::AccountNotAllowed { partition: partition(), account: request.identity.account.clone() }
-    } else if !admits_qos(limits, &request.identity.qos) {
-        Refusal::QosNotAllowed {
-            partition: partition(),
-            qos: request.identity.qos.clone(),
-            allowed: limits.allow_qos.clone(),
-        }
-    } else if placement.time_limit > limits.max_time() && !rights.is_some_and(|rights| rights.qos.lifts_time_limit) {
-        Refusal::TooLong { partition: partition(), asked: placement.time_limit, limit: limits.max_time() }
-    } else {
-        // A flexible reservation may lend nodes from outside the partition.
-        let unfit = placement
-            .sizing
-            .unfit
-            .as_deref()
-            .filter(|_| limits.shapes.is_empty() || job[Text::Reservation].is_none())?;
+) -> Option<Obstacle<'a>> {
+    let lists = [&limits.allow_accounts, &limits.deny_accounts, &limits.allow_qos, &limits.deny_qos];
+    let has_lists = lists.iter().any(|list| !list.is_empty());
+    let lifts_time_limit = || request.rights.as_ref().is_some_and(|rights| rights.qos.lifts_time_limit);
+    match placement.sizing.unfit.as_deref() {
+        _ if limits.closed && !is_queued => Some(Obstacle::Closed),
+        _ if has_lists && !admits_account(limits, request) => Some(Obstacle::Account),
+        _ if has_lists && !admits_qos(limits, &request.identity.qos) => Some(Obstacle::Qos),
+        _ if placement.time_limit > limits.max_time() && !lifts_time_limit() => Some(Obstacle::Time),
         // What the policy assumes of a node is its price, not its size.
-        if limits.name.is_empty() {
-            return None;
-        }
-        Refusal::Shape {
-            partition: partition(),
+        Some(_) if limits.name.is_empty() => None,
+        // A flexible reservation may lend nodes from outside the partition.
+        Some(_) if !limits.shapes.is_empty() && job[Text::Reservation].is_some() => None,
+        unfit => unfit.map(Obstacle::Shape),
+    }
+}
+
+fn refusal(request: &Request<'_>, placement: &Placement<'_>, limits: &Partition, obstacle: Obstacle<'_>) -> Refusal {
+    let (partition, who) = (placement.name.clone(), &request.identity);
+    match obstacle {
+        Obstacle::Closed => Refusal::Closed { partition },
+        Obstacle::Account => Refusal::AccountNotAllowed { partition, account: who.account.clone() },
+        Obstacle::Qos => Refusal::QosNotAllowed { partition, qos: who.qos.clone(), allowed: limits.allow_qos.clone() },
+        Obstacle::Time => Refusal::TooLong { partition, asked: placement.time_limit, limit: limits.max_time() },
+        Obstacle::Shape(unfit) => Refusal::Shape {
+            partition,
             asked: placement.sizing.resources.clone(),
             unfit: unfit.clone(),
             shapes: limits.shapes.clone(),
-        }
-    };
-    Some(Box::new(refusal))
+        },
+    }
 }
 
+#[inline(never)]
 fn admits_account(partition: &Partition, request: &Request<'_>) -> bool {
     let ancestors = request.rights.iter().flat_map(|rights| &rights.association.ancestors);
     let listed = |list: &[Name]| {
@@ -163,6 +173,7 @@ fn admits_account(partition: &Partition, request: &Request<'_>) -> bool {
 }
 
 /// A QOS that was not looked up is in no list, so it fails an allow list and is then looked up.
+#[inline(never)]
 fn admits_qos(partition: &Partition, qos: &str) -> bool {
     let listed = |list: &[Name], name: &str| list.iter().any(|known| known == name);
     match (&partition.allow_qos[..], &partition.deny_qos[..]) {

@@ -64,7 +64,7 @@ pub struct Review {
     pub offers: SmallVec<[Offer; 1]>,
     /// What each rule did.
     pub steps: Vec<Step>,
-    /// A rule changed the job.
+    /// A rule, or a closed partition's alternate, changed the job.
     pub changed: bool,
 }
 
@@ -75,7 +75,7 @@ impl Review {
         paid()
             .filter(move |(at, offer)| {
                 !paid().any(|(other_at, other)| {
-                    other.terms.pool == offer.terms.pool && (other.cost, at) > (offer.cost, &other_at)
+                    (other.cost, at) > (offer.cost, &other_at) && other.terms.pool == offer.terms.pool
                 })
             })
             .map(|(_, offer)| offer)
@@ -128,10 +128,13 @@ impl<'a> Desk<'a> {
         let mut request = Request::new(self, job, false);
         let result = legible.and_then(|()| {
             review.changed |= fit::take_alternates(self, job, &mut request, occasion);
-            rules::apply(self, job, &mut request, occasion, review)?;
+            if !self.policy().rules.is_empty() {
+                rules::apply(self, job, &mut request, occasion, review)?;
+            }
             if occasion.update.is_some_and(|update| update.is_running) {
                 return Ok(());
             }
+            // A rule may have chosen a closed partition.
             review.changed |= fit::take_alternates(self, job, &mut request, occasion);
             fit::admit(self, job, &mut request, occasion)?;
             request.price(self, job, &mut review.offers)
@@ -172,7 +175,8 @@ impl<'a> Desk<'a> {
     }
 
     /// What sbatch prints as it accepts the job: nothing, unless the policy asks for it.
-    pub fn warnings(&self, review: &Review, verdict: &Verdict) -> Vec<String> {
+    #[inline(never)]
+    pub fn warnings(&self, review: &Review, verdict: &Verdict) -> Option<String> {
         let mut lines: Vec<String> = review.steps.iter().filter_map(|step| step.warning.clone()).collect();
         if self.policy().warnings && self.funds_known {
             lines.extend(verdict.refusal().map(|_| {
@@ -182,6 +186,6 @@ impl<'a> Desk<'a> {
                 review.paid_offers().flat_map(|offer| wording::cautions(self, &review.identity, &offer.terms.pool)),
             );
         }
-        lines
+        (!lines.is_empty()).then(|| lines.join("\n"))
     }
 }

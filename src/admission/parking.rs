@@ -1,5 +1,7 @@
 //! Which queued jobs may start. Admission alone cannot say: a requeue skips it, and a job can outlive its grant.
 
+use std::num::NonZeroU32;
+
 use foldhash::HashMap;
 use jiff::civil::Date;
 use smallvec::SmallVec;
@@ -62,8 +64,11 @@ impl Park {
 /// A pending job. Payers are places in the list that the [`Plan`] was made from; an empty pool is a free one.
 #[derive(Clone, Debug)]
 pub struct Waiting {
+    /// Slurm dates a requeued job anew. It has had its turn before, and others may depend on it, so it has 0.
     pub submitted: UnixTime,
     pub id: u32,
+    /// The first component, if it is a part of a heterogeneous job.
+    pub leader: Option<NonZeroU32>,
     pub nodes: u32,
     /// Never empty.
     pub costs: SmallVec<[(u32, i64); 1]>,
@@ -71,6 +76,18 @@ pub struct Waiting {
     pub is_funded: bool,
     /// Its owner or an admin holds it.
     pub is_held: bool,
+    /// It is parked, or was due to be.
+    pub is_parked: bool,
+}
+
+impl Waiting {
+    pub fn owner(&self) -> usize {
+        self.costs[0].0 as usize
+    }
+
+    fn whole(&self) -> u32 {
+        self.leader.map_or(self.id, NonZeroU32::get)
+    }
 }
 
 /// What stands between one payer's jobs and their start.
@@ -87,6 +104,8 @@ struct Room {
     unspent: Amount,
     held: Amount,
     lack: Park,
+    /// It may not pay for all of its jobs, so their order matters.
+    is_tight: bool,
 }
 
 /// A copy of what parking needs from the books, so that the work can be done without holding them.
@@ -94,6 +113,8 @@ pub struct Plan {
     gates: Vec<Gate>,
     rooms: Vec<Room>,
     throttles: Vec<Throttle>,
+    /// The jobs and nodes so far, by throttle and owner.
+    queued: HashMap<(usize, Name), (u64, u64)>,
     funds_known: bool,
 }
 
@@ -127,13 +148,38 @@ impl Plan {
                 gate.purses.push(*room_of.entry(at).or_insert_with(|| {
                     let lack =
                         if purse.cap.is_some() { Park::Capped(purse.account) } else { Park::Unfunded(purse.account) };
-                    rooms.push(Room { unspent: standing.unspent(), held: purse.held.amount, lack });
+                    let (unspent, held) = (standing.unspent(), purse.held.amount);
+                    rooms.push(Room { unspent, held, lack, is_tight: held >= unspent });
                     rooms.len() - 1
                 }));
             }
             gate
         };
-        Self { gates: payers.map(gate).collect(), rooms, throttles: policy.throttles.clone(), funds_known }
+        Self {
+            gates: payers.map(gate).collect(),
+            rooms,
+            throttles: policy.throttles.clone(),
+            queued: HashMap::default(),
+            funds_known,
+        }
+    }
+
+    /// Those of `jobs` that anything could keep from starting. The rest of a long queue need not be copied or sorted.
+    pub fn in_doubt<'a>(&mut self, jobs: impl Iterator<Item = &'a Waiting> + Clone) -> Vec<Waiting> {
+        for (payer, _) in jobs.clone().filter(|job| !job.is_funded).flat_map(|job| &job.costs) {
+            self.gates[*payer as usize].purses.iter().for_each(|at| self.rooms[*at].is_tight = true);
+        }
+        let may_shut = |gate: &Gate| {
+            !self.throttles.is_empty() || gate.closed.is_some() || gate.purses.iter().any(|at| self.rooms[*at].is_tight)
+        };
+        let may_shut: Vec<bool> = self.gates.iter().map(may_shut).collect();
+        let is_in_doubt = |job: &&Waiting| {
+            !job.is_funded
+                || job.is_parked
+                || job.leader.is_some()
+                || job.costs.iter().any(|(payer, _)| may_shut[*payer as usize])
+        };
+        jobs.filter(is_in_doubt).cloned().collect()
     }
 
     fn hold(&mut self, job: &Waiting, sign: i128) {
@@ -158,36 +204,50 @@ impl Plan {
         })
     }
 
-    /// Funds the jobs in the order of their submission, passing over those that do not fit. Sorts `jobs` to match the result.
-    pub fn decide(mut self, jobs: &mut [Waiting]) -> Vec<Option<Park>> {
-        jobs.sort_unstable_by_key(|job| (job.submitted, job.id));
-        jobs.iter().filter(|job| job.is_funded).for_each(|job| self.hold(job, -1));
-        let mut queued: HashMap<(usize, Name), (u64, u64)> = HashMap::default();
-        let decide = |job: &Waiting| {
-            let owner = job.costs[0].0 as usize;
-            let exempt = self.gates[owner].exempt;
-            if let Some(park) = self.lack(job).filter(|_| !exempt) {
+    /// Holds the costs of all of a job's components, or of none.
+    fn fund(&mut self, components: &[Waiting]) -> Option<Park> {
+        for (at, job) in components.iter().enumerate() {
+            if let Some(park) = self.lack(job).filter(|_| !self.gates[job.owner()].exempt) {
+                components[..at].iter().for_each(|earlier| self.hold(earlier, -1));
                 return Some(park);
             }
             self.hold(job, 1);
-            let mut park = None;
-            for (at, throttle) in self.throttles.iter().enumerate().filter(|_| !exempt && !job.is_held) {
-                let gate = &self.gates[owner];
-                // Parked jobs count too, so that none overtakes another of its owner's.
-                let (jobs, nodes) = queued
-                    .entry((at, if throttle.per == Per::User { &gate.user } else { &gate.account }.clone()))
-                    .or_default();
-                (*jobs, *nodes) = (*jobs + 1, *nodes + u64::from(job.nodes));
-                // The first always passes, or one larger than the limit would wait for ever.
-                let over = throttle.queued_jobs.is_some_and(|most| *jobs > most.get())
-                    || throttle.queued_nodes.is_some_and(|most| *jobs > 1 && *nodes > most.get());
-                if over {
-                    park = Some(Park::Throttled(at as u32));
-                    break;
-                }
-            }
-            park
+        }
+        None
+    }
+
+    /// Parked jobs count too, so that none overtakes another of its owner's.
+    fn throttle(&mut self, components: &[Waiting]) -> Option<Park> {
+        let gate = &self.gates[components[0].owner()];
+        if gate.exempt || components.iter().any(|job| job.is_held) {
+            return None;
+        }
+        let asked: u64 = components.iter().map(|job| u64::from(job.nodes)).sum();
+        let first_over = self.throttles.iter().enumerate().position(|(at, throttle)| {
+            let owner = if throttle.per == Per::User { &gate.user } else { &gate.account };
+            let (jobs, nodes) = self.queued.entry((at, owner.clone())).or_default();
+            (*jobs, *nodes) = (*jobs + 1, *nodes + asked);
+            // The first always passes, or one larger than the limit would wait for ever.
+            throttle.queued_jobs.is_some_and(|most| *jobs > most.get())
+                || throttle.queued_nodes.is_some_and(|most| *jobs > 1 && *nodes > most.get())
+        });
+        first_over.map(|at| Park::Throttled(at as u32))
+    }
+
+    /// Funds the jobs in the order of their submission, passing over those that do not fit. Sorts `jobs` to match the result.
+    pub fn decide(mut self, jobs: &mut [Waiting]) -> Vec<Option<Park>> {
+        // Components start together or not at all, though their times of submission may differ by a second.
+        let is_one_job = |one: &Waiting, other: &Waiting| one.whole() == other.whole();
+        jobs.sort_unstable_by_key(|job| (job.whole(), job.id));
+        for components in jobs.chunk_by_mut(is_one_job) {
+            let first = components[0].submitted;
+            components.iter_mut().for_each(|job| job.submitted = first);
+        }
+        jobs.sort_unstable_by_key(|job| (job.submitted, job.whole(), job.id));
+        jobs.iter().filter(|job| job.is_funded).for_each(|job| self.hold(job, -1));
+        let decide = |components: &[Waiting]| {
+            std::iter::repeat_n(self.fund(components).or_else(|| self.throttle(components)), components.len())
         };
-        jobs.iter().map(decide).collect()
+        jobs.chunk_by(is_one_job).flat_map(decide).collect()
     }
 }

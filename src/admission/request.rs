@@ -34,6 +34,13 @@ pub struct Placement<'a> {
     pub time_limit: TimeLimit,
 }
 
+impl<'a> Placement<'a> {
+    /// Missing, too, where the job names no partition and there is no default.
+    pub fn limits(&self) -> Option<&'a Partition> {
+        self.partition.filter(|_| !self.name.is_empty())
+    }
+}
+
 /// What accounting says of the job's user and QOS.
 #[derive(Default)]
 pub struct Rights {
@@ -84,6 +91,11 @@ impl Rights {
 
 /// Bounds the texts that are read again for each partition, and counts an array's tasks once for all.
 pub fn make_legible(job: &mut Submission<'_>) -> Result<(), Box<Refusal>> {
+    if job.texts[Text::Array as usize..].iter().all(Option::is_none) { Ok(()) } else { bound_texts(job) }
+}
+
+#[inline(never)]
+fn bound_texts(job: &mut Submission<'_>) -> Result<(), Box<Refusal>> {
     for &field in &Text::ALL[Text::Array as usize..] {
         let (option, limit) = if field == Text::Array { ("--array", 4096) } else { ("request for GRES", 1024) };
         if job[field].take_if(|text| text.len() > limit).is_some() {
@@ -97,8 +109,25 @@ pub fn make_legible(job: &mut Submission<'_>) -> Result<(), Box<Refusal>> {
     Ok(())
 }
 
-/// Slurm gives a job the default time of one of its partitions, on all of them. Which one differs by release.
 #[cold]
+fn place_each<'a>(
+    list: &str,
+    job: &Submission<'_>,
+    place: &dyn Fn(Name) -> Placement<'a>,
+    fallback: &dyn Fn() -> Name,
+) -> SmallVec<[Placement<'a>; 1]> {
+    let names = list.split(',').filter(|name| !name.is_empty()).take(MOST_PARTITIONS + 1);
+    let mut placements: SmallVec<_> = names.map(|name| place(name.into())).collect();
+    if placements.is_empty() {
+        placements.push(place(fallback()));
+    }
+    if placements.len() > 1 && job[Count::TimeLimit].is_none() {
+        share_default_time(&mut placements);
+    }
+    placements
+}
+
+/// Slurm gives a job the default time of one of its partitions, on all of them. Which one differs by release.
 fn share_default_time(placements: &mut [Placement<'_>]) {
     let defaults = placements.iter().filter_map(|placement| placement.partition?.default_minutes);
     let Some(longest) = defaults.max().map(TimeLimit::Minutes) else { return };
@@ -170,16 +199,10 @@ impl<'a> Request<'a> {
                 time_limit: time_limit(job, limits, rights.as_deref()),
             }
         };
-        let mut placements = SmallVec::<[Placement<'a>; 1]>::new();
-        for name in job.text(Text::Partition).split(',').filter(|name| !name.is_empty()).take(MOST_PARTITIONS + 1) {
-            placements.push(place(name.into()));
-        }
-        if placements.is_empty() {
-            placements.push(place(fallback()));
-        }
-        if placements.len() > 1 && job[Count::TimeLimit].is_none() {
-            share_default_time(&mut placements);
-        }
+        let placements = match job[Text::Partition].as_deref().filter(|list| !list.is_empty()) {
+            Some(list) if list.bytes().any(|byte| byte == b',') => place_each(list, job, &place, &fallback),
+            name => SmallVec::from_buf([place(name.map_or_else(fallback, Name::new))]),
+        };
         Self { identity, rights, placements }
     }
 

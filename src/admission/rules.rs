@@ -49,6 +49,7 @@ fn first_match<'f>(
     next
 }
 
+#[inline(never)]
 pub fn apply<'a>(
     desk: &Desk<'a>,
     job: &mut Submission<'_>,

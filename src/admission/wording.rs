@@ -177,6 +177,12 @@ fn shape(partition: &str, asked: &Resources, unfit: &Unfit, shapes: &[NodeShape]
                 "Ask for more, choose another --partition",
             );
         }
+        Unfit::Cpus { needed, all } => words(
+            format!(
+                "This job needs {needed} CPUs, and the nodes of {partition} that could serve have {all} between them."
+            ),
+            "Ask for less, choose another --partition",
+        ),
         Unfit::Capacity { needed, suitable } => words(
             format!(
                 "This job needs {} for {total}, and {partition} has only {suitable} that could serve.",

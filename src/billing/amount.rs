@@ -26,9 +26,13 @@ impl Amount {
     /// This amount times `part` over `whole`, to the nearest millisecond.
     pub fn share(self, part: i128, whole: i128) -> Self {
         if part == whole {
-            self
-        } else {
-            Self((self.0.saturating_mul(part).saturating_add(self.0.signum() * whole / 2)) / whole)
+            return self;
+        }
+        let scaled = self.0.saturating_mul(part).saturating_add(self.0.signum() * whole / 2);
+        // A division of 128 bits is a call, and one of 64 an instruction.
+        match (u64::try_from(scaled), u64::try_from(whole)) {
+            (Ok(scaled), Ok(whole)) => Self((scaled / whole).into()),
+            _ => Self(scaled / whole),
         }
     }
 

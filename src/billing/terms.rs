@@ -54,7 +54,9 @@ impl Terms {
             minimum_charge: if tariff.minimum_charge > 0.0 { tariff.minimum_charge.into() } else { Amount::ZERO },
             discounts: Vec::new(),
         };
-        terms.add_discounts(tariffs, facts, false);
+        if !tariffs.discounts.is_empty() {
+            terms.add_discounts(tariffs, facts, false);
+        }
         terms
     }
 

@@ -74,8 +74,17 @@ impl Books {
 
     /// Where in [`Self::purses`] the limits on a job stand: its account's, its user's cap, then its parents'.
     pub fn chain(&self, account: AccountId, pool: &str, user: &str) -> impl Iterator<Item = usize> {
-        let owned = self.policy.accounts.lineage(account).flat_map(|id| self.owned[id.index()].clone());
-        owned.map(|at| at as usize).filter(move |at| self.purses[*at].limits(pool, user))
+        // Not with `flat_map`, whose code a hook would have to fetch from far away.
+        let (mut lineage, mut owned) = (self.policy.accounts.lineage(account), 0..0);
+        std::iter::from_fn(move || {
+            loop {
+                match owned.next() {
+                    Some(at) if self.purses[at as usize].limits(pool, user) => return Some(at as usize),
+                    Some(_) => {}
+                    None => owned = self.owned[lineage.next()?.index()].clone(),
+                }
+            }
+        })
     }
 
     fn change(&mut self, account: AccountId, pool: &str, user: &str, change: impl Fn(&mut Purse)) {

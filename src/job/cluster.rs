@@ -1,5 +1,7 @@
 //! What the controller knows of its partitions and nodes.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{GresCounts, Name, Resources, TimeLimit};
@@ -85,9 +87,21 @@ pub struct NodeShape {
     pub sockets: u64,
     pub memory_mb: u64,
     pub gres: GresCounts,
+    /// Those that any of them has.
+    pub features: BTreeSet<Name>,
 }
 
 impl NodeShape {
+    /// Whether one of them could meet `--constraint`. Only a plain list, of all or of any, rules them out.
+    pub fn may_have(&self, constraint: &str) -> bool {
+        let has = |name: &str| self.features.contains(name);
+        match constraint {
+            _ if constraint.contains(['[', '(', '*', '!']) => true,
+            _ if constraint.contains('|') => constraint.split(['|', '&', ',']).any(has),
+            _ => constraint.split(['&', ',']).all(has),
+        }
+    }
+
     /// What one of them has.
     pub fn resources(&self) -> Resources {
         Resources { nodes: 1, cpus: self.cpus, memory_mb: self.memory_mb, gres: self.gres.clone() }

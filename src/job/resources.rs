@@ -3,7 +3,6 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
 use super::{Name, Shown, counted, folded, spelling};
 
@@ -41,13 +40,23 @@ impl fmt::Display for Resources {
 }
 
 /// Generic resources by name: a kind such as `gpu`, or one of its types such as `gpu:a100`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct GresCounts(SmallVec<[(Name, u64); 1]>);
+///
+/// A hook pays for each line of code that it runs through, so work on a list that is not empty is kept out of line.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct GresCounts(Vec<(Name, u64)>);
+
+impl Clone for GresCounts {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(if self.is_empty() { Vec::new() } else { self.0.clone() })
+    }
+}
 
 impl GresCounts {
     /// No node has more kinds than this, and the bound keeps a hostile list from taking quadratic time.
     const MOST_NAMES: usize = 64;
 
+    #[inline(never)]
     pub fn parse(list: &str) -> Self {
         let mut counts = Self::default();
         spelling::gres(list).for_each(|(name, count)| counts.add(name, count));
@@ -62,6 +71,7 @@ impl GresCounts {
         self.update(name, |old| old.max(count));
     }
 
+    #[inline(never)]
     fn update(&mut self, name: &str, change: impl FnOnce(u64) -> u64) {
         match self.0.iter().position(|(known, _)| known.eq_ignore_ascii_case(name)) {
             Some(at) => self.0[at].1 = change(self.0[at].1),
@@ -71,7 +81,13 @@ impl GresCounts {
     }
 
     /// Slurm may list a kind's total beside its types, so the two are not added.
+    #[inline]
     pub fn count(&self, wanted: &str) -> u64 {
+        if self.is_empty() { 0 } else { self.count_some(wanted) }
+    }
+
+    #[inline(never)]
+    fn count_some(&self, wanted: &str) -> u64 {
         let (mut exact, mut typed) = (0, 0_u64);
         for (name, count) in self.iter() {
             match name.strip_prefix(wanted) {
@@ -84,10 +100,28 @@ impl GresCounts {
     }
 
     /// How many of `wanted` a node with these could give. Its untyped ones may be of any type.
+    #[inline(never)]
     pub fn could_give(&self, wanted: &str) -> u64 {
         let kind = wanted.split(':').next().unwrap_or(wanted);
         let untyped = self.iter().find(|(name, _)| *name == kind).map_or(0, |(_, count)| count);
         self.count(wanted).max(untyped)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Raises each to `times` its count in `other`.
+    #[inline]
+    pub fn raise_to(&mut self, other: &Self, times: u64) {
+        if !other.is_empty() {
+            self.raise_each(other, times);
+        }
+    }
+
+    #[inline(never)]
+    fn raise_each(&mut self, other: &Self, times: u64) {
+        other.iter().for_each(|(name, count)| self.raise(name, count.saturating_mul(times)));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, u64)> {

@@ -63,6 +63,8 @@ fields! {
         MaxNodes,
         Tasks,
         TasksPerNode,
+        TasksPerSocket,
+        TasksPerCore,
         TasksPerGpu,
         CpusPerTask,
         MinCpus,

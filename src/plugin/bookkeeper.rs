@@ -70,8 +70,9 @@ impl<'a, C: Controller> Bookkeeper<'a, C> {
                 (started.elapsed().as_secs_f64(), std::mem::take(&mut self.longest_lock).as_secs_f64());
             log::debug!("pass seconds={seconds:.6} lock_seconds={lock_seconds:.6}");
             let mut files = self.files.lock();
+            files.status.last_pass = now;
             if self.last_walk == now {
-                (files.status.last_pass, files.status.pass_seconds) = (now, seconds);
+                files.status.pass_seconds = seconds;
             }
             files.status.longest_lock_seconds = files.status.longest_lock_seconds.max(lock_seconds);
             files.status.slurm_release = self.controller.release_name();
@@ -119,6 +120,7 @@ impl<'a, C: Controller> Bookkeeper<'a, C> {
         })?;
         if self.with_office(|office| std::mem::take(&mut office.is_unsettled))? {
             self.settle(now)?;
+            self.pace(now)?;
         }
         Some(())
     }
@@ -165,16 +167,16 @@ impl<'a, C: Controller> Bookkeeper<'a, C> {
 
     /// Funds the pending jobs, and tells Slurm what follows.
     fn settle(&mut self, now: UnixTime) -> Option<()> {
-        let (policy, (plan, mut waiting), factors) = self.with_office(|office| {
+        let (policy, (plan, mut waiting)) = self.with_office(|office| {
             let today = office.moment(now).day;
-            let factors = if office.tally.paces { office.queue.factors(&office.books, today) } else { Vec::new() };
-            (office.books.policy().clone(), office.queue.plan(&office.books, today, office.funds_known), factors)
+
+            (office.books.policy().clone(), office.queue.plan(&office.books, today, office.funds_known))
         })?;
         let parks = plan.decide(&mut waiting);
         let mut orders = Vec::new();
         self.in_turns(waiting.iter().zip(parks), |office, (job, park)| {
             if Arc::ptr_eq(&policy, office.books.policy()) {
-                orders.extend(office.queue.settle(&mut office.books, job, park, &factors).map(|order| (job.id, order)));
+                orders.extend(office.queue.settle(&mut office.books, job, park).map(|order| (job.id, order)));
             }
         })?;
         for some in orders.chunks(JOBS_PER_LOCK) {
@@ -188,9 +190,28 @@ impl<'a, C: Controller> Bookkeeper<'a, C> {
             for (id, order) in done {
                 match order {
                     Order::Park(park) => log::warn!("park job={id} reason={:?}", park.reason(&policy)),
-                    _ => log::info!("release job={id}"),
+                    Order::Release => log::info!("release job={id}"),
                 }
             }
+        }
+        Some(())
+    }
+
+    /// Applies the changes of site factor that should not wait for Slurm to ask.
+    fn pace(&mut self, now: UnixTime) -> Option<()> {
+        let outdated = self.with_office(|office| {
+            let today = office.moment(now).day;
+            if office.tally.paces { office.queue.outdated_factors(&office.books, today) } else { Vec::new() }
+        })?;
+        for some in outdated.chunks(JOBS_PER_LOCK) {
+            self.controller.writing(|slurm| {
+                timed(&mut self.longest_lock, || {
+                    for &(id, factor) in some {
+                        slurm.reprioritize(id, factor);
+                        self.office.lock().iter_mut().for_each(|office| office.queue.note_factor(id, factor));
+                    }
+                })
+            })?;
         }
         Some(())
     }
@@ -205,11 +226,6 @@ fn timed<T>(longest: &mut Duration, work: impl FnOnce() -> T) -> T {
 
 /// Says whether a job was parked or released. It may have started, or been held, since the order was given.
 fn carry_out(slurm: &mut dyn Writing, office: &SharedOffice, policy: &Policy, id: u32, order: Order) -> bool {
-    if let Order::Reprioritize(factor) = order {
-        slurm.reprioritize(id, factor);
-        office.lock().iter_mut().for_each(|office| office.queue.note_factor(id, factor));
-        return false;
-    }
     let held_by = slurm.job(id).filter(|record| record.phase == Phase::Pending).map(|record| record.held_by);
     match (order, held_by) {
         (Order::Park(park), Some(HeldBy::Nobody | HeldBy::Bursar)) => slurm.park(id, &park.text(policy)),

@@ -1,6 +1,7 @@
 //! All that the plugin asks of slurmctld.
 
 use std::borrow::Cow;
+use std::num::NonZeroU32;
 
 use crate::job::{Cluster, Directory, Name, Roster, Submission, UnixTime};
 
@@ -39,6 +40,8 @@ pub enum HeldBy {
 pub struct JobRecord<'a> {
     pub glimpse: Glimpse,
     pub label: Option<Name>,
+    /// The first component, if it is a part of a heterogeneous job.
+    pub leader: Option<NonZeroU32>,
     pub phase: Phase,
     pub held_by: HeldBy,
     /// Why it is held.

@@ -117,7 +117,11 @@ impl Office {
                 return Answer::refuse(RefusalCode::Policy, message);
             }
             HeldBy::User | HeldBy::Admin if call.releases && (record.held_by == HeldBy::User || call.by_root) => {
-                answer.hold = self.park_on_release(slurm, record, call, now).or(answer.hold);
+                answer.hold = self.park_if_unfunded(slurm, record, call, now).or(answer.hold);
+            }
+            // The update may lift the delay that Slurm puts on a requeued job.
+            HeldBy::Nobody if !call.holds && record.requeued => {
+                answer.hold = answer.hold.or_else(|| self.park_if_unfunded(slurm, record, call, now));
             }
             HeldBy::Nobody if !call.holds => {}
             _ => answer.hold = None,
@@ -125,8 +129,8 @@ impl Office {
         answer
     }
 
-    /// A held job may have lost its funds, or never have had them, and no pass may have seen that yet.
-    fn park_on_release(
+    /// A held or requeued job may have lost its funds, or never have had them, and no pass may have seen that yet.
+    fn park_if_unfunded(
         &mut self,
         slurm: &impl Reading,
         record: &JobRecord<'_>,
@@ -177,6 +181,10 @@ impl Office {
         if let Err(refusal) =
             self.desk(slurm, now).examine(job, Occasion { update: Some(update), by_root: call.by_root }, &mut review)
         {
+            // Or a frozen field could be changed on the way through an account in shadow.
+            if refusal.rule().is_some() && review.identity.mode == Mode::Shadow {
+                review.identity.mode = self.desk(slurm, now).appraise(&record.job).identity.mode;
+            }
             return self.answer(slurm, job, &review, Verdict::Refuse(refusal), now, Some(id));
         }
         let mut earlier = self.queue.costs_to(&self.books, id, &review.identity.account);
@@ -256,20 +264,18 @@ impl Office {
             uid: job[Count::Uid].unwrap_or(0) as u32,
             account: who.account.clone(),
             is_listed: who.id != AccountId::UNLISTED,
-            partition: offer
-                .map_or_else(|| job.text(Text::Partition).chars().take(64).collect(), |offer| offer.partition.clone()),
+            partition: offer.map(|offer| offer.partition.clone()).unwrap_or_default(),
             cost: offer.map(|offer| offer.cost),
             enforced: who.mode != Mode::Shadow,
             objection: None,
         };
         let mut answer = Answer { changed: review.changed, ..Answer::default() };
         if !review.steps.is_empty() || self.books.policy().warnings {
-            answer.message =
-                Some(self.desk(slurm, now).warnings(review, &verdict).join("\n")).filter(|lines| !lines.is_empty());
+            answer.message = self.desk(slurm, now).warnings(review, &verdict);
         }
-        if !matches!(verdict, Verdict::Accept) {
-            event.account = event.account.chars().take(65).collect();
+        if offer.is_none() || !matches!(verdict, Verdict::Accept) {
             event.objection = self.object(slurm, job, &who.account, verdict, &mut answer);
+            event.name_typed(job.text(Text::Partition));
         }
         self.journal.note(Event::Verdict(event));
         if who.mode == Mode::Shadow { Answer::default() } else { answer }

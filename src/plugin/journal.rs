@@ -73,6 +73,15 @@ fn field(text: &str) -> String {
 }
 
 impl VerdictEvent {
+    /// A job that was not priced has only the names that its user typed, at any length.
+    #[cold]
+    pub fn name_typed(&mut self, partition: &str) {
+        self.account = self.account.chars().take(65).collect();
+        if self.partition.is_empty() {
+            self.partition = partition.chars().take(64).collect();
+        }
+    }
+
     pub fn log(&self) {
         let level = if self.objection.is_some() { Level::Warn } else { Level::Info };
         if !log::log_enabled!(level) {

@@ -166,7 +166,7 @@ fn component(desk: &Desk<'_>, submitted: &Submission<'_>) -> (Quote, Review) {
     );
     let mut message = match &verdict {
         Verdict::Refuse(refusal) => refusal.message(desk.policy()),
-        _ => desk.warnings(&review, &verdict).join("\n"),
+        _ => desk.warnings(&review, &verdict).unwrap_or_default(),
     };
     let mut shadow_reason = None;
     if review.identity.mode == Mode::Shadow {
@@ -281,7 +281,15 @@ fn book_steps(desk: &Desk<'_>, review: &Review, offer: &Offer) -> Vec<(&'static 
         let Term::Live(end) = standing.term else { continue };
         let owner = purse.cap.as_ref().map_or(account.to_string(), |cap| format!("{}'s cap in {account}", cap.0));
         let figures = format!("{} less {} used and {held} held", standing.budget + standing.overdraft, standing.used);
-        funds.push(("funds", format!("{owner} has {} available until {end}: {figures}", standing.unspent() - held)));
+        let force = match purse.mode {
+            Mode::Enforce => "",
+            Mode::Pace => "; it is only paced, so that refuses nothing",
+            Mode::Shadow => "; it is in shadow mode, so that refuses nothing",
+        };
+        funds.push((
+            "funds",
+            format!("{owner} has {} available until {end}: {figures}{force}", standing.unspent() - held),
+        ));
         let working =
             format!("{} x (1 - {} used / {} quota)", policy.pacing.weight, standing.quota_used, standing.quota);
         quotas.extend(

@@ -62,6 +62,10 @@ impl Chosen {
             let nodes = job[Count::MinNodes].unwrap_or(1);
             job[Count::Tasks] = each.reduce(u64::saturating_mul).map(|each| each.saturating_mul(nodes));
         }
+        job[Count::MinCpusPerNode] = job[Count::MinCpusPerNode].max(job[Count::CpusPerTask]);
+        if self.value("spread-job").is_some() {
+            job[Count::MaxNodes] = job[Count::MaxNodes].or(job[Count::Tasks]);
+        }
         if self.value("wrap").is_some() {
             job[Text::Name].get_or_insert("wrap".into());
         }
@@ -106,6 +110,8 @@ fn set(job: &mut Submission<'static>, option: &str, value: &str) -> Result<(), &
         }
         "ntasks" => job[Count::Tasks] = Some(count()?),
         "ntasks-per-node" | "tasks-per-node" => job[Count::TasksPerNode] = Some(count()?),
+        "ntasks-per-socket" => job[Count::TasksPerSocket] = Some(count()?),
+        "ntasks-per-core" => job[Count::TasksPerCore] = Some(count()?),
         "ntasks-per-gpu" | "ntasks-per-tres" => job[Count::TasksPerGpu] = Some(count()?),
         "cpus-per-task" => job[Count::CpusPerTask] = Some(count()?),
         "mincpus" => job[Count::MinCpusPerNode] = Some(count()?),

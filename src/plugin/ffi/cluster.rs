@@ -4,31 +4,34 @@ use super::accounting::every_qos;
 use super::shim;
 use super::slurm::Locked;
 use super::values::{count, list, name, text};
-use crate::job::{Cluster, Grain, GresCounts, NodeShape, Partition, folded};
+use crate::job::{Cluster, Grain, GresCounts, Name, NodeShape, Partition, folded};
 
 impl Locked {
     fn shapes(&self, partition: &shim::bursar_partition) -> Vec<NodeShape> {
         // SAFETY: the node and partition locks are held, and the shim fills lists as `list` asks.
         let nodes =
             unsafe { list(partition.nodes as usize, |to, room| shim::bursar_nodes(partition.record, to, room)) };
-        // SAFETY: the same locks keep the string.
-        let gres = |node: &shim::bursar_node| unsafe { text(node.gres) }.unwrap_or_default();
+        // SAFETY: the same locks keep the strings.
+        let text = |pointer| unsafe { text(pointer) }.unwrap_or_default();
         let figures = |node: &shim::bursar_node| (node.cpus, node.threads_per_core, node.sockets, node.memory_mb);
+        let is_alike = |one: &shim::bursar_node, other: &shim::bursar_node| {
+            figures(one) == figures(other)
+                && text(one.gres) == text(other.gres)
+                && text(one.features) == text(other.features)
+        };
         let mut shapes: Vec<NodeShape> = Vec::new();
-        for alike in nodes.chunk_by(|one, other| figures(one) == figures(other) && gres(one) == gres(other)) {
-            let ((cpus, threads_per_core, sockets, memory_mb), count) = (figures(&alike[0]), alike.len() as u64);
-            let shape = NodeShape {
-                count,
-                cpus,
-                threads_per_core,
-                sockets,
-                memory_mb,
-                gres: GresCounts::parse(&gres(&alike[0])),
-            };
-            match shapes.iter_mut().find(|known| NodeShape { count, ..(*known).clone() } == shape) {
-                Some(known) => known.count += count,
-                None => shapes.push(shape),
-            }
+        for alike in nodes.chunk_by(is_alike) {
+            let (own, gres) = (figures(&alike[0]), GresCounts::parse(&text(alike[0].gres)));
+            let known = shapes.iter().position(|known| {
+                (known.cpus, known.threads_per_core, known.sockets, known.memory_mb) == own && known.gres == gres
+            });
+            let at = known.unwrap_or_else(|| {
+                let (cpus, threads_per_core, sockets, memory_mb) = own;
+                shapes.push(NodeShape { cpus, threads_per_core, sockets, memory_mb, gres, ..NodeShape::default() });
+                shapes.len() - 1
+            });
+            shapes[at].count += alike.len() as u64;
+            shapes[at].features.extend(text(alike[0].features).split_terminator(',').map(Name::from));
         }
         shapes
     }

@@ -71,7 +71,7 @@ pub unsafe extern "C" fn job_submit(
         });
         let answer = answer.unwrap_or_else(life::answer_without_office);
         if answer.changed {
-            description.write(request::changes(&description.read(), &job));
+            description.write(description.changes_to(&job));
         }
         if answer.hold.is_some() {
             description.hold();

@@ -69,6 +69,11 @@ impl Description {
         }
     }
 
+    #[cold]
+    pub fn changes_to(&self, job: &Submission<'_>) -> Changes {
+        changes(&self.read(), job)
+    }
+
     pub fn call(&self, caller: u32) -> Call {
         // SAFETY: the request is live.
         let (call, thread) = unsafe { (shim::bursar_read_call(self.request, caller), shim::bursar_thread()) };

@@ -1,6 +1,7 @@
 //! slurmctld behind the plugin's traits: its job lock, and its jobs.
 
 use std::mem::MaybeUninit;
+use std::num::NonZeroU32;
 
 use super::request::submission;
 use super::values::{c_string, list, text};
@@ -96,6 +97,7 @@ impl Locked {
             label: (job.label_mark != 0).then(|| {
                 compact_str::format_compact!("{}{}{}", job.label_whole, job.label_mark as u8 as char, job.label_part)
             }),
+            leader: NonZeroU32::new(job.leader),
             phase: match job.phase {
                 shim::BURSAR_PENDING => Phase::Pending,
                 shim::BURSAR_BOOTING => Phase::Booting,

@@ -27,12 +27,11 @@ pub struct Pending {
 pub enum Order {
     Park(Park),
     Release,
-    Reprioritize(u32),
 }
 
 impl Pending {
     pub(super) fn owner(&self) -> usize {
-        self.waiting.costs[0].0 as usize
+        self.waiting.owner()
     }
 
     pub(super) fn shown_park(&self) -> Option<Park> {
@@ -52,6 +51,15 @@ impl Pending {
 
     fn due_factor(&self, factors: &[u32]) -> Option<u32> {
         self.waiting.costs.iter().map(|(payer, _)| factors.get(*payer as usize).copied()).min()?
+    }
+
+    fn order(&self) -> Option<Order> {
+        match (self.park, self.held_by) {
+            (Some(park), HeldBy::Nobody) => Some(Order::Park(park)),
+            (Some(park), HeldBy::Bursar) if !self.is_explained => Some(Order::Park(park)),
+            (None, HeldBy::Bursar) => Some(Order::Release),
+            _ => None,
+        }
     }
 }
 
@@ -81,12 +89,14 @@ impl Queue {
         let held_by = if record.phase == Phase::Booting { HeldBy::Admin } else { record.held_by };
         let park = earlier.and_then(|earlier| earlier.park);
         let waiting = Waiting {
-            submitted: record.submitted,
+            submitted: if record.requeued { 0 } else { record.submitted },
             id: record.glimpse.id,
+            leader: record.leader,
             nodes: review.dearest().map_or(1, |offer| u32::try_from(offer.resources.nodes).unwrap_or(u32::MAX)),
             costs,
             is_funded: earlier.map_or(held_by != HeldBy::Bursar, |earlier| earlier.waiting.is_funded),
             is_held: matches!(held_by, HeldBy::User | HeldBy::Admin),
+            is_parked: park.is_some() || held_by == HeldBy::Bursar,
         };
         let is_explained = park.is_some_and(|park| park.text(books.policy()) == record.reason);
         Pending { waiting, park, held_by, is_explained, site_factor: record.site_factor }
@@ -94,6 +104,12 @@ impl Queue {
 
     pub fn pending_job(&self, id: u32) -> Option<&Pending> {
         if let State::Pending(pending) = &self.jobs.get(&id)?.state { Some(pending) } else { None }
+    }
+
+    fn pending_jobs(&self) -> impl Iterator<Item = &Pending> + Clone {
+        self.jobs
+            .values()
+            .filter_map(|tracked| if let State::Pending(pending) = &tracked.state { Some(pending) } else { None })
     }
 
     /// What a pending job costs in each pool, if `account` pays for it.
@@ -110,11 +126,9 @@ impl Queue {
 
     /// What parking needs, to be worked on without the office.
     pub fn plan(&self, books: &Books, today: Date, funds_known: bool) -> (Plan, Vec<Waiting>) {
-        let mut waiting = Vec::with_capacity(self.jobs.len() - self.running.len());
-        waiting.extend(self.jobs.values().filter_map(|tracked| {
-            if let State::Pending(pending) = &tracked.state { Some(pending.waiting.clone()) } else { None }
-        }));
-        (Plan::new(books, self.payers.iter().map(|(payer, _)| payer), today, funds_known), waiting)
+        let mut plan = Plan::new(books, self.payers.iter().map(|(payer, _)| payer), today, funds_known);
+        let waiting = plan.in_doubt(self.pending_jobs().map(|pending| &pending.waiting));
+        (plan, waiting)
     }
 
     /// The site factor that is due to each payer's jobs.
@@ -128,25 +142,33 @@ impl Queue {
         self.payers.iter().map(factor).collect()
     }
 
-    /// Enters a plan's word on one job, and says what Slurm must be told. `factors` is empty without the site_factor role.
-    pub fn settle(
-        &mut self,
-        books: &mut Books,
-        planned: &Waiting,
-        park: Option<Park>,
-        factors: &[u32],
-    ) -> Option<Order> {
+    /// Enters a plan's word on one job, and says what Slurm must be told.
+    pub fn settle(&mut self, books: &mut Books, planned: &Waiting, park: Option<Park>) -> Option<Order> {
         let id = planned.id;
         let is_funded = park.is_none_or(Park::holds_funds);
         // An edit since the plan was made is for the next one.
         let pending = self.pending_job(id).filter(|pending| pending.waiting.costs == planned.costs)?;
-        if pending.park != park || pending.waiting.is_funded != is_funded {
-            self.amend(books, id, |pending| {
-                (pending.park, pending.waiting.is_funded, pending.is_explained) = (park, is_funded, false)
-            });
-            return self.pending_job(id)?.order(factors, books.policy().pacing.weight);
+        if pending.park == park && pending.waiting.is_funded == is_funded {
+            return pending.order();
         }
-        pending.order(factors, books.policy().pacing.weight)
+        self.amend(books, id, |pending| {
+            (pending.park, pending.waiting.is_funded, pending.is_explained) = (park, is_funded, false);
+            pending.waiting.is_parked = park.is_some() || pending.held_by == HeldBy::Bursar;
+        });
+        self.pending_job(id)?.order()
+    }
+
+    /// The jobs whose site factor is far from the one due, each with that. Running jobs move a factor with every pass,
+    /// so small steps wait for Slurm's own cycle, which has the lock anyway.
+    pub fn outdated_factors(&self, books: &Books, today: Date) -> Vec<(u32, u32)> {
+        let (factors, weight) = (self.factors(books, today), books.policy().pacing.weight);
+        let outdated = |pending: &Pending| {
+            let due = pending.due_factor(&factors).filter(|due| *due != pending.site_factor)?;
+            let is_marked = due.abs_diff(pending.site_factor) >= (weight / 100).max(1) || [0, weight].contains(&due);
+            is_marked.then_some((pending.waiting.id, due))
+        };
+        let free = self.pending_jobs().filter(|pending| pending.park.is_none() && pending.held_by == HeldBy::Nobody);
+        free.filter_map(outdated).collect()
     }
 
     fn amend(&mut self, books: &mut Books, id: u32, change: impl FnOnce(&mut Pending)) {
@@ -179,25 +201,5 @@ impl Queue {
             }
         }
         changed
-    }
-}
-
-impl Pending {
-    fn order(&self, factors: &[u32], weight: u32) -> Option<Order> {
-        match (self.park, self.held_by) {
-            (Some(park), HeldBy::Nobody) => Some(Order::Park(park)),
-            (Some(park), HeldBy::Bursar) if !self.is_explained => Some(Order::Park(park)),
-            (None, HeldBy::Bursar) => Some(Order::Release),
-            (None, HeldBy::Nobody) => {
-                // Running jobs move a factor with every pass. Small steps wait for Slurm's own cycle, which has the lock anyway.
-                let is_marked =
-                    |due: &u32| due.abs_diff(self.site_factor) >= (weight / 100).max(1) || [0, weight].contains(due);
-                self.due_factor(factors)
-                    .filter(|due| *due != self.site_factor)
-                    .filter(is_marked)
-                    .map(Order::Reprioritize)
-            }
-            _ => None,
-        }
     }
 }

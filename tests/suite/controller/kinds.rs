@@ -32,11 +32,39 @@ fn what_slurm_allocates_is_priced_at_submission_as_it_is_later_charged() {
         ("--mem=20000", 1.25),
         ("--gres=gpu:a100:2", 16.0),
         ("--gres=gpu:1 --mem-per-gpu=320000", 20.0),
+        ("-n2 --ntasks-per-socket=1 --exclusive", 64.0),
+        ("-n2 --spread-job --exclusive", 64.0),
+        ("--gpus=4 --gpus-per-node=2 --mem=0", 64.0),
+        ("-O -N1 -n2 -c32", 32.0),
     ];
+    assert_priced_as_charged(&cluster, "booster", &rates);
+}
+
+#[test]
+fn hardware_threads_and_mixed_nodes_are_priced_as_they_are_later_charged() {
+    let nodes = format!(
+        "{NODES}NodeName=h[1-2] NodeHostname=localhost Port=[17005-17006] CPUs=32 Sockets=2 CoresPerSocket=8 ThreadsPerCore=2 RealMemory=64000 Features=ht
+         PartitionName=ht Nodes=h[1-2] MaxTime=60 DefMemPerCPU=100
+         PartitionName=mixed Nodes=h[1-2],c[1-2] MaxTime=60 DefMemPerCPU=100"
+    );
+    let policy = gpu_policy(1e6) + "[partition.'*']\npool = 'gpu'\nrate = 'cpus'";
+    let cluster = Cluster::start_with(&policy, &Setup { nodes: &nodes, ..Setup::default() });
+    let threaded = [("-n16", 16.0), ("-n16 --ntasks-per-core=1", 32.0), ("-n20 --ntasks-per-core=1 --exclusive", 64.0)];
+    assert_priced_as_charged(&cluster, "ht", &threaded);
+    assert_priced_as_charged(&cluster, "mixed", &[("-C ht --exclusive", 32.0), ("-C ht -n40 --exclusive", 64.0)]);
+    cluster.sbatch("-A b -p mixed -t 60 --exclusive").exits(1).says("may cost 112 ");
+    cluster.sbatch("-p mixed -t 60 -N4 -n400").exits(1).says("needs 400 CPUs").says("have 288 between them");
+}
+
+#[track_caller]
+fn assert_priced_as_charged(cluster: &Cluster, partition: &str, rates: &[(&str, f64)]) {
+    cluster.await_ledger();
+    let earlier = cluster.statement("a").len();
     // Each has the idle cluster to itself. The hook's price shows in the refusal of an account without funds.
     let mut jobs: Vec<String> = Vec::new();
     for (options, rate) in rates {
-        let options = format!("-p booster -t 60 {options}");
+        let options = format!("-p {partition} -t 60 {options}");
+        assert_eq!(number(&cluster.bursar(&format!("quote --json -A a {options}")).json(), "rate"), *rate, "{options}");
         cluster.sbatch(&format!("-A b {options}")).exits(1).says(&format!("may cost {rate} core-hours"));
         jobs.push(cluster.submit(&format!("{options} --hold --wrap true")));
     }
@@ -45,10 +73,10 @@ fn what_slurm_allocates_is_priced_at_submission_as_it_is_later_charged() {
         cluster.root(&format!("scontrol release {job}"));
         cluster.await_state(job, "COMPLETED");
     }
-    settles_at(jobs.len(), || cluster.statement("a").len());
+    settles_at(earlier + jobs.len(), || cluster.statement("a").len());
     for (job, (options, rate)) in jobs.iter().zip(rates) {
         let run = cluster.statement("a").into_iter().find(|run| run["job"] == *job).unwrap();
-        assert_eq!(number(&run, "rate"), rate, "{options}");
+        assert_eq!(number(&run, "rate"), *rate, "{options}");
     }
 }
 
@@ -228,4 +256,34 @@ fn what_slurm_changes_after_the_hook_is_priced_before_it() {
     cluster.run("user1", &format!("scontrol update job {single} TimeLimit=30")).exits(0);
     cluster.run("user1", &format!("scontrol update job {listed} Comment=still")).exits(0);
     settles_at(10.5, || cluster.figure("a", "held"));
+}
+
+#[test]
+fn a_heterogeneous_job_is_throttled_and_funded_as_one() {
+    let settings = "short_of_funds = 'park'\nthrottle = [{ per = 'user', queued_jobs = 2 }]";
+    let cluster = Cluster::start_with(&cpu_policy(settings, 100.0), &Setup { with_nodes: false, ..Setup::default() });
+    cluster.write("job.sh", "#!/bin/sh\n");
+    let submit = |components: &str| cluster.run("user1", &format!("sbatch --parsable -t 60 {components} job.sh")).ok();
+    let parked = || cluster.root("squeue -h -o %r").matches("bursar: waiting for funds").count();
+    let first = submit("-n20 : -n20 : -n20");
+    submit("-n30 : -n30");
+    settles_at((2, 60.0), || (parked(), cluster.figure("a", "held")));
+    assert!(!cluster.root("squeue -h -o %r").contains("throttled"));
+    cluster.root(&format!("scancel {first}"));
+    settles_at((0, 60.0), || (parked(), cluster.figure("a", "held")));
+}
+
+#[test]
+fn an_owner_cannot_hurry_a_requeued_job_past_a_spent_grant() {
+    let cluster = Cluster::start(&cpu_policy("", 100.0));
+    let jobs = [(); 4].map(|()| cluster.submit("-t 60 -n8 --wrap true"));
+    cluster.await_empty_queue();
+    cluster.bursar("adjust -A a --amount 100 --reason spent").exits(0);
+    wait_for("the spent grant", || cluster.sbatch("--test-only -t 60").code == 1);
+    for job in &jobs {
+        cluster
+            .run("user1", &format!("sh -c 'scontrol requeue {job} && scontrol update job {job} StartTime=now'"))
+            .exits(0);
+        assert_eq!(cluster.queued(job, "%T %Q"), "PENDING 0");
+    }
 }

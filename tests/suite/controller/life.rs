@@ -205,6 +205,31 @@ scenarios! {
         queue  | z |                               | bursar: waiting for funds of a
     "
 
+    stub an_update_before_the_next_pass_starts_no_unfunded_job_that_was_requeued("", [this_year("a", 100.0)]) "
+        submit  | x | -p booster -n30 -t 120 |
+        start   | x |    |
+        tick    |   | 2h |
+        end     | x |    |
+        expect  | a |    | available 40
+        requeue | x |    |
+        update  | x | Comment=soon |
+        # Only a job that is parked already refuses this.
+        update  | x | release      | refused
+    "
+
+    both a_requeued_job_keeps_its_turn("throttle = [{ per = 'user', queued_jobs = 2 }]", [grant("a", "gpu", 1000.0)]) "
+        submit  | x | -p booster -t 60 |
+        start   | x |    |
+        submit  | y | -p booster -t 60 |
+        submit  | z | -p booster -t 60 |
+        tick    |   | 2s |
+        requeue | x |    |
+        queue   | z |    | throttled
+        queue   | y |    | None
+        start   | x |    |
+        queue   | z |    | None
+    "
+
     both a_job_that_fits_but_for_holds_can_be_parked("short_of_funds = 'park'", [grant("a", "gpu", 100.0)]) "
         submit | x | -p booster -n30 -t 120 |
         submit | y | -p booster -n30 -t 120 |

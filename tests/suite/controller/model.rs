@@ -138,7 +138,7 @@ impl World {
         job.state = state;
         match event {
             "start" => (job.started, job.seconds) = (self.stub.now, 0),
-            "requeue" => job.submitted = self.stub.now,
+            "requeue" => job.submitted = 0,
             _ => {}
         }
     }

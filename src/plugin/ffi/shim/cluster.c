@@ -142,6 +142,7 @@ size_t bursar_nodes(const void *record, struct bursar_node *list, size_t room)
 				.sockets = node->config_ptr->tot_sockets,
 				.memory_mb = node->config_ptr->real_memory - MIN(node->mem_spec_limit, node->config_ptr->real_memory),
 				.gres = node->gres ? node->gres : node->config_ptr->gres,
+				.features = node->features,
 			};
 		count++;
 	}

@@ -136,6 +136,7 @@ void bursar_read_job(const struct bursar_record *record, bool is_ending, int64_t
 	job->label_mark = is_task ? '_' : from->het_job_id ? '+' : 0;
 	job->label_whole = is_task ? from->array_job_id : from->het_job_id;
 	job->label_part = is_task ? from->array_task_id : from->het_job_offset;
+	job->leader = from->het_job_id;
 	job->submitted = from->details ? from->details->submit_time : 0;
 	job->started = from->start_time;
 	job->resized = from->resize_time;
