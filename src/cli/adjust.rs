@@ -11,7 +11,7 @@ use crate::billing::{Amount, Payer};
 use crate::job::{Name, Shown, counted, folded};
 use crate::ledger::{Adjustment, Ledger};
 use crate::policy::sheet::{Column, Row, Sheet};
-use crate::policy::{AccountId, DEFAULT_POOL, MOST_UNITS, Policy, Problem, Problems, Sources, suggestion};
+use crate::policy::{AccountId, DEFAULT_POOL, Grant, MOST_UNITS, Policy, Problem, Problems, Sources, suggestion};
 
 const COLUMNS: &[Column] = &[
     Column::required("account", &["project"]),
@@ -66,11 +66,15 @@ pub fn date(text: &str) -> Result<Date, &'static str> {
         .ok_or("it takes a day such as 2026-12-31")
 }
 
-/// Whether a grant of the account, or of a parent, is live on `day`.
-pub fn is_granted(policy: &Policy, payer: &Payer, day: Date) -> bool {
+/// The grants of the account and of its parents that are live on `day`.
+fn grants_on<'a>(policy: &'a Policy, payer: &Payer, day: Date) -> impl Iterator<Item = &'a Grant> {
     let accounts = &policy.accounts;
-    let mut grants = accounts.lineage(accounts.id(&payer.account)).flat_map(|id| &accounts.get(id).grants);
-    grants.any(|grant| grant.pool == payer.pool && (grant.start..=grant.end).contains(&day))
+    let grants = accounts.lineage(accounts.id(&payer.account)).flat_map(|id| &accounts.get(id).grants);
+    grants.filter(move |grant| grant.pool == payer.pool && (grant.start..=grant.end).contains(&day))
+}
+
+pub fn is_granted(policy: &Policy, payer: &Payer, day: Date) -> bool {
+    grants_on(policy, payer, day).next().is_some()
 }
 
 /// Refuses a name that is probably mistyped, and finds the pool if only one can be meant.
@@ -156,6 +160,16 @@ pub fn enter(setting: &Setting, policy: &Policy, ledger: &Ledger, entries: &[Adj
         let (account, pool) = (Shown(&payer.account), &payer.pool);
         eprintln!(
             "bursar: no grant of {account} in pool {pool} covers {day}, so that entry does not bear on a live one"
+        );
+    }
+    let today = policy.calendar.now().day;
+    let has_ended = |entry: &&Adjustment| {
+        grants_on(policy, &entry.payer, entry.day).map(|grant| grant.end).max().is_some_and(|end| end < today)
+    };
+    for Adjustment { payer, day, .. } in entries.iter().filter(has_ended) {
+        eprintln!(
+            "bursar: the grant of {} that covers {day} has ended, so that entry does not bear on a live one",
+            Shown(&payer.account)
         );
     }
     if setting.json {

@@ -1,11 +1,10 @@
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use serde_json::json;
 
-use super::setting::ledger_error;
+use super::setting::{is_same_file, ledger_error};
 use super::{Answer, Outcome, Refused, Setting, output};
 use crate::job::counted;
 use crate::ledger;
@@ -22,11 +21,6 @@ pub struct Args {
 
 pub fn in_words(contents: &Contents) -> String {
     format!("{} and {}", counted(contents.runs as u64, "run"), counted(contents.corrections as u64, "correction"))
-}
-
-pub fn is_same_file(one: &Path, other: &Path) -> bool {
-    let identity = |path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
-    identity(one).is_some_and(|own| Some(own) == identity(other))
 }
 
 fn may_replace(file: &Path, id: &str) -> bool {

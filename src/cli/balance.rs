@@ -44,6 +44,16 @@ pub fn run(setting: &Setting, query: &Query) -> Outcome {
         .without("overdraft", rows.iter().all(|row| row.overdraft == Amount::ZERO))
         .without("cap left", rows.iter().all(|row| row.cap.is_none()))
         .print()?;
+    for grants in rows.chunk_by(|one, other| (&one.account, &one.pool) == (&other.account, &other.pool)) {
+        if let Some(parent) = grants.iter().find_map(|row| row.limited_by.as_ref()) {
+            let Row { account, pool, .. } = &grants[0];
+            let in_pool = if pool == DEFAULT_POOL { String::new() } else { format!(" in pool {pool}") };
+            let (name, available) = (&parent.account, parent.available);
+            output::text(format!(
+                "Jobs of {account} must also fit {name}, which has only {available} available{in_pool}."
+            ))?;
+        }
+    }
     output::text(if rows.is_empty() {
         "There is no grant to show.".into()
     } else {

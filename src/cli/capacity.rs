@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 
 use super::output::{self, Cell, Table};
+use super::page::{PageFile, file_name};
 use super::{Answer, Outcome, Setting};
 use crate::planning::capacity::{Model, Page, Plan};
 use crate::policy::{Place, Problem, Problems, Sources};
@@ -13,9 +14,8 @@ use crate::policy::{Place, Problem, Problems, Sources};
 pub struct Args {
     /// The inventory, the model of retirement, the need and the price of cores, in TOML
     file: PathBuf,
-    /// Also write a page with plots, which needs no other file
-    #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
+    #[command(flatten)]
+    page: PageFile,
 }
 
 pub fn run(setting: &Setting, args: &Args) -> Outcome {
@@ -24,10 +24,7 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
     let model = Model::read(file, &text)?;
     let policy = model.uses_grants().then(|| setting.policy()).transpose()?;
     let plan = model.plan(policy).map_err(|cause| Problems::from(Problem::new(Place::line(file, 0), cause)))?;
-    if let Some(path) = &args.html {
-        let page = Page { file: &file.file_name().unwrap_or_default().to_string_lossy(), plan: &plan };
-        std::fs::write(path, page.to_string()).with_context(|| format!("cannot write {}", path.display()))?;
-    }
+    args.page.write(Page { file: &file_name(file), plan: &plan })?;
     if setting.json { output::json(&plan) } else { print(&plan) }.map(|()| Answer::Yes)
 }
 

@@ -17,6 +17,9 @@ pub struct Args {
     /// Also show whom the change from this older policy affects
     #[arg(long, value_name = "OLD")]
     diff: Option<PathBuf>,
+    /// As of another moment; a bare date is the end of that day
+    #[arg(long, value_name = "TIME")]
+    at: Option<String>,
 }
 
 #[derive(Default)]
@@ -40,6 +43,8 @@ fn examine(policy: &Arc<Policy>, args: &Args) -> anyhow::Result<Findings> {
     for partition in partitions.filter(|partition| policy.tariffs.partition(&partition.name).is_none()) {
         warn(format!("Slurm's partition {} has no tariff, so jobs that rules leave there are refused", partition.name));
     }
+    let at = args.at.as_deref();
+    let now = records.moment(at)?.unwrap_or_else(|| policy.calendar.now());
     let old = args.diff.as_deref().map(load_policy).transpose()?;
     let counts = [
         (policy.tariffs.partitions.len(), "partition"),
@@ -48,10 +53,10 @@ fn examine(policy: &Arc<Policy>, args: &Args) -> anyhow::Result<Findings> {
         (policy.examples.len(), "example"),
     ];
     Ok(Findings {
-        errors: examples::failures(policy, &site),
+        errors: examples::failures(policy, &site, now),
         warnings,
         effects: old
-            .map(|old| diff::effects(&old, records))
+            .map(|old| diff::effects(&old, records, at))
             .transpose()
             .map_err(|error| report_error(policy, error))?,
         summary: format!(

@@ -91,7 +91,7 @@ weight = {weight}  # what a whole month's quota left adds to a job's priority
 
 {accounts}"#,
         cluster = survey.running.get("ClusterName").unwrap_or(""),
-        zone = quoted(zone.iana_name().unwrap_or("UTC")),
+        zone = zone.iana_name().map_or("\"UTC\"  # this machine's zone has no name; give yours".into(), quoted),
         ledger = quoted(&ledger.to_string_lossy()),
         weight = weight_beside(survey.running.heaviest_factor(Some(survey)).1),
         tariffs = tariffs.join("\n"),

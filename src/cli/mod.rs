@@ -11,6 +11,7 @@ mod init;
 mod manuals;
 mod notify;
 mod output;
+mod page;
 mod portal;
 mod quote;
 mod reconcile;

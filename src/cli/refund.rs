@@ -14,13 +14,13 @@ const LONGEST_GAP: i64 = 30 * 86_400;
 #[derive(clap::Args)]
 pub struct Args {
     /// A job, an array's task, or a whole array
-    #[arg(required_unless_present_all = ["from", "to"])]
+    #[arg(required_unless_present_any = ["from", "to"])]
     job: Option<String>,
     /// The start of an outage. Every run that overlaps it is refunded whole
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", required_unless_present = "job")]
     from: Option<String>,
     /// Its end; a bare date is the end of that day
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", required_unless_present = "job")]
     to: Option<String>,
     /// Only runs on these partitions
     #[arg(long, short, value_delimiter = ',')]

@@ -8,6 +8,7 @@ use jiff::civil::Date;
 
 use super::import::open_with_progress;
 use super::output::{self, Cell, Table};
+use super::page::{PageFile, file_name};
 use super::setting::{IfMissing, ledger_error, load_policy, open_ledger};
 use super::{Outcome, Setting};
 use crate::billing::Amount;
@@ -26,9 +27,8 @@ pub struct Args {
     /// Move the trace in time, so that its first job is submitted on this day
     #[arg(long, value_name = "DATE")]
     start: Option<Date>,
-    /// Also write a page with plots, which needs no other file
-    #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
+    #[command(flatten)]
+    page: PageFile,
 }
 
 /// A site in shadow wants to know what going live would do.
@@ -73,11 +73,7 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
         let before = replay(&other, cluster.as_ref(), &trace);
         result.against = Some(Comparison::new(path.display().to_string(), &before, &result));
     }
-    if let Some(path) = &args.html {
-        let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let page = Page { trace: &name(&args.trace), policy: &name(&policy.path), replay: &result };
-        std::fs::write(path, page.to_string()).with_context(|| format!("cannot write {}", path.display()))?;
-    }
+    args.page.write(Page { trace: &file_name(&args.trace), policy: &file_name(&policy.path), replay: &result })?;
     if setting.json { output::json(&result) } else { print(&result) }?;
     Ok((trace.set_aside == 0).into())
 }

@@ -3,8 +3,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{anyhow, bail, ensure};
 use serde_json::json;
 
-use super::backup::{in_words, is_same_file};
-use super::setting::ledger_error;
+use super::backup::in_words;
+use super::setting::{is_same_file, ledger_error};
 use super::slurm::Conf;
 use super::{Answer, Outcome, Refused, Setting, output};
 use crate::ledger::Error;

@@ -2,10 +2,11 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use nix::unistd::{Uid, User};
 
 use super::Refused;
@@ -56,21 +57,39 @@ pub fn slurm_conf() -> PathBuf {
 pub fn load_policy(path: &Path) -> anyhow::Result<Arc<Policy>> {
     // A file that is not there is no verdict on a policy.
     std::fs::metadata(path).with_context(|| {
-        format!("cannot read the policy {}; name it with --policy or BURSAR_POLICY", path.display())
+        format!("cannot read the policy {}; name it with --policy or BURSAR_POLICY, or on a login node name a server in {CLIENT_CONFIG}", path.display())
     })?;
     Ok(Arc::new(Policy::load(path)?))
 }
 
+/// The controller's note of which ledger is its own, if this is its policy.
+fn stamp(policy: &Policy) -> Option<(PathBuf, String)> {
+    is_same_file(&policy.path, &slurm_conf().with_file_name("bursar.toml")).then(|| Conf::read().ok()?.stamp())?
+}
+
 pub fn open_ledger(policy: &Policy, if_missing: IfMissing) -> anyhow::Result<Ledger> {
+    let (name, stamp) = (policy.ledger.display(), stamp(policy));
     let opened = match if_missing {
         IfMissing::Create => Ledger::open_or_create(&policy.ledger, PATIENCE),
         _ => Ledger::open(&policy.ledger, PATIENCE),
     };
-    match opened {
+    let ledger = match opened {
         Err(ledger::Error::Missing) if if_missing == IfMissing::TakeAsEmpty => Ledger::scratch(),
+        Err(ledger::Error::Missing) if stamp.is_some() => {
+            bail!("the ledger {name} is missing, though the controller had one; run `bursar restore FILE`")
+        }
         opened => opened,
     }
-    .map_err(|error| ledger_error(policy, error))
+    .map_err(|error| ledger_error(policy, error))?;
+    // A new ledger in the place of a lost one shows every budget as full.
+    if let Some((path, _)) = stamp.filter(|(_, id)| ledger.id().is_ok_and(|own| own != *id)) {
+        eprintln!(
+            "bursar: these are not the controller's books: its ledger is no longer at {name}; run `bursar restore FILE`, \
+             or remove {} to go on without it",
+            path.display()
+        );
+    }
+    Ok(ledger)
 }
 
 pub fn ledger_error(policy: &Policy, error: ledger::Error) -> anyhow::Error {
@@ -93,6 +112,11 @@ pub fn told<T>(answer: anyhow::Result<Report<T>>) -> anyhow::Result<Report<T>> {
     })?;
     report.notes.iter().for_each(|note| eprintln!("bursar: {note}"));
     Ok(report)
+}
+
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    let identity = |path| std::fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+    identity(one).is_some_and(|own| Some(own) == identity(other))
 }
 
 /// An empty one counts as unset.

@@ -55,21 +55,23 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
 
     let ledger = open_ledger(&policy, IfMissing::for_writing(args.dry_run))?;
     let books = ledger.view(&policy, None, None).map_err(|error| ledger_error(&policy, error))?.books();
-    let [source, target] =
-        [&giver, &receiver].map(|payer| books.chain(policy.accounts.id(&payer.account), &payer.pool, "").next());
-    if source == target {
+    let [sources, targets] = [&giver, &receiver]
+        .map(|payer| books.chain(policy.accounts.id(&payer.account), &payer.pool, "").collect::<Vec<usize>>());
+    if sources == targets {
         bail!(Refused(format!(
             "{} and {} draw on the same grants, so nothing would move",
             giver.account, receiver.account
         )));
     }
-    let source = source.map(|at| &books.purses()[at]);
-    let available = source.map_or(Amount::ZERO, |purse| books.standing(purse, day).unspent() - purse.held.amount);
-    if args.amount > available {
-        bail!(Refused(format!(
-            "{} has only {available} {} available in pool {} on {day}",
-            giver.account, policy.unit, giver.pool
-        )));
+    // A parent of both is credited what it is charged.
+    let charged = sources.iter().filter(|at| **at == sources[0] || !targets.contains(at));
+    for purse in charged.map(|at| &books.purses()[*at]) {
+        let available = books.standing(purse, day).unspent() - purse.held.amount;
+        let owner = &policy.accounts.get(purse.account).name;
+        ensure!(
+            args.amount <= available,
+            Refused(format!("{owner} has only {available} {} available in pool {} on {day}", policy.unit, giver.pool))
+        );
     }
     let entry = |payer: &Payer, amount: Amount, way: &str, other: &Payer| {
         let pool = if other.pool == payer.pool { String::new() } else { format!(" in pool {}", other.pool) };

@@ -134,6 +134,10 @@ pub struct GrantRow {
 
 fn misspelt(account: &str) -> Option<String> {
     let foreign = |letter: char| letter.is_whitespace() || letter.is_control() || ",*\"\u{fffd}".contains(letter);
+    if account.contains(['\u{ad}', '\u{200b}', '\u{200c}', '\u{200d}', '\u{200e}', '\u{200f}', '\u{2060}', '\u{feff}'])
+    {
+        return Some(format!("the account {:?} has an invisible character", Shown(account).to_string()));
+    }
     (account.is_empty() || account.contains(foreign))
         .then(|| format!("`{}` cannot be the name of one Slurm account", Shown(account)))
 }

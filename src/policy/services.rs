@@ -185,3 +185,9 @@ pub fn compile(files: &[File], compiler: &mut Compiler<'_>) -> Services {
     });
     Services { server: server.unwrap_or_default(), notify: notify.unwrap_or_default(), sharing }
 }
+
+impl ServerTable {
+    pub fn secret_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.metrics_token_file.iter().chain(self.proxy.iter().map(|proxy| &proxy.secret_file))
+    }
+}

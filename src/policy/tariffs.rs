@@ -171,6 +171,10 @@ pub(super) fn compile(files: &[File], compiler: &mut Compiler<'_>) -> Tariffs {
         let when =
             table.when.as_ref().and_then(|when| compiler.formula(file, when, Scope::Discount, Expression::condition));
         if let Some((factor, needs)) = number(file, &table.factor, Scope::Discount, compiler) {
+            if let Some(factor) = factor.constant().filter(|factor| *factor > 1.0) {
+                let cause = format!("this discount makes a job {factor} times as dear; a quarter off is 0.75");
+                compiler.doubt(file, table.factor.span(), cause);
+            }
             let on_outcome = needs.outcome || when.as_ref().is_some_and(|(_, needs)| needs.outcome);
             let name =
                 table.name.clone().filter(|name| !name.is_empty()).unwrap_or(format!("discount {}", index + 1)).into();

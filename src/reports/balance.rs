@@ -10,7 +10,7 @@ use crate::billing::Amount;
 use crate::books::{Books, Purse};
 use crate::job::Name;
 use crate::ledger::View;
-use crate::policy::Policy;
+use crate::policy::{Mode, Policy};
 
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
 #[serde(default)]
@@ -61,6 +61,24 @@ pub struct Row {
     pub site_factor: u32,
     /// That of the user who was asked about.
     pub cap: Option<Cap>,
+    /// The parent that has least available, if that is less than the account's live grants have.
+    pub limited_by: Option<ParentLimit>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ParentLimit {
+    pub account: Name,
+    pub available: Amount,
+}
+
+impl ParentLimit {
+    pub fn of(books: &Books, purse: &Purse, today: Date) -> Option<Self> {
+        let available = |purse: &Purse| books.standing(purse, today).unspent() - purse.held.amount;
+        let chain = books.chain(purse.account, &purse.pool, "").map(|at| &books.purses()[at]);
+        let tightest = chain.filter(|above| above.mode == Mode::Enforce).min_by_key(|above| available(above))?;
+        let account = books.policy().accounts.get(tightest.account).name.clone();
+        (available(tightest) < available(purse)).then(|| Self { account, available: available(tightest) })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -125,6 +143,7 @@ fn purse_rows(books: &Books, purse: &Purse, today: Date, user: &str) -> Vec<Row>
         account_quota_used: standing.quota_used,
         site_factor: books.site_factor(purse.account, &purse.pool, today),
         cap: cap.clone().filter(|_| share.covers(today)),
+        limited_by: ParentLimit::of(books, purse, today).filter(|_| share.covers(today)),
         ..blank.clone()
     });
     rows.chain((ungranted != Amount::ZERO).then(|| Row { used: ungranted, available: -ungranted, ..blank.clone() }))

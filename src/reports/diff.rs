@@ -24,10 +24,11 @@ pub struct Effect {
 }
 
 /// `new` has the ledger that both are tried on.
-pub fn effects(old: &Arc<Policy>, new: Records<'_>) -> Result<Vec<Effect>, Error> {
+pub fn effects(old: &Arc<Policy>, new: Records<'_>, at: Option<&str>) -> Result<Vec<Effect>, Error> {
+    let now = new.moment(at)?.unwrap_or_else(|| new.policy.calendar.now());
     let general = own_changes(old, new.policy)?.into_iter().map(|change| Effect { account: None, change });
-    let mut particular = grant_changes(Records { policy: old, ..new }, new)?;
-    particular.extend(job_changes(old, new)?);
+    let mut particular = grant_changes(Records { policy: old, ..new }, new, at)?;
+    particular.extend(job_changes(old, new, now)?);
     particular.sort_by(|one, other| one.0.cmp(&other.0));
     Ok(general
         .chain(particular.into_iter().map(|(account, change)| Effect { account: Some(account), change }))
@@ -67,8 +68,8 @@ fn own_changes(old: &Policy, new: &Policy) -> Result<Vec<String>, Error> {
 type Figures = [(&'static str, String); 5];
 
 /// The figures of each account and pool, in words that can be compared.
-fn figures(records: Records<'_>) -> Result<BTreeMap<(Name, Name), Figures>, Error> {
-    let rows = balance::rows(&records.view(None, None)?, None, "");
+fn figures(records: Records<'_>, at: Option<&str>) -> Result<BTreeMap<(Name, Name), Figures>, Error> {
+    let rows = balance::rows(&records.view(at, None)?, None, "");
     let accounts = &records.policy.accounts;
     let of = |rows: &[balance::Row]| {
         let grants: Vec<String> =
@@ -89,8 +90,8 @@ fn figures(records: Records<'_>) -> Result<BTreeMap<(Name, Name), Figures>, Erro
     Ok(rows.chunk_by(|one, other| (&one.account, &one.pool) == (&other.account, &other.pool)).map(of).collect())
 }
 
-fn grant_changes(old: Records<'_>, new: Records<'_>) -> Result<Vec<(Name, String)>, Error> {
-    let (before, after) = (figures(old)?, figures(new)?);
+fn grant_changes(old: Records<'_>, new: Records<'_>, at: Option<&str>) -> Result<Vec<(Name, String)>, Error> {
+    let (before, after) = (figures(old, at)?, figures(new, at)?);
     let change = |key: &(Name, Name)| {
         let words = match (before.get(key), after.get(key)) {
             (Some(before), Some(after)) => {
@@ -149,8 +150,8 @@ fn retry(books: &Books, site: &Site, now: Moment, charge: &Charge) -> (Amount, O
     (amount.unwrap_or_default(), is_taken.then(|| (job.text(Text::Partition).into(), review.identity.qos)))
 }
 
-fn job_changes(old: &Arc<Policy>, new: Records<'_>) -> Result<Vec<(Name, String)>, Error> {
-    let (site, now, unit) = (Site::read(new)?, new.policy.calendar.now(), &new.policy.unit);
+fn job_changes(old: &Arc<Policy>, new: Records<'_>, now: Moment) -> Result<Vec<(Name, String)>, Error> {
+    let (site, unit) = (Site::read(new)?, &new.policy.unit);
     let (old_books, new_books) = (Books::new(old.clone()), Books::new(new.policy.clone()));
     let mut changes = Vec::new();
     for account in new.ledger.accounts()? {

@@ -7,10 +7,10 @@ use serde_json::Value;
 use super::quote::{self, Site};
 use crate::books::Books;
 use crate::job::{Count, Text, sbatch};
-use crate::policy::{Example, Mode, Policy, Problem};
+use crate::policy::{Example, Mode, Moment, Policy, Problem};
 
 /// What went otherwise than expected. They are tried as if enforced, so that a policy can be proved while in shadow.
-pub fn failures(policy: &Arc<Policy>, site: &Site) -> Vec<Problem> {
+pub fn failures(policy: &Arc<Policy>, site: &Site, now: Moment) -> Vec<Problem> {
     let has_shadow = policy.accounts.iter().any(|(_, account)| account.mode == Mode::Shadow);
     let policy = match (has_shadow && !policy.examples.is_empty()).then(|| Policy::load_live(&policy.path)) {
         None => policy.clone(),
@@ -18,21 +18,21 @@ pub fn failures(policy: &Arc<Policy>, site: &Site) -> Vec<Problem> {
         Some(Err(problems)) => return problems.0,
     };
     let failure = |example: &Example| {
-        run(&policy, site, example)
+        run(&policy, site, example, now)
             .err()
             .map(|cause| Problem::new(example.place.clone(), format!("the example `{}` {cause}", example.submit)))
     };
     policy.examples.iter().filter_map(failure).collect()
 }
 
-fn run(policy: &Arc<Policy>, site: &Site, example: &Example) -> Result<(), String> {
+fn run(policy: &Arc<Policy>, site: &Site, example: &Example, now: Moment) -> Result<(), String> {
     let mut components = sbatch::from_line(&example.submit).map_err(|error| format!("cannot be read: {error}"))?;
     for job in &mut components {
         job[Text::User] = example.user.as_ref().map(|user| user.to_string().into());
         job[Count::Uid] = (job.text(Text::User) == "root").then_some(0);
     }
     let calendar = &policy.calendar;
-    let now = example.at.map_or_else(|| calendar.now(), |day| calendar.moment(calendar.start_of(day)));
+    let now = example.at.map_or(now, |day| calendar.moment(calendar.start_of(day)));
     let quote = quote::quote(&mut Books::new(policy.clone()), site, now, &components);
 
     let (Ok(Value::Object(expected)), Ok(actual)) =

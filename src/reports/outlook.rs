@@ -3,6 +3,7 @@
 use jiff::ToSpan;
 use jiff::civil::Date;
 
+use super::balance::ParentLimit;
 use crate::billing::Amount;
 use crate::books::{Books, DayUse, GrantShare, Standing};
 use crate::job::Name;
@@ -21,6 +22,7 @@ pub struct Outlook {
     pub standing: Standing,
     pub held: Amount,
     pub site_factor: u32,
+    pub limited_by: Option<ParentLimit>,
     /// In the order in which they pay.
     pub grants: Vec<GrantShare>,
     today: Date,
@@ -40,6 +42,7 @@ pub fn outlooks(view: &View) -> Vec<Outlook> {
         standing: books.standing(purse, today),
         held: purse.held.amount,
         site_factor: books.site_factor(purse.account, &purse.pool, today),
+        limited_by: ParentLimit::of(&books, purse, today),
         grants: purse.shares(today, policy.pacing).0,
         today,
         pace: Amount::ZERO,
@@ -58,11 +61,12 @@ pub fn outlooks(view: &View) -> Vec<Outlook> {
     all
 }
 
-/// An opening balance says nothing of the pace.
+/// An opening balance or a credit says nothing of the pace.
 fn paced(total: &DayTotal, policy: &Policy) -> Amount {
     let is_opening = policy.since.is_some_and(|since| total.day <= since);
     let used = total.sums.used();
-    DayUse { adjustments: if is_opening { Amount::ZERO } else { used.adjustments }, ..used }.counted(total.day, policy)
+    DayUse { adjustments: if is_opening { Amount::ZERO } else { used.adjustments.max(Amount::ZERO) }, ..used }
+        .counted(total.day, policy)
 }
 
 impl Outlook {
@@ -82,7 +86,9 @@ impl Outlook {
     /// Of the budget. With none, nothing is left to spend.
     pub fn spent_percent(&self) -> f64 {
         let Standing { used, budget, .. } = self.standing;
-        if budget > Amount::ZERO { 100.0 * used.units() / budget.units() } else { 100.0 }
+        let percent = if budget > Amount::ZERO { 100.0 * used.units() / budget.units() } else { 100.0 };
+        // It is shown without decimals, and 100 must mean that all is spent.
+        if percent < 100.0 { percent.clamp(0.0, 99.0) } else { percent }
     }
 
     /// The day on which nothing is left at this pace, if that is before the grants end. Today, if nothing is left now.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Error, Records, balance};
+use super::{Error, Records};
 use crate::billing::Payer;
 use crate::job::{Name, Shown, folded};
 use crate::policy::Policy;
@@ -71,12 +71,14 @@ impl Viewer {
         }
     }
 
-    /// The balance of a parent is also for those whom it funds.
+    /// The balance of a parent is also for those whose jobs its grant pays for or limits.
     pub fn account_or_funder(&self, records: Records<'_>, typed: &str) -> Result<Name, Error> {
         self.account(records, typed).or_else(|error| {
             let (policy, name) = (records.policy, folded(typed));
-            let shown = self.accounts(policy).map(|own| balance::with_funders(policy, &own));
-            shown.and_then(|mut shown| shown.take(policy.accounts.canonical(&name))).ok_or(error)
+            let (accounts, own) = (&policy.accounts, self.accounts(policy).unwrap_or_default());
+            let mut above = own.iter().flat_map(|own| accounts.lineage(accounts.id(own))).map(|id| accounts.get(id));
+            let funder = above.find(|parent| !parent.grants.is_empty() && parent.name == accounts.canonical(&name));
+            funder.map(|parent| parent.name.clone()).ok_or(error)
         })
     }
 

@@ -14,7 +14,7 @@ use super::desk::answer;
 use super::failure::Failure;
 use super::{Shared, tokens};
 use crate::job::Shown;
-use crate::reports::{Listing, Paging, balance, quote, saldo, statement, totals};
+use crate::reports::{Error, Listing, Paging, Viewer, balance, quote, saldo, statement, status, totals};
 
 pub const ROOT: &str = "/api/v1";
 const USUAL_ROWS: usize = 1000;
@@ -35,6 +35,7 @@ pub fn routes() -> Router<Shared> {
     [listed::<balance::Query>, listed::<saldo::Query>, listed::<statement::Query>, listed::<totals::Query>]
         .into_iter()
         .fold(Router::new(), |routes, add| add(routes))
+        .route(&format!("{ROOT}/status"), get(controller).fallback(wrong_method))
         .route(&format!("{ROOT}/quote"), post(price).fallback(wrong_method))
         .route(&format!("{ROOT}/link"), post(link).fallback(wrong_method))
         .route("/api/{*rest}", any(async |_: Caller| Failure::new(StatusCode::NOT_FOUND, "there is no such route")))
@@ -78,6 +79,15 @@ async fn list<Q: Listing>(
         let note = "the policy's files have a mistake (see `bursar check`); using the last good policy";
         report.notes.extend((is_edited && viewer.name().is_none()).then(|| note.into()));
         Ok(Json(report).into_response())
+    })
+    .await
+}
+
+/// It names every project's parked jobs.
+async fn controller(State(server): State<Shared>, caller: Caller) -> Result<Response, Failure> {
+    answer(&server, caller, |records, viewer| match viewer {
+        Viewer::Admin => Ok(Json(status::report(records)?).into_response()),
+        Viewer::User { .. } => Err(Error::Forbidden("only admins may ask for the status".into()).into()),
     })
     .await
 }

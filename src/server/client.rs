@@ -58,7 +58,7 @@ fn authorities(path: &Path) -> anyhow::Result<RootCerts> {
 
 impl Client {
     pub fn new(url: &str, config: Config) -> anyhow::Result<Self> {
-        let url = Url::try_from(url.trim_end_matches('/').to_owned())
+        let url = Url::try_from(url.trim_end_matches('/').trim_end_matches(ROOT).to_owned())
             .map_err(|expected| anyhow!("cannot use `{url}` as the server: {expected}"))?;
         let roots = config.ca_file.map(|path| authorities(&path).with_context(|| path.display().to_string()));
         let tls = TlsConfig::builder().root_certs(roots.transpose()?.unwrap_or(RootCerts::WebPki)).build();

@@ -45,7 +45,7 @@ struct Server {
 type Shared = Arc<Server>;
 
 /// The secret that a file holds, without the line's end.
-fn secret(path: &Path) -> anyhow::Result<String> {
+pub fn secret(path: &Path) -> anyhow::Result<String> {
     let text = Sources::default().text(path).with_context(|| format!("cannot read {}", path.display()))?;
     anyhow::ensure!(!text.trim().is_empty(), "{} is empty", path.display());
     Ok(text.trim().into())
@@ -66,9 +66,7 @@ async fn guard(mut response: Response) -> Response {
 
 /// Returns when a signal asks it to. `slurm_munge_socket` serves unless the policy names another.
 pub fn serve(policy: Arc<Policy>, listener: TcpListener, slurm_munge_socket: Option<PathBuf>) -> anyhow::Result<()> {
-    let settings = &policy.services.server;
-    let secrets = settings.metrics_token_file.iter().chain(settings.proxy.iter().map(|proxy| &proxy.secret_file));
-    secrets.map(|path| secret(path)).try_for_each(|found| found.map(drop))?;
+    policy.services.server.secret_files().try_for_each(|path| secret(path).map(drop))?;
     let server = Arc::new(Server {
         desk: Desk::new(policy),
         decoder: munge::Decoder::new(slurm_munge_socket),

@@ -124,13 +124,15 @@ fn recipients(policy: &Policy, account: &str) -> BTreeSet<String> {
 /// What is due and has not been sent. Shadow mode changes nothing for users, so it sends them nothing.
 pub fn due(records: Records<'_>) -> ledger::Result<Report<Vec<Letter>>> {
     let Records { policy, ledger } = records;
-    let (view, mut letters) = (ledger.view(policy, None, None)?, Vec::new());
+    let (view, mut letters, mut unheard) = (ledger.view(policy, None, None)?, Vec::new(), BTreeSet::new());
     for outlook in outlooks(&view).iter().filter(|outlook| outlook.mode != Mode::Shadow) {
         let live: Vec<&GrantShare> = outlook.live().collect();
         let expiries =
             live.chunk_by(|one, other| one.end == other.end).filter_map(|grants| expiry(outlook, grants, &view));
         for notice in threshold(outlook, &policy.services.notify).into_iter().chain(expiries) {
-            for to in recipients(policy, &outlook.account) {
+            let recipients = recipients(policy, &outlook.account);
+            unheard.extend(recipients.is_empty().then(|| outlook.account.clone()));
+            for to in recipients {
                 let (account, pool) = (outlook.account.clone(), outlook.pool.clone());
                 let record = SentNotice {
                     account: account.clone(),
@@ -146,7 +148,14 @@ pub fn due(records: Records<'_>) -> ledger::Result<Report<Vec<Letter>>> {
             }
         }
     }
-    Ok(records.report(letters, Some(&view)))
+    let mut report = records.report(letters, Some(&view));
+    report.notes.extend(unheard.first().map(|first| {
+        format!(
+            "nobody gets the mail that is due for {}, such as {first}; name their `managers`, or a `copy` under [notify]",
+            counted(unheard.len() as u64, "account")
+        )
+    }));
+    Ok(report)
 }
 
 /// As RFC 2047 has it, unless it is plain.

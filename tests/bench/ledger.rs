@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::measure::{Target, report, seconds};
 use crate::support::cluster::{Cluster, Setup};
 use crate::support::office::Office;
-use crate::support::{Said, TARIFFS, dated_grant, grant, policy, sum};
+use crate::support::{Said, TARIFFS, dated_grant, grant, megabytes_in, policy, sum};
 
 const ROWS: u32 = 1_000_000;
 const ROUNDS: usize = 3;
@@ -59,8 +59,7 @@ fn import(office: &Office, file: &str, rows: u32) -> (f64, f64) {
         let mut child = office.command(&format!("import {file}")).stdout(Stdio::null()).spawn().unwrap();
         while child.try_wait().unwrap().is_none() {
             let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-            let kilobytes = status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next());
-            peak = kilobytes.map_or(peak, |kilobytes| kilobytes.parse::<f64>().unwrap() / 1024.0);
+            peak = megabytes_in(&status, "VmHWM").unwrap_or(peak);
             std::thread::sleep(Duration::from_millis(5));
         }
         assert!(child.wait().unwrap().success());

@@ -100,6 +100,12 @@ pub fn assert_near(got: f64, expected: f64) {
     assert!((got - expected).abs() <= 1e-5, "got {got}, expected {expected}");
 }
 
+/// One of the sizes in the text of /proc/PID/status.
+pub fn megabytes_in(status: &str, field: &str) -> Option<f64> {
+    let kilobytes: f64 = status.split_once(&format!("{field}:"))?.1.split_whitespace().next()?.parse().ok()?;
+    Some(kilobytes / 1024.0)
+}
+
 /// Waits until `attempt` succeeds. The bound only catches a hang.
 #[track_caller]
 pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {

@@ -1,4 +1,4 @@
-//! Whether each controller can read the policy and keep the ledger.
+//! Whether each controller can read the policy and keep the ledger, and who else can.
 
 use std::ffi::CString;
 use std::fs;
@@ -15,6 +15,7 @@ use crate::cli::slurm::Conf;
 use crate::ledger;
 use crate::ledger::backup::Archive;
 use crate::policy::{Policy, Sources};
+use crate::server::secret;
 
 const READ: u32 = 0o4;
 const WRITE: u32 = 0o2;
@@ -96,6 +97,36 @@ fn ownership(policy: &Policy, slurm: &SlurmUser, found: &mut Findings) {
     }
 }
 
+fn is_public(path: &Path) -> bool {
+    let allows = |wanted: u32, path: &Path| fs::metadata(path).is_ok_and(|file| file.mode() & wanted != 0);
+    path.canonicalize()
+        .is_ok_and(|path| allows(READ, &path) && path.ancestors().skip(1).all(|above| allows(ENTER, above)))
+}
+
+fn privacy(policy: &Policy, found: &mut Findings) {
+    if is_public(&policy.ledger) {
+        found.note(
+            "public_ledger",
+            format!("every user of this machine can read {}, and so every project's jobs", policy.ledger.display()),
+            format!("if users log in here, run `chmod o= {}` and let them ask the server", policy.ledger.display()),
+        );
+    }
+    let password = policy.services.sharing.iter().flat_map(|sharing| &sharing.password_file);
+    for path in policy.services.server.secret_files().chain(password) {
+        match secret(path) {
+            Err(error) => {
+                found.problem("secret", format!("{error:#}"), "put the secret there, for the server's user alone")
+            }
+            Ok(_) if is_public(path) => found.problem(
+                "secret",
+                format!("every user of this machine can read {}", path.display()),
+                format!("run `chmod o= {}`, and change the secret", path.display()),
+            ),
+            Ok(_) => {}
+        }
+    }
+}
+
 /// The state folder is shared by whatever means, or the backup could not take over at all.
 fn failover(conf: &Conf, policy: &Policy, found: &mut Findings) {
     const ZFS: FsType = FsType(0x2fc1_2fc1);
@@ -171,5 +202,6 @@ pub fn check(site: Site<'_>, found: &mut Findings) {
     if site.conf.has_backup_controller() {
         failover(site.conf, policy, found);
     }
+    privacy(policy, found);
     books(site, policy, found);
 }

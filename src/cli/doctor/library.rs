@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::settings::ROLES;
 use super::{Findings, Site};
-use crate::cli::backup::is_same_file;
+use crate::cli::setting::is_same_file;
 use crate::cli::slurm::installed_release;
 
 /// Where Debian, RPMs and a plain `./configure` put Slurm's plugins.

@@ -57,12 +57,18 @@ struct Site<'a> {
 fn policy_file(setting: &Setting, found: &mut Findings) {
     let path = setting.policy_path();
     match setting.policy() {
-        Ok(policy) if policy.mode == Mode::Shadow => found.note(
-            "shadow",
-            "the policy is in shadow mode, so no job is refused or paced",
-            "when `bursar shadow` shows no surprise, set mode = \"enforce\"",
-        ),
-        Ok(_) => {}
+        Ok(policy) => {
+            if policy.mode == Mode::Shadow {
+                found.note(
+                    "shadow",
+                    "the policy is in shadow mode, so no job is refused or paced",
+                    "when `bursar shadow` shows no surprise, set mode = \"enforce\"",
+                );
+            }
+            if let Some(first) = policy.doubts.first() {
+                found.note("policy_warning", first.to_string(), "read the warnings of `bursar check`");
+            }
+        }
         Err(_) if !path.exists() => {
             found.problem("policy", format!("there is no policy at {}", path.display()), "run `bursar init`")
         }

@@ -76,7 +76,9 @@ fn roles(Site { conf, survey, policy }: Site<'_>, found: &mut Findings) {
             format!("{last} comes after bursar in JobSubmitPlugins, and may change a job that has been priced");
         found.note("plugin_order", finding, submit_line);
     }
-    if survey.is_some_and(|survey| ROLES.iter().any(|role| role.is_set(conf) && !role.is_set(&survey.running))) {
+    // Slurm 22.05 shows no site factor plugin, even while it runs with one.
+    let mut shown = ROLES.iter().filter(|role| role.kind != "site_factor/" && role.is_set(conf));
+    if survey.is_some_and(|survey| shown.any(|role| !role.is_set(&survey.running))) {
         found.note("restart", "the controller was started before slurm.conf named bursar", "restart slurmctld");
     }
 }

@@ -30,6 +30,8 @@ pub struct Plan {
     pub currency: String,
     pub cores: u64,
     pub cost: f64,
+    /// The first start of a month at which hardware has retired that the average need cannot do without until the next purchase.
+    pub first_gap: Option<Date>,
 }
 
 /// The figures on the day on which the year's purchase is made.
@@ -85,7 +87,14 @@ impl Promises {
             (None, [only]) => only.clone(),
             (None, _) => return Err(format!("[grants] needs the `pool` of this hardware: {}", pools.join(" or "))),
         };
-        let cpu_factor = Factor::or_one(grants.and_then(|grants| grants.cpu_factor));
+        let cpu_factor = grants.and_then(|grants| grants.cpu_factor);
+        if cpu_factor.is_none() && !["core", "cpu"].iter().any(|stem| folded(&policy.unit).starts_with(stem)) {
+            return Err(format!(
+                "the policy counts in {}, so [grants] needs a `cpu_factor`: the cores that deliver one of them in an hour",
+                Shown(&policy.unit)
+            ));
+        }
+        let cpu_factor = Factor::or_one(cpu_factor);
         Ok(Self { books: Books::new(policy), pool, cpu_factor })
     }
 
@@ -157,6 +166,13 @@ impl Model {
         Month { month, promised, deliverable, deliverable_with_purchases, overcommitted: promised > deliverable }
     }
 
+    fn first_gap(&self, years: &[Year]) -> Option<Date> {
+        years.iter().find_map(|year| {
+            let mut months = year.date.first_of_month().series(1.month()).skip(1).take(11);
+            months.find(|day| self.inventory(*day) + self.purchased(years, *day) < year.average_need - 1e-6)
+        })
+    }
+
     /// `policy` has the grants, if the file [uses them](Self::uses_grants).
     pub fn plan(&self, policy: Option<Arc<Policy>>) -> Result<Plan, String> {
         let unit = policy.as_ref().map(|policy| policy.unit.clone());
@@ -169,6 +185,7 @@ impl Model {
         Ok(Plan {
             months: months.filter_map(|month| Some(self.month(month, &years, promises.as_ref()?))).collect(),
             unit,
+            first_gap: self.first_gap(&years),
             currency: self.purchase.currency.clone(),
             cores: years.iter().fold(0, |sum, year| sum.saturating_add(year.cores)),
             cost: years.iter().map(|year| year.cost).sum(),
@@ -196,7 +213,7 @@ impl Plan {
                 self.cores,
                 self.money(self.cost)
             ),
-            None => "The hardware covers the need in every year.".into(),
+            None => "The hardware covers the need at the start of every year.".into(),
         };
         let over = || self.months.iter().filter(|month| month.overcommitted);
         let quotas = match over().next() {
@@ -210,6 +227,9 @@ impl Plan {
             )),
             None => Some("The inventory can deliver every month's quotas.".into()),
         };
-        [purchases].into_iter().chain(quotas).collect()
+        let gap = self.first_gap.map(|day| {
+            format!("Hardware retires between purchases, and on {day} too little is left for the average need.")
+        });
+        [purchases].into_iter().chain(gap).chain(quotas).collect()
     }
 }

@@ -136,6 +136,10 @@ impl Expression {
         spelt.map_or_else(|| Self::compile(text, kind, context), |value| Ok(Self(Number::Constant(value))))
     }
 
+    pub fn constant(&self) -> Option<f64> {
+        if let Number::Constant(value) = self.0 { Some(value) } else { None }
+    }
+
     pub fn number(&self, facts: &Facts<'_>) -> f64 {
         self.0.value(facts)
     }

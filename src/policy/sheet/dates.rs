@@ -5,6 +5,9 @@ use jiff::civil::Date;
 /// The spellings that cannot be mistaken for another.
 const PLAIN: &[&str] = &["%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%d-%b-%y", "%Y%m%d"];
 
+const OLDEST_SHORT_YEAR: i16 = 2016;
+const FOUR_DIGITS: &str = "needs its year in four digits: write it as 2026-12-31";
+
 /// The date's parts joined by hyphens, without a time of day that spreadsheets add.
 fn normalized(text: &str) -> String {
     let clock = text.find(':').and_then(|colon| text[..colon].rfind([' ', 'T']));
@@ -36,11 +39,12 @@ pub fn read(text: &str, day_first: Option<bool>) -> Result<Date, &'static str> {
     if let Some(date) = parsed(&parts, PLAIN).filter(|_| parts.len() >= 8) {
         return Ok(date);
     }
+    let is_short = parts.split('-').all(|part| part.len() <= 2);
     match both_ways(&parts) {
         // With hyphens and two digits each, the year may come first too.
-        _ if text.contains('-') && parts.split('-').all(|part| part.len() <= 2) => {
-            Err("needs its year in four digits: write it as 2026-12-31")
-        }
+        _ if is_short && text.contains('-') => Err(FOUR_DIGITS),
+        // Such as 26/01/01, where the year more likely comes first.
+        (one, other) if is_short && one.or(other).is_some_and(|day| day.year() < OLDEST_SHORT_YEAR) => Err(FOUR_DIGITS),
         (Some(one), Some(other)) if one != other => {
             let day_first = day_first.or(text.contains('.').then_some(true));
             day_first
@@ -80,6 +84,7 @@ mod tests {
 
     #[test]
     fn the_order_of_day_and_month_is_never_guessed() {
+        assert_eq!(["26/01/01", "26.01.15"].map(|text| read(text, Some(true))), [Err(FOUR_DIGITS); 2]);
         assert!(
             read("01/02/2026", None).is_err() && read("26-03-31", Some(true)).is_err() && read("46112", None).is_err()
         );

@@ -48,6 +48,15 @@ fn plain(heading: &str) -> String {
         .collect()
 }
 
+/// Whether the unit in a heading's brackets counts in thousands or millions.
+fn is_scaled(heading: &str) -> bool {
+    const PREFIXES: [&str; 8] = ["k", "m", "kh", "mh", "ksu", "msu", "mio", "mn"];
+    const STEMS: [&str; 7] = ["000", "thousand", "million", "kilo", "mega", "kcore", "mcore"];
+    let unit = heading.split_once(['(', '[']).map_or(String::new(), |(_, unit)| unit.to_lowercase());
+    let first = unit.split(|letter: char| !letter.is_alphanumeric() && letter != '/').next().unwrap_or("");
+    PREFIXES.contains(&first) || STEMS.iter().any(|stem| unit.contains(stem))
+}
+
 pub struct Sheet<'a> {
     path: &'a Path,
     header: StringRecord,
@@ -101,6 +110,12 @@ impl<'a> Sheet<'a> {
                 alike && !columns.iter().any(|other| other.is(heading))
             });
             match (&found[..], slip) {
+                ([only], _) if is_scaled(&header[*only]) => {
+                    return Err(problem(format!(
+                        "the column `{}` has scaled figures; write them out in full",
+                        Shown(&header[*only])
+                    )));
+                }
                 ([only], _) => positions.push((column.name, *only)),
                 ([_, _, ..], _) => return Err(problem(format!("two columns stand for `{}`", column.name))),
                 ([], Some(slip)) => {

@@ -29,7 +29,8 @@ pub fn routes() -> Router<Shared> {
         .route("/project", get(projects::one))
         .route("/nodes", get(nodes::page))
         .route("/admin", get(admin::page))
-        .route("/sign-in", get(sign_in))
+        // A preview of the link must not use it up.
+        .route("/sign-in", get(sign_in).head(async || ()))
         .route("/sign-out", post(sign_out))
         .fallback(async || Apology(Failure::new(StatusCode::NOT_FOUND, "there is no such page")))
 }
@@ -83,7 +84,7 @@ fn sentence(clause: &str) -> String {
 
 /// With commas between thousands, and decimals only where they matter.
 fn grouped(amount: impl Borrow<Amount>) -> String {
-    let amount = *amount.borrow();
+    let amount = amount.borrow().rounded();
     if amount.units().abs() < 1000.0 {
         return amount.to_string();
     }

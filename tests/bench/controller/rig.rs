@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use crate::support::cluster::{Cluster, Setup};
-use crate::support::{Said, TARIFFS, grant, policy, repository};
+use crate::support::{Said, TARIFFS, grant, megabytes_in, policy, repository};
 
 /// Slurm knows this many accounts, and jobs go to each in turn.
 pub const ACCOUNTS: usize = 200;
@@ -70,7 +70,7 @@ impl Rig {
     }
 
     pub fn megabytes(&self) -> f64 {
-        let line = self.0.root(&format!("grep VmRSS /proc/{}/status", self.0.read("slurmctld.pid").trim()));
-        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+        let status = self.0.root(&format!("cat /proc/{}/status", self.0.read("slurmctld.pid").trim()));
+        megabytes_in(&status, "VmRSS").unwrap()
     }
 }

@@ -15,6 +15,7 @@ scenarios! {
         submit |          | -A a -p booster -n51 -t 60 | refused: a cannot afford & 50 are available
         submit |          | -A b -p booster -n30 -t 120 |
         submit |          | -A a -p booster -n31 -t 60 | refused: uni, which funds a, & 30 are available
+        bursar |          | balance -A a               | Jobs of a must also fit uni, which has only 30 available in pool gpu
         submit |          | -A c -p booster -n6 -t 60  | refused: 5 are available
         submit |          | -A c -p booster -n5 -t 60  |
         expect | old      |                            | held 5
@@ -54,6 +55,14 @@ scenarios! {
         tick    |   | 1s               |
         end     | y |                  |
         charged | y | a                | 2
+    "
+
+    stub a_frozen_field_cannot_be_changed_by_moving_to_an_account_in_shadow("account.b.mode = 'shadow'\nrule = [{ freeze = ['time_limit'] }]", [
+        this_year("a", 100.0), this_year("b", 100.0),
+    ]) "
+        submit | x | -A a -p booster -t 60     |
+        update | x | Account=b TimeLimit=120   | refused
+        update | x | Account=b                 |
     "
 
     stub a_paced_account_is_never_refused_and_one_in_shadow_is_left_alone("account.a.mode = 'pace'\naccount.b.mode = 'shadow'", [

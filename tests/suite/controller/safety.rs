@@ -6,7 +6,7 @@ use std::process::Command;
 use super::cpu_policy;
 use crate::support::cluster::{ALL_ROLES, Cluster, Setup};
 use crate::support::stub::Stub;
-use crate::support::{Said, assert_near, library_path};
+use crate::support::{Said, assert_near, library_path, megabytes_in};
 
 const RULES: &str = r#"rule = [
     { when = 'matches(comment, "^x+$")', reject = "{comment} is no comment for {name}" },
@@ -112,14 +112,14 @@ fn in_the_stub_memory_stays_flat_over_many_jobs() {
     const BATCH: i64 = 2000;
     let batches = std::env::var("BURSAR_JOBS").map_or(100_000, |count| count.parse().unwrap()) / BATCH;
     let mut stub = Stub::start(&cpu_policy("", 1e9));
-    let mut kilobytes_after = |batches: i64| -> i64 {
+    let mut megabytes_after = |batches: i64| {
         (0..batches).for_each(|_| assert_eq!(stub.ask(&format!("churn {BATCH} user1 -t 1")).result, BATCH));
         let status = fs::read_to_string(format!("/proc/{}/status", stub.pid())).unwrap();
-        status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+        megabytes_in(&status, "RssAnon").unwrap()
     };
-    let (warm, late) = (kilobytes_after(batches / 4), kilobytes_after(batches - batches / 4));
-    println!("{warm} kB after a quarter of {} jobs, and {late} kB after all", batches * BATCH);
-    assert!(late - warm < 3000, "{warm} kB grew to {late} kB");
+    let (warm, late) = (megabytes_after(batches / 4), megabytes_after(batches - batches / 4));
+    println!("{warm:.1} MB after a quarter of {} jobs, and {late:.1} MB after all", batches * BATCH);
+    assert!(late - warm < 3.0, "{warm} MB grew to {late} MB");
     assert_near(stub.figure("a", "used"), (batches * BATCH) as f64 / 3600.0);
 }
 

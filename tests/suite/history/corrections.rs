@@ -158,6 +158,27 @@ fn a_transfer_that_would_lose_funds_or_move_none_is_refused() {
 }
 
 #[test]
+fn a_transfer_out_of_a_family_must_fit_the_parent_too() {
+    let budgets = [("uni", 10.0), ("kid", 100.0), ("twin", 100.0), ("other", 100.0)];
+    let grants = budgets.map(|(account, budget)| granted(account, "2026-01-01", "2026-12-31", budget)).concat();
+    let office = office("", &format!("[account.kid]\nparent = 'uni'\n[account.twin]\nparent = 'uni'\n{grants}"));
+    let to = |account: &str| {
+        office.bursar(&format!("transfer --from kid --to {account} --amount 50 --date 2026-06-02 --reason x"))
+    };
+    to("other").exits(1).says("uni has only 10 core-hours");
+    to("twin").exits(0);
+}
+
+#[test]
+fn an_adjustment_on_a_grant_that_has_ended_is_pointed_out() {
+    let office =
+        office("", &(granted("a", "2020-01-01", "2020-12-31", 9.0) + &granted("a", "2021-01-01", "2099-12-31", 9.0)));
+    let adjust = |day: &str| office.bursar(&format!("adjust -A a --amount 1 --date {day} --reason x")).exits(0);
+    adjust("2020-06-01").says("that covers 2020-06-01 has ended");
+    assert_eq!(adjust("2021-06-01").err, "");
+}
+
+#[test]
 fn a_transfer_may_go_from_one_pool_to_another() {
     let office = Office::new(&policy("", &[TARIFFS, &grant("a", "cpu", 9.0), &grant("a", "gpu", 9.0)].concat()));
     office

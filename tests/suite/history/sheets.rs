@@ -48,6 +48,9 @@ fn one_bad_row_keeps_the_whole_sheet_out() {
         assert!(!office.path("ledger").exists());
     }
     adjust("account,amuont\na,5\n").0.exits(1).says("did you mean `amount`?");
+    for unit in ["(k core-hours)", "[M]", "(x1000)", "(in thousands)"] {
+        adjust(format!("account,amount {unit}\na,5\n")).0.exits(1).says("has scaled figures");
+    }
 }
 
 #[test]

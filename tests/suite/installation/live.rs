@@ -107,6 +107,12 @@ fn doctor_finds_faults_in_the_policy(cluster: &Cluster) {
         .says("under [partition.dcgp], set node = { cpus = 112, memory = \"500G\" }")
         .says("add [partition.\"mixed.2\"]")
         .says("lacks 2 accounts with users: b, c");
+
+    cluster.write("token", "for all to see");
+    let secrets = "[server]\nmetrics_token_file = 'token'\nproxy = { user_header = 'X-User', secret_file = 'gone' }";
+    cluster.write("other.toml", healthy_policy() + secrets);
+    let said = cluster.run("root", "bursar doctor --policy other.toml").exits(1).says("2 problems.");
+    said.says("change the secret").says("put the secret there");
 }
 
 fn doctor_finds_faults_in_the_files(cluster: &Cluster) {
@@ -154,6 +160,9 @@ fn a_running_controller_takes_up_a_restore(cluster: &Cluster) {
 
     fs::remove_file(cluster.path(super::LEDGER)).unwrap();
     finds(cluster, &[("ledger", "bursar restore")]);
+    cluster.bursar("balance").exits(2).says("though the controller had one");
+    cluster.bursar("adjust -A a --pool cpu --amount 5 --reason late").exits(0).says("not the controller's books");
+    cluster.bursar("balance").says("not the controller's books");
     cluster.bursar("restore spent.db").exits(0);
     settles_at(true, big_job);
 }
@@ -172,6 +181,7 @@ fn an_admin_sets_up_checks_and_restores_a_real_cluster() {
     cluster.stop_controller("TERM");
     cluster.start_controller();
     cluster.await_ledger();
+    assert!(!cluster.run("root", "bursar doctor").exits(0).says("chmod o=").out.contains("restart slurmctld"));
     cluster.bursar("backup empty.db").exits(0);
 
     doctor_finds_faults_in_slurm_conf(&cluster);

@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::support::office::Office;
-use crate::support::{TARIFFS, grant, policy, repository};
+use crate::support::{TARIFFS, dated_grant, grant, policy, repository};
 
 /// Each as `file:line:column: cause`.
 fn found(office: &Office, kind: &str) -> Vec<String> {
@@ -156,6 +156,7 @@ fn each_kind_of_mistake_is_told_in_the_admins_words() {
         ("[[throttle]]\nper = 'user'", "needs `queued_jobs` or `queued_nodes`"),
         ("[account.a]\nparent = 'b'\n[account.b]\nparent = 'A'", "its own ancestor"),
         ("[account.a]\naliases = ['B']\n[account.b]", "already stands for account b"),
+        ("[account.'a\u{200b}']", "has an invisible character"),
         ("[account.a]\naliases = ['b, c']", "cannot be the name of one Slurm account"),
         (&family, "parents nest at most 16 deep"),
         ("include = ['bursar.toml']", "part of the policy already"),
@@ -181,11 +182,21 @@ fn each_kind_of_mistake_is_told_in_the_admins_words() {
 
 #[test]
 fn what_is_probably_a_mistake_draws_a_warning() {
-    let rules = "[account.a]\nparent = 'unii'\n[account.uni]\n\
+    let rules = "[[discount]]\nfactor = 25\n[account.a]\nparent = 'unii'\n[account.uni]\n\
                  [[rule]]\nwhen = 'partition == \"boster\"'\nreject = 'no'\nset.qos = 'x'\n[[rule]]\nstop = true\n[[rule]]\nwarn = 'late'\n";
     let office = Office::new(&policy("", &[TARIFFS, rules, &grant("a", "gpu", 1.0), &grant("A", "gpu", 1.0)].concat()));
     let said = office.bursar("check").exits(0).says("did you mean `uni`?").says("did you mean `booster`?");
-    said.says("same grant twice").says("have no effect").says("no job gets this far");
+    said.says("25 times as dear").says("same grant twice").says("have no effect").says("no job gets this far");
+}
+
+#[test]
+fn at_moves_the_examples_that_have_no_date_of_their_own() {
+    let tables = "partition.p.rate = 'cpus'
+        example = [{ submit = '-A a -t 60', expect.cost = 1 }, { submit = '-A a -t 60', at = 2030-06-01, expect.cost = 1 }]\n";
+    let office =
+        Office::new(&policy("", &(tables.to_owned() + &dated_grant("a", "default", "2030-01-01", "2030-12-31", 9.0))));
+    office.bursar("check --at 2030-12-31").exits(0);
+    office.bursar("check --at 2031-01-01").exits(1).says("has expired").says("1 mistake");
 }
 
 #[test]
@@ -261,7 +272,7 @@ fn a_missing_folder_is_a_warning_and_an_account_in_shadow_has_its_examples_tried
     let tables = "partition.gpu.rate = 'cpus'\npartition.cpu.rate = 'cpus'\naccount.a.mode = 'shadow'
         rule = [{ set = { partition = 'gpu' } }]
         example = [{ submit = '-A a -n3 -t 60', expect = { partition = 'gpu', cost = 3 } }]\n";
-    let grant = crate::support::grant("a", "default", 10.0);
+    let grant = grant("a", "default", 10.0);
     let office = Office::new(&policy("include = ['grants.d/*.toml']", &(tables.to_owned() + &grant)));
     office.bursar("check").exits(0).says("no such folder");
     assert_eq!(office.bursar("quote --json -A a -n3 -t 60").exits(0).json()["cost"], 3.0);

@@ -110,6 +110,25 @@ fn the_topmost_grants_of_the_pool_are_the_need_and_each_months_promise() {
     capacity(&policy, &file.replace("CPU", "fpga")).exits(1).says("no pool fpga");
 }
 
+const PLAIN_CORES: &str =
+    "version = 1\nstart = 2026-01-01\nyears = 1\nretirement.last_age = 5\npurchase = { cores = 1, price = 1 }
+    hardware = [{ bought = 2021-03-01, cores = 320 }]\n";
+
+#[test]
+fn hardware_that_retires_between_purchases_leaves_a_gap() {
+    let plan = |units: u32| capacity("", &format!("{PLAIN_CORES}need = [{{ units = {units} }}]")).exits(0).json();
+    assert_eq!((&plan(200)["cores"], &plan(200)["first_gap"]), (&0.into(), &"2026-03-01".into()));
+    assert_eq!(plan(0)["first_gap"], Value::Null);
+}
+
+#[test]
+fn a_unit_other_than_core_hours_needs_its_worth_in_cores() {
+    let policy = policy("unit = 'node-hours'", "partition.p.rate = 'nodes'");
+    capacity(&policy, PLAIN_CORES).exits(1).says("counts in node-hours");
+    let plan = capacity(&policy, &format!("{PLAIN_CORES}grants.cpu_factor = 32")).exits(0).json();
+    assert_eq!(column(&plan, "months", "deliverable")[0], 10.0 * 744.0);
+}
+
 #[test]
 fn a_mistake_is_named_with_its_line() {
     let file = [PLAN, CUT, NEED].concat();

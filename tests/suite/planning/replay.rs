@@ -163,6 +163,10 @@ fn the_page_needs_no_other_file_and_keeps_names_as_text() {
     let jobs = [CROWD[0], ("<script>", 1, 1, CROWD[0].3)];
     let office = office("", &year("a", 100.0), &jobs);
     office.write("old.toml", policy("", &format!("{TARIFF}[account.'*']\nmode = 'pace'")));
+    office.bursar("replay jobs.txt --html page.html --dry-run").exits(0).says("would write page.html");
+    assert!(!office.path("page.html").exists());
+    office.bursar("replay jobs.txt --html old.toml").exits(1).says("is no page");
+    office.bursar("replay jobs.txt --html page.html").exits(0);
     office.bursar("replay jobs.txt --against old.toml --html page.html").exits(0);
     let page = office.read("page.html");
     for part in ["&#60;script&#62;", "<title>charged, 2026-03-01: 20</title>", "Site factor", "loses", "no scheduler"] {

@@ -44,7 +44,7 @@ fn the_server_starts_without_slurm_munge_or_a_ledger_and_then_tells_no_figure() 
 fn without_a_credential_every_route_answers_401_and_names_no_project() {
     let office = office();
     let server = Running::start(&office);
-    let routes = "/api/v1/balance /api/v1/saldo /api/v1/statement?account=x /api/v1/report /api/v1/quote /api/v1/link \
+    let routes = "/api/v1/balance /api/v1/saldo /api/v1/statement?account=x /api/v1/report /api/v1/quote /api/v1/link /api/v1/status \
                   /api/v2/balance /metrics / /project?account=x /nodes /admin /sign-in?token=guess";
     let pretences: [&[(&str, &str)]; 6] = [
         &[],
@@ -117,6 +117,22 @@ fn a_childs_manager_sees_the_parents_total_but_no_sibling() {
     }
     assert_eq!(server.get("chief", "/api/v1/report?user=rex").json()["data"], json!([]));
     server.get("dean", "/api/v1/statement?account=uni").is(200, "lea").is(200, "rex");
+    server.get("dean", "/api/v1/status").is(403, "only admins");
+    server.get("boss", "/api/v1/status").is(200, "running_jobs");
+}
+
+#[test]
+fn a_parent_that_has_less_left_shows_beside_a_childs_own_grant() {
+    let office = Office::new(&tables(&grant("lab", "cpu", 5000.0)));
+    office.import(&history([("lab", "lea", day(-1), 20), ("rival", "rex", day(-1), 30)])).exits(0);
+    let server = Running::start(&office);
+    let row = &server.get("chief", "/api/v1/balance").json()["data"][0];
+    assert_eq!(
+        (number(row, "available"), &row["limited_by"]),
+        (4980.0, &json!({"account": "uni", "available": 950.0}))
+    );
+    server.get("chief", "/project?account=lab").is(200, "must also fit uni, which has only 950 available");
+    server.get("chief", "/api/v1/balance?account=uni").is(200, "uni");
 }
 
 #[test]

@@ -81,6 +81,13 @@ fn a_grant_near_its_end_is_mailed_once_to_the_nearest_managers() {
 }
 
 #[test]
+fn mail_that_nobody_would_get_is_pointed_out() {
+    let office = office(&grant("a", "cpu", 100.0));
+    spend(&office, "a", 96.0);
+    office.bursar("notify").exits(0).says("nobody gets the mail that is due for 1 account, such as a");
+}
+
+#[test]
 fn mail_that_fails_is_tried_again_for_that_manager_alone() {
     let managers = "[account.a]\nmanagers = ['ann', 'bob', \"x\\nBcc: y\", '-oQ/tmp']\n";
     let office = office(&(grant("a", "cpu", 100.0) + managers));
