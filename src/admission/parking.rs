@@ -64,8 +64,8 @@ impl Park {
 /// A pending job. Payers are places in the list that the [`Plan`] was made from; an empty pool is a free one.
 #[derive(Clone, Debug)]
 pub struct Waiting {
-    /// Slurm dates a requeued job anew. It has had its turn before, and others may depend on it, so it has 0.
-    pub submitted: UnixTime,
+    /// When it was submitted, or earlier for a job that must come first.
+    pub turn: UnixTime,
     pub id: u32,
     /// The first component, if it is a part of a heterogeneous job.
     pub leader: Option<NonZeroU32>,
@@ -234,16 +234,16 @@ impl Plan {
         first_over.map(|at| Park::Throttled(at as u32))
     }
 
-    /// Funds the jobs in the order of their submission, passing over those that do not fit. Sorts `jobs` to match the result.
+    /// Funds the jobs in turn, passing over those that do not fit. Sorts `jobs` to match the result.
     pub fn decide(mut self, jobs: &mut [Waiting]) -> Vec<Option<Park>> {
         // Components start together or not at all, though their times of submission may differ by a second.
         let is_one_job = |one: &Waiting, other: &Waiting| one.whole() == other.whole();
         jobs.sort_unstable_by_key(|job| (job.whole(), job.id));
         for components in jobs.chunk_by_mut(is_one_job) {
-            let first = components[0].submitted;
-            components.iter_mut().for_each(|job| job.submitted = first);
+            let first = components[0].turn;
+            components.iter_mut().for_each(|job| job.turn = first);
         }
-        jobs.sort_unstable_by_key(|job| (job.submitted, job.whole(), job.id));
+        jobs.sort_unstable_by_key(|job| (job.turn, job.whole(), job.id));
         jobs.iter().filter(|job| job.is_funded).for_each(|job| self.hold(job, -1));
         let decide = |components: &[Waiting]| {
             std::iter::repeat_n(self.fund(components).or_else(|| self.throttle(components)), components.len())

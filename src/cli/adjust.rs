@@ -17,7 +17,7 @@ const COLUMNS: &[Column] = &[
     Column::required("account", &["project"]),
     Column::optional("pool", &[]),
     Column::optional("user", &["username"]),
-    Column::required("amount", &[]),
+    Column::required("amount", &[]).of_amounts(),
     Column::optional("date", &["day"]),
     Column::optional("reason", &[]),
 ];

@@ -76,6 +76,8 @@ fields! {
         MemoryPerCpu,
         Exclusive,
         Overcommit,
+        /// Slurm will let it have a node for each task, unless it gives a number of nodes.
+        Spread,
         Requeue,
         Interactive,
         /// The tasks that a queued array still has to start.

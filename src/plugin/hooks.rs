@@ -120,7 +120,7 @@ impl Office {
                 answer.hold = self.park_if_unfunded(slurm, record, call, now).or(answer.hold);
             }
             // The update may lift the delay that Slurm puts on a requeued job.
-            HeldBy::Nobody if !call.holds && record.requeued => {
+            HeldBy::Nobody if !call.holds && record.requeued && record.phase == Phase::Pending => {
                 answer.hold = answer.hold.or_else(|| self.park_if_unfunded(slurm, record, call, now));
             }
             HeldBy::Nobody if !call.holds => {}
@@ -182,7 +182,8 @@ impl Office {
             self.desk(slurm, now).examine(job, Occasion { update: Some(update), by_root: call.by_root }, &mut review)
         {
             // Or a frozen field could be changed on the way through an account in shadow.
-            if refusal.rule().is_some() && review.identity.mode == Mode::Shadow {
+            let mut freezes = self.books.policy().rules.iter().filter(|rule| !rule.action.frozen.is_empty());
+            if review.identity.mode == Mode::Shadow && freezes.any(|rule| Some(&rule.action.name) == refusal.rule()) {
                 review.identity.mode = self.desk(slurm, now).appraise(&record.job).identity.mode;
             }
             return self.answer(slurm, job, &review, Verdict::Refuse(refusal), now, Some(id));

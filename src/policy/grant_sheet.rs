@@ -12,8 +12,8 @@ const COLUMNS: &[Column] = &[
     Column::optional("pool", &[]),
     Column::required("start", &["startdate"]),
     Column::required("end", &["enddate"]),
-    Column::required("budget", &[]),
-    Column::optional("overdraft", &[]),
+    Column::required("budget", &[]).of_amounts(),
+    Column::optional("overdraft", &[]).of_amounts(),
 ];
 
 pub fn read(path: &Path, text: &str, grants: &mut Vec<GrantRow>, problems: &mut Vec<Problem>) {

@@ -77,7 +77,8 @@ impl ParentLimit {
         let chain = books.chain(purse.account, &purse.pool, "").map(|at| &books.purses()[at]);
         let tightest = chain.filter(|above| above.mode == Mode::Enforce).min_by_key(|above| available(above))?;
         let account = books.policy().accounts.get(tightest.account).name.clone();
-        (available(tightest) < available(purse)).then(|| Self { account, available: available(tightest) })
+        (purse.mode != Mode::Shadow && available(tightest) < available(purse))
+            .then(|| Self { account, available: available(tightest) })
     }
 }
 

@@ -49,24 +49,30 @@ pub fn outlooks(view: &View) -> Vec<Outlook> {
     });
     let mut all: Vec<Outlook> = each.collect();
     let firsts: Vec<Date> = all.iter().map(|one| one.days().map_or(today, |days| days.0).max(month_ago)).collect();
+    let mut recent = vec![DayUse::default(); all.len()];
     for total in view.totals.iter().filter(|total| (month_ago..=today).contains(&total.day)) {
-        let chain = books.chain(policy.accounts.id(&total.payer.account), &total.payer.pool, "");
-        chain.filter(|at| total.day >= firsts[*at]).for_each(|at| all[at].pace += paced(total, policy));
+        let (used, chain) =
+            (paced(total, policy), books.chain(policy.accounts.id(&total.payer.account), &total.payer.pool, ""));
+        for at in chain.filter(|at| total.day >= firsts[*at]) {
+            recent[at].runs += used.runs;
+            recent[at].adjustments += used.adjustments;
+        }
     }
-    for (one, first) in all.iter_mut().zip(firsts) {
-        one.pace = one.pace.share(1, i128::from((today - first).get_days()) + 1);
+    for ((one, first), used) in all.iter_mut().zip(firsts).zip(recent) {
+        // A credit does not slow the jobs down.
+        one.pace =
+            (used.runs + used.adjustments.max(Amount::ZERO)).share(1, i128::from((today - first).get_days()) + 1);
     }
     all.retain(|one| books.purses()[one.at].cap.is_none());
     all.sort_by(|one, other| (&one.account, &one.pool).cmp(&(&other.account, &other.pool)));
     all
 }
 
-/// An opening balance or a credit says nothing of the pace.
-fn paced(total: &DayTotal, policy: &Policy) -> Amount {
-    let is_opening = policy.since.is_some_and(|since| total.day <= since);
-    let used = total.sums.used();
-    DayUse { adjustments: if is_opening { Amount::ZERO } else { used.adjustments.max(Amount::ZERO) }, ..used }
-        .counted(total.day, policy)
+/// An opening balance says nothing of the pace.
+fn paced(total: &DayTotal, policy: &Policy) -> DayUse {
+    let (used, is_opening) = (total.sums.used(), policy.since.is_some_and(|since| total.day <= since));
+    let runs = DayUse { adjustments: Amount::ZERO, ..used }.counted(total.day, policy);
+    DayUse { runs, adjustments: if is_opening { Amount::ZERO } else { used.adjustments } }
 }
 
 impl Outlook {

@@ -63,9 +63,7 @@ impl Chosen {
             job[Count::Tasks] = each.reduce(u64::saturating_mul).map(|each| each.saturating_mul(nodes));
         }
         job[Count::MinCpusPerNode] = job[Count::MinCpusPerNode].max(job[Count::CpusPerTask]);
-        if self.value("spread-job").is_some() {
-            job[Count::MaxNodes] = job[Count::MaxNodes].or(job[Count::Tasks]);
-        }
+
         if self.value("wrap").is_some() {
             job[Text::Name].get_or_insert("wrap".into());
         }
@@ -119,6 +117,7 @@ fn set(job: &mut Submission<'static>, option: &str, value: &str) -> Result<(), &
         "hint" if ["nomultithread", "compute_bound", "memory_bound"].contains(&value) => {
             job[Count::ThreadsPerCore] = Some(1)
         }
+        "hint" if value == "multithread" => job[Count::TasksPerCore] = Some(u16::MAX.into()),
         "extra-node-info" => {
             // Each of sockets:cores:threads may be a range, of which the least counts, or `*` for any.
             let least = |at: usize| spelling::count(value.split(':').nth(at)?.split('-').next()?);
@@ -146,6 +145,7 @@ fn set(job: &mut Submission<'static>, option: &str, value: &str) -> Result<(), &
             _ => return Err("no value, or user, mcs or topo"),
         },
         "oversubscribe" => job[Count::Exclusive] = Some(0),
+        "spread-job" => job[Count::Spread] = Some(1),
         "overcommit" => job[Count::Overcommit] = Some(1),
         "requeue" | "no-requeue" => job[Count::Requeue] = Some(u64::from(option == "requeue")),
         _ => {}

@@ -69,7 +69,7 @@ impl<'a> Demand<'a> {
             per_node,
             per_task,
             cpus_per_task: job[Count::CpusPerTask].unwrap_or(1).max(1),
-            cpus_per_gpu: per_gpu(Text::CpusPerGres).or(default_cpus_per_gpu).unwrap_or(0),
+            cpus_per_gpu: per_gpu(Text::CpusPerGres).or(default_cpus_per_gpu).filter(|_| has_gpus).unwrap_or(0),
             memory: if partition.ignores_memory { Memory::PerNode(0) } else { memory },
         }
     }
@@ -162,20 +162,34 @@ impl<'a> Demand<'a> {
         let for_all = used.gres.iter().map(|(name, count)| nodes_for(count, shape.gres.could_give(name)));
         let tasks_each = |name, count| shape.gres.could_give(name).checked_div(count).unwrap_or(0);
         let for_tasks = self.per_task.iter().map(|(name, count)| nodes_for(used.tasks, tasks_each(name, count)));
-        let for_job = self.per_job.iter().map(|(name, count)| nodes_for(count, self.per_node.count(name)));
+        // A count for each socket says nothing certain of a node.
+        let per_job = self.per_job.iter().filter(|_| self.job[Text::GresPerSocket].is_none());
+        let for_job = per_job.map(|(name, count)| nodes_for(count, self.per_node.count(name)));
         for_all.chain(for_tasks).chain(for_job).max().unwrap_or(0)
+    }
+
+    /// Each node must have a task, and one of the GPUs that are asked for the job as a whole.
+    pub fn most_nodes(&self) -> Option<u64> {
+        let gpus = Some(self.per_job.count("gpu")).filter(|gpus| *gpus > 0);
+        self.count(Count::Tasks).into_iter().chain(gpus).min()
     }
 
     /// What the options that thin tasks out come to. Releases differ in how strictly they follow them, so this refuses nothing.
     pub fn nodes_as_laid_out(&self, used: &Use, shape: &NodeShape) -> u64 {
-        let tasks_each = self.count(Count::TasksPerSocket).unwrap_or(0).saturating_mul(shape.sockets);
+        let per_socket = self.count(Count::TasksPerSocket).unwrap_or(0).saturating_mul(shape.sockets);
+        let tasks_each = if self.job.flag(Count::Spread) { 1 } else { per_socket };
         nodes_for(used.tasks, tasks_each)
             .max(nodes_for(used.cpus.saturating_mul(self.spare_threads(shape)), shape.cpus))
     }
 
     /// How many CPUs are allocated for each that is used.
     fn spare_threads(&self, shape: &NodeShape) -> u64 {
-        let tasks_per_core = self.count(Count::TasksPerCore).or(self.partition.one_task_per_core.then_some(1));
+        let tasks_per_core = match self.partition.one_task_per_core {
+            // CPUs that come with GPUs may be any threads.
+            true if self.cpus_per_gpu > 0 => None,
+            true => self.count(Count::TasksPerCore).or(Some(1)),
+            false => self.count(Count::TasksPerCore),
+        };
         let used =
             self.count(Count::ThreadsPerCore).or(tasks_per_core.map(|tasks| tasks.saturating_mul(self.cpus_per_task)));
         used.map_or(1, |used| (shape.threads_per_core / used).max(1))

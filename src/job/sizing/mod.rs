@@ -80,7 +80,7 @@ impl Sizing {
             Some(featured) => (&**featured, demand.fewest_nodes(featured)),
             None => (&*shape, (needed, used)),
         };
-        let ceilings = [max_nodes, demand.count(Count::Tasks), (priced.count > 0).then_some(priced.count)];
+        let ceilings = [max_nodes, demand.most_nodes(), (priced.count > 0).then_some(priced.count)];
         let wanted = asked.unwrap_or_else(|| fewest.max(demand.nodes_as_laid_out(&used, priced)));
         let nodes = ceilings.into_iter().flatten().fold(wanted, u64::min).max(needed).max(min_nodes);
         let (resources, tasks) = demand.totals(nodes, used, priced);
@@ -175,6 +175,23 @@ mod tests {
         assert_eq!(size("-n5 -c17", &booster()).unfit.as_deref(), Some(&Unfit::Capacity { needed: 5, suitable: 4 }));
         for options in ["-N1 -n100 -O", "-N1-9", "-n4 --ntasks-per-node=64", "-n4 --mem-per-cpu=300G", "--gpus=16"] {
             assert_eq!(size(options, &booster()).unfit, None, "{options}");
+        }
+    }
+
+    #[test]
+    fn a_spread_job_has_a_node_for_each_task_that_can_have_one() {
+        for (options, nodes) in [("-n3", 3), ("-n9", 4), ("-n9 --gpus=2", 2), ("-n9 -N1", 1), ("", 1)] {
+            assert_eq!(size(&format!("--spread-job {options}"), &booster()).resources.nodes, nodes, "{options}");
+        }
+    }
+
+    #[test]
+    fn a_sites_one_task_to_a_core_gives_way_to_a_hint_and_to_cpus_for_gpus() {
+        let mut partition = Partition { one_task_per_core: true, ..booster() };
+        partition.shapes[0].threads_per_core = 2;
+        for (options, cpus) in [("-n16", 32), ("-n32 --hint=multithread", 32), ("--gres=gpu:4 --cpus-per-gpu=8", 32)] {
+            let got = size(options, &partition).resources;
+            assert_eq!((got.nodes, got.cpus), (1, cpus), "{options}");
         }
     }
 

@@ -88,14 +88,22 @@ impl Queue {
         }
         let held_by = if record.phase == Phase::Booting { HeldBy::Admin } else { record.held_by };
         let park = earlier.and_then(|earlier| earlier.park);
+        let is_held = matches!(held_by, HeldBy::User | HeldBy::Admin);
+        let turn = match record.phase {
+            // Nothing can keep it from running any more.
+            Phase::Booting => -1,
+            // Slurm dates a requeued job anew, but it has had its turn, and later jobs may depend on it.
+            _ if record.requeued && !is_held => 0,
+            _ => record.submitted,
+        };
         let waiting = Waiting {
-            submitted: if record.requeued { 0 } else { record.submitted },
+            turn,
             id: record.glimpse.id,
             leader: record.leader,
             nodes: review.dearest().map_or(1, |offer| u32::try_from(offer.resources.nodes).unwrap_or(u32::MAX)),
             costs,
             is_funded: earlier.map_or(held_by != HeldBy::Bursar, |earlier| earlier.waiting.is_funded),
-            is_held: matches!(held_by, HeldBy::User | HeldBy::Admin),
+            is_held,
             is_parked: park.is_some() || held_by == HeldBy::Bursar,
         };
         let is_explained = park.is_some_and(|park| park.text(books.policy()) == record.reason);

@@ -19,15 +19,20 @@ pub struct Column {
     /// Other headings, in lower-case letters alone.
     synonyms: &'static [&'static str],
     required: bool,
+    is_amount: bool,
 }
 
 impl Column {
     pub const fn required(name: &'static str, synonyms: &'static [&'static str]) -> Self {
-        Self { name, synonyms, required: true }
+        Self { name, synonyms, required: true, is_amount: false }
     }
 
     pub const fn optional(name: &'static str, synonyms: &'static [&'static str]) -> Self {
-        Self { name, synonyms, required: false }
+        Self { name, synonyms, required: false, is_amount: false }
+    }
+
+    pub const fn of_amounts(self) -> Self {
+        Self { is_amount: true, ..self }
     }
 
     fn is(&self, heading: &str) -> bool {
@@ -50,11 +55,11 @@ fn plain(heading: &str) -> String {
 
 /// Whether the unit in a heading's brackets counts in thousands or millions.
 fn is_scaled(heading: &str) -> bool {
-    const PREFIXES: [&str; 8] = ["k", "m", "kh", "mh", "ksu", "msu", "mio", "mn"];
-    const STEMS: [&str; 7] = ["000", "thousand", "million", "kilo", "mega", "kcore", "mcore"];
+    const FIRST_WORDS: [&str; 12] = ["k", "m", "kh", "mh", "ksu", "msu", "mio", "mn", "000", "000s", "1000", "x1000"];
+    const STEMS: [&str; 10] = ["thousand", "million", "kilo", "mega", "kcore", "mcore", "kcpu", "mcpu", "kgpu", "mgpu"];
     let unit = heading.split_once(['(', '[']).map_or(String::new(), |(_, unit)| unit.to_lowercase());
-    let first = unit.split(|letter: char| !letter.is_alphanumeric() && letter != '/').next().unwrap_or("");
-    PREFIXES.contains(&first) || STEMS.iter().any(|stem| unit.contains(stem))
+    let mut words = unit.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !["", "in", "x"].contains(word));
+    words.next().is_some_and(|first| FIRST_WORDS.contains(&first)) || STEMS.iter().any(|stem| unit.contains(stem))
 }
 
 pub struct Sheet<'a> {
@@ -110,7 +115,7 @@ impl<'a> Sheet<'a> {
                 alike && !columns.iter().any(|other| other.is(heading))
             });
             match (&found[..], slip) {
-                ([only], _) if is_scaled(&header[*only]) => {
+                ([only], _) if column.is_amount && is_scaled(&header[*only]) => {
                     return Err(problem(format!(
                         "the column `{}` has scaled figures; write them out in full",
                         Shown(&header[*only])

@@ -79,12 +79,11 @@ pub fn queue() {
             sleep(Duration::from_secs(2));
         }
     }
-    report(
-        &format!("the controller's memory with {jobs} jobs queued against no filter"),
-        "MB",
-        &[(ours.megabytes(), bare.megabytes())],
-        Target::AtMost(1.1),
-    );
+    let memory = format!("the controller's memory with {jobs} jobs queued against no filter");
+    report(&memory, "MB", &[(ours.megabytes(), bare.megabytes())], Target::AtMost(1.1));
+    // What the flood left in Slurm's heap differs from run to run by as much as bursar takes.
+    let restarted: Vec<(f64, f64)> = (0..3).map(|_| rigs.each_ref().map(Rig::megabytes_after_restart).into()).collect();
+    report("the same after a restart", "MB", &restarted, Target::AtMost(1.1));
 
     // Slurm stalls for a second whenever it saves so many jobs, so a round has many short turns.
     let side_by_side = |turns: usize, work: &dyn Fn(&Rig, bool) -> f64| -> Vec<(f64, f64)> {

@@ -69,6 +69,15 @@ impl Rig {
         laps
     }
 
+    /// Once it has taken a job, and the plugin has had time for some passes.
+    pub fn megabytes_after_restart(&self) -> f64 {
+        self.0.stop_controller("TERM");
+        self.0.start_controller();
+        self.submit(1);
+        std::thread::sleep(std::time::Duration::from_secs(12));
+        self.megabytes()
+    }
+
     pub fn megabytes(&self) -> f64 {
         let status = self.0.root(&format!("cat /proc/{}/status", self.0.read("slurmctld.pid").trim()));
         megabytes_in(&status, "VmRSS").unwrap()

@@ -217,6 +217,18 @@ scenarios! {
         update  | x | release      | refused
     "
 
+    stub a_requeued_job_that_is_held_takes_no_funds_from_others("", [this_year("a", 100.0)]) "
+        submit  | x | -p booster -n30 -t 120 |
+        start   | x |      |
+        tick    |   | 1h   |
+        end     | x |      |
+        submit  | y | -p booster -n30 -t 120 |
+        tick    |   | 1s   |
+        requeue | x |      |
+        update  | x | hold |
+        queue   | y |      | None
+    "
+
     both a_requeued_job_keeps_its_turn("throttle = [{ per = 'user', queued_jobs = 2 }]", [grant("a", "gpu", 1000.0)]) "
         submit  | x | -p booster -t 60 |
         start   | x |    |

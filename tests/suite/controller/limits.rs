@@ -57,7 +57,7 @@ scenarios! {
         charged | y | a                | 2
     "
 
-    stub a_frozen_field_cannot_be_changed_by_moving_to_an_account_in_shadow("account.b.mode = 'shadow'\nrule = [{ freeze = ['time_limit'] }]", [
+    stub a_frozen_field_cannot_be_changed_by_moving_to_an_account_in_shadow("account.b.mode = 'shadow'\nrule = [{ freeze = ['time_limit'] }, { when = 'account == \"b\"', reject = 'no' }]", [
         this_year("a", 100.0), this_year("b", 100.0),
     ]) "
         submit | x | -A a -p booster -t 60     |

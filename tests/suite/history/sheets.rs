@@ -48,7 +48,7 @@ fn one_bad_row_keeps_the_whole_sheet_out() {
         assert!(!office.path("ledger").exists());
     }
     adjust("account,amuont\na,5\n").0.exits(1).says("did you mean `amount`?");
-    for unit in ["(k core-hours)", "[M]", "(x1000)", "(in thousands)"] {
+    for unit in ["(k core-hours)", "[M]", "(x1000)", "(in thousands)", "(kCPUh)"] {
         adjust(format!("account,amount {unit}\na,5\n")).0.exits(1).says("has scaled figures");
     }
 }
@@ -64,6 +64,7 @@ fn a_sheet_is_not_entered_twice() {
 fn grants_read_alike_however_the_sheet_was_saved() {
     let sheets = [
         "account,start,end,budget\na,2026-02-01,2026-12-31,120000\n",
+        "account,start (m-d-y),end (m-d-y),budget (such as 10000)\na,02-01-2026,12-31-2026,120000\n",
         "Grants 2026\nProject;PI;Start date;End date;Budget [h];Overdraft\nA;Rossi;01/02/2026;31/12/2026;120 000;\n",
         "account,start,end,budget,overdraft\r\n# reviewed\r\na,2/1/2026,12/31/2026,\"120,000\",0\r\n,,,,\r\n",
     ];

@@ -194,6 +194,8 @@ fn the_pace_of_the_last_thirty_days_says_when_funds_run_out() {
     server.get("boss", "/project?account=delta").is(200, &format!("lasts to its end, <time>{}</time>", day(100)));
     office.bursar("adjust -A delta --pool cpu --amount 180 --reason storage").exits(0);
     server.get("boss", "/project?account=delta").is(200, &format!("runs out on <time>{}</time>", day(37)));
+    office.bursar("adjust -A delta --pool cpu --amount=-900 --reason gift").exits(0);
+    server.get("boss", "/project?account=delta").is(200, "<small>3 a day").is(200, "<small>0% of the budget");
 }
 
 #[test]

@@ -29,6 +29,12 @@ static uint64_t count16(uint16_t value)
 	return value && value < NO_VAL16 ? value : BURSAR_UNSET;
 }
 
+/* "No limit" is a choice, since it overrides the site's one task to a core. */
+static uint64_t tasks_per_core(uint16_t value)
+{
+	return value == INFINITE16 ? value : count16(value);
+}
+
 static uint64_t minutes(uint32_t value)
 {
 	return value == INFINITE ? 0 : count32(value);
@@ -79,7 +85,7 @@ void bursar_read_description(const struct bursar_description *description, bool 
 	counts[BURSAR_TASKS] = count32(from->num_tasks);
 	counts[BURSAR_TASKS_PER_NODE] = count16(from->ntasks_per_node);
 	counts[BURSAR_TASKS_PER_SOCKET] = count16(from->ntasks_per_socket);
-	counts[BURSAR_TASKS_PER_CORE] = count16(from->ntasks_per_core);
+	counts[BURSAR_TASKS_PER_CORE] = tasks_per_core(from->ntasks_per_core);
 	counts[BURSAR_TASKS_PER_GPU] = count16(from->ntasks_per_tres);
 	counts[BURSAR_CPUS_PER_TASK] = count16(from->cpus_per_task);
 	counts[BURSAR_MIN_CPUS] = count32(from->min_cpus);
@@ -99,9 +105,7 @@ void bursar_read_description(const struct bursar_description *description, bool 
 	if (is_update)
 		return;
 	forget_derived_tasks(from->bitflags, counts);
-	/* Slurm gives such a job a range of nodes, up to one for each task. */
-	if ((from->bitflags & SPREAD_JOB) && counts[BURSAR_MAX_NODES] == BURSAR_UNSET)
-		counts[BURSAR_MAX_NODES] = counts[BURSAR_TASKS];
+	counts[BURSAR_SPREAD] = !!(from->bitflags & SPREAD_JOB);
 	/* In an update, array_inx is the number of tasks that may run at once. */
 	request->texts[BURSAR_ARRAY] = from->array_inx;
 	request->texts[BURSAR_SUBMIT_HOST] = from->alloc_node;
@@ -134,7 +138,7 @@ static void read_details(const job_record_t *job, const details_t *from, struct 
 	counts[BURSAR_MIN_CPUS_PER_NODE] = count32(from->orig_pn_min_cpus);
 	if (from->mc_ptr) {
 		counts[BURSAR_TASKS_PER_SOCKET] = count16(from->mc_ptr->ntasks_per_socket);
-		counts[BURSAR_TASKS_PER_CORE] = count16(from->mc_ptr->ntasks_per_core);
+		counts[BURSAR_TASKS_PER_CORE] = tasks_per_core(from->mc_ptr->ntasks_per_core);
 		counts[BURSAR_THREADS_PER_CORE] = count16(from->mc_ptr->threads_per_core);
 		counts[BURSAR_SOCKETS_PER_NODE] = count16(from->mc_ptr->sockets_per_node);
 	}
