@@ -117,6 +117,10 @@ struct bursar_job {
 	struct bursar_request request;
 };
 
+struct bursar_factor {
+	uint32_t id, factor;
+};
+
 enum bursar_grain { BURSAR_BY_CPU, BURSAR_BY_CORE, BURSAR_BY_SOCKET, BURSAR_BY_NODE };
 
 struct bursar_partition {
@@ -205,8 +209,9 @@ void bursar_park(struct bursar_record *job, const char *reason);
 void bursar_release(struct bursar_record *job);
 void bursar_hand_over(struct bursar_record *job);
 void bursar_set_site_factor(struct bursar_record *job, uint32_t factor);
-bool bursar_is_prioritized(const struct bursar_record *job);
-void bursar_reprioritize(struct bursar_record *job);
+/* These two pass over a job that is gone, is held, or has a priority that an admin set. */
+void bursar_set_site_factors(const struct bursar_factor *list, size_t count);
+void bursar_reprioritize(uint32_t id, uint32_t factor);
 
 /* The cluster, under the configuration, partition and node locks. */
 int64_t bursar_partitions_changed(void);

@@ -89,6 +89,14 @@ impl GrantShare {
     }
 }
 
+/// Packed, since each queued job has one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(Rust, packed(4))]
+struct Holder {
+    amount: i64,
+    job: u32,
+}
+
 pub struct Purse {
     pub account: AccountId,
     pub mode: Mode,
@@ -102,7 +110,7 @@ pub struct Purse {
     /// Use by the first day of each stretch in which neither the month nor the live grants change.
     /// Who pays for a day depends on no more, so a balance costs no more with every day and job.
     stretches: Vec<(Date, Amount)>,
-    holders: BTreeSet<(i64, u32)>,
+    holders: BTreeSet<Holder>,
 }
 
 impl Purse {
@@ -171,14 +179,14 @@ impl Purse {
 
     pub(super) fn hold(&mut self, hold: Hold, job: Option<u32>) {
         self.held += hold;
-        if let Some(holder) = job.map(|job| (hold.amount.0.abs() as i64, job)) {
+        if let Some(holder) = job.map(|job| Holder { amount: hold.amount.0.abs() as i64, job }) {
             let _ = if hold.jobs > 0 { self.holders.insert(holder) } else { self.holders.remove(&holder) };
         }
     }
 
     /// The jobs that hold most, first.
     pub fn holders(&self) -> impl Iterator<Item = (u32, Amount)> {
-        self.holders.iter().rev().map(|(amount, job)| (*job, Amount((*amount).into())))
+        self.holders.iter().rev().map(|&Holder { amount, job }| (job, Amount(amount.into())))
     }
 
     /// Each grant's figures, and the use that came before them all.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::SharedOffice;
-use super::controller::{Controller, Glimpse, HeldBy, Phase, Reading, Writing};
+use super::controller::{Controller, HeldBy, Phase, Reading, Writing};
 use super::files::Files;
 use super::office::Office;
 use super::queue::Order;
@@ -152,10 +152,14 @@ impl<'a, C: Controller> Bookkeeper<'a, C> {
             walk_time = Duration::ZERO;
             Some(Some((walk, timed(&mut walk_time, || slurm.glimpses()))))
         })?;
-        let Some((walk, glimpses)) = copy else { return Some(()) };
-        let mut changed: Vec<Glimpse> = Vec::new();
-        self.in_turns(glimpses, |office, glimpse| changed.extend(office.queue.glimpse(glimpse).then_some(glimpse)))?;
-        for some in changed.chunks(JOBS_PER_LOCK) {
+        let Some((walk, mut glimpses)) = copy else { return Some(()) };
+        self.with_office(|office| office.queue.expect(glimpses.len()))?;
+        let mut changed = 0;
+        self.in_turns(0..glimpses.len(), |office, at| {
+            glimpses[changed] = glimpses[at];
+            changed += usize::from(office.queue.glimpse(glimpses[at]));
+        })?;
+        for some in glimpses[..changed].chunks(JOBS_PER_LOCK) {
             self.reading(|slurm, office| {
                 office.lock().as_mut().map(|office| some.iter().for_each(|glimpse| office.look_closer(slurm, *glimpse)))
             })?;

@@ -332,12 +332,13 @@ impl Office {
         factor
     }
 
-    /// Calls `apply` with each queued job whose site factor has to change, and the new one.
-    pub fn update_site_factors(&mut self, now: UnixTime, apply: impl FnMut(u32, u32)) {
+    /// Calls `apply` with the queued jobs whose site factor has to change, each with the new one.
+    pub fn update_site_factors(&mut self, now: UnixTime, apply: impl FnOnce(&[(u32, u32)])) {
         let (started, today) = (Instant::now(), self.moment(now).day);
         let factors = self.queue.factors(&self.books, today);
-        let changed = self.queue.update_factors(&factors, apply);
-        self.journal.note(Event::Update(changed, started.elapsed()));
+        let changed = self.queue.update_factors(&factors);
+        apply(&changed);
+        self.journal.note(Event::Update(changed.len(), started.elapsed()));
         self.tally.paces = true;
     }
 

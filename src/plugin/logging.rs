@@ -1,7 +1,7 @@
 //! The `log` backend. Syslog is written by a thread of its own, since a daemon that does not read would block the writer.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use log::{Level, LevelFilter, Metadata, Record};
@@ -15,17 +15,19 @@ const MOST_WAITING_LINES: usize = 32_768;
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 
 static SETTINGS: Mutex<Option<Log>> = Mutex::new(None);
+/// Counted here, since a bounded channel takes all of its memory at once.
+static WAITING: AtomicUsize = AtomicUsize::new(0);
 static DROPPED: AtomicU64 = AtomicU64::new(0);
 
 struct Backend {
-    lines: SyncSender<(Level, String)>,
+    lines: Sender<(Level, String)>,
     /// Writes to slurmctld's log, as an error or not.
     to_controller: fn(bool, &str),
 }
 
 /// Returns the work of the thread that writes to syslog.
 pub fn install(to_controller: fn(bool, &str)) -> impl FnOnce() + Send {
-    let (lines, waiting) = mpsc::sync_channel(MOST_WAITING_LINES);
+    let (lines, waiting) = mpsc::channel();
     // It fails only if there is a backend already, which then serves.
     let _ = log::set_logger(Box::leak(Box::new(Backend { lines, to_controller })));
     log::set_max_level(LevelFilter::Debug);
@@ -52,7 +54,13 @@ impl log::Log for Backend {
         if record.level() == Level::Error || record.target() == NOTABLE {
             (self.to_controller)(record.level() == Level::Error, &line());
         }
-        if self.enabled(record.metadata()) && self.lines.try_send((record.level(), line())).is_err() {
+        if !self.enabled(record.metadata()) {
+            return;
+        }
+        if WAITING.load(Ordering::Relaxed) < MOST_WAITING_LINES {
+            WAITING.fetch_add(1, Ordering::Relaxed);
+            let _ = self.lines.send((record.level(), line()));
+        } else {
             DROPPED.fetch_add(1, Ordering::Relaxed);
         }
     }
@@ -87,6 +95,7 @@ fn forward(waiting: &Receiver<(Level, String)>) {
     let mut logger = None;
     let mut last_try = Instant::now();
     for (level, line) in waiting {
+        WAITING.fetch_sub(1, Ordering::Relaxed);
         let settings = SETTINGS.lock().clone();
         if settings != used || (logger.is_none() && last_try.elapsed() >= RECONNECT_PAUSE) {
             (logger, used, last_try) = (connect(&settings.clone().unwrap_or_default()), settings, Instant::now());

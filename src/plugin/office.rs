@@ -209,7 +209,9 @@ impl Office {
     pub fn walk(&mut self, slurm: &dyn Reading) {
         self.moment(slurm.now());
         let walk = self.begin_walk(slurm);
-        for glimpse in slurm.glimpses() {
+        let glimpses = slurm.glimpses();
+        self.queue.expect(glimpses.len());
+        for glimpse in glimpses {
             if self.queue.glimpse(glimpse) {
                 self.look_closer(slurm, glimpse);
             }

@@ -142,9 +142,7 @@ pub unsafe extern "C" fn site_factor_p_update() {
     guarded("site_factor_p_update", || {
         // SAFETY: Slurm holds the job lock for writing.
         let mut slurm = unsafe { Locked::assume() };
-        with_office(|office| {
-            office.update_site_factors(slurm.now(), |id, factor| _ = slurm.set_site_factor(id, factor))
-        });
+        with_office(|office| office.update_site_factors(slurm.now(), |factors| slurm.set_site_factors(factors)));
     });
 }
 

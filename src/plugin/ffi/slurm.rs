@@ -138,14 +138,10 @@ impl Locked {
         self.find(id).into_iter().for_each(|record| unsafe { shim::bursar_hand_over(record) });
     }
 
-    /// Returns the record, unless the job is gone, is held or has a priority that an admin set.
-    pub fn set_site_factor(&mut self, id: u32, factor: u32) -> Option<*mut shim::bursar_record> {
-        // SAFETY: the record is live, and the write lock held.
-        unsafe {
-            self.find(id)
-                .filter(|record| shim::bursar_is_prioritized(*record))
-                .inspect(|record| shim::bursar_set_site_factor(*record, factor))
-        }
+    pub fn set_site_factors(&mut self, factors: &[(u32, u32)]) {
+        let list: Vec<_> = factors.iter().map(|&(id, factor)| shim::bursar_factor { id, factor }).collect();
+        // SAFETY: the write lock is held, and the list is as long as is said.
+        unsafe { shim::bursar_set_site_factors(list.as_ptr(), list.len()) }
     }
 }
 
@@ -197,9 +193,7 @@ impl Writing for Locked {
     }
 
     fn reprioritize(&mut self, id: u32, site_factor: u32) {
-        // SAFETY: the record is live, and the write lock held.
-        self.set_site_factor(id, site_factor)
-            .into_iter()
-            .for_each(|record| unsafe { shim::bursar_reprioritize(record) });
+        // SAFETY: the write lock is held.
+        unsafe { shim::bursar_reprioritize(id, site_factor) }
     }
 }

@@ -69,6 +69,11 @@ impl Queue {
         self.jobs.len()
     }
 
+    /// A table that doubled its way to a long queue would leave as much again behind in Slurm's heap.
+    pub fn expect(&mut self, jobs: usize) {
+        self.jobs.reserve(jobs.saturating_sub(self.jobs.len()));
+    }
+
     pub fn knows(&self, id: u32) -> bool {
         self.jobs.contains_key(&id)
     }

@@ -196,18 +196,19 @@ impl Queue {
         }
     }
 
-    /// Calls `apply` for each job whose site factor is not the one due, and counts them.
-    pub fn update_factors(&mut self, factors: &[u32], mut apply: impl FnMut(u32, u32)) -> usize {
-        let mut changed = 0;
+    /// Gives each job the site factor that is due, and lists those that had another.
+    pub fn update_factors(&mut self, factors: &[u32]) -> Vec<(u32, u32)> {
+        let mut changed = Vec::new();
         for tracked in self.jobs.values_mut() {
             if let State::Pending(pending @ Pending { held_by: HeldBy::Nobody, .. }) = &mut tracked.state
                 && let Some(due) = pending.due_factor(factors).filter(|due| *due != pending.site_factor)
             {
                 pending.site_factor = due;
-                apply(pending.waiting.id, due);
-                changed += 1;
+                changed.push((pending.waiting.id, due));
             }
         }
+        // Slurm's records lie in memory much as they were made.
+        changed.sort_unstable_by_key(|(id, _)| *id);
         changed
     }
 }

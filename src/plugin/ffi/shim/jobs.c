@@ -194,15 +194,38 @@ void bursar_set_site_factor(struct bursar_record *record, uint32_t factor)
 }
 
 /* set_job_prio would let a held job run, and undo a priority that an admin has set. */
-bool bursar_is_prioritized(const struct bursar_record *record)
+static bool is_prioritized(const job_record_t *job)
 {
-	const job_record_t *job = (const job_record_t *) record;
-
-	return IS_JOB_PENDING(job) && job->priority && !job->direct_set_prio;
+	return job && IS_JOB_PENDING(job) && job->priority && !job->direct_set_prio;
 }
 
-void bursar_reprioritize(struct bursar_record *record)
+/* In batches, so that the cache misses overlap, as in a walk. */
+void bursar_set_site_factors(const struct bursar_factor *list, size_t count)
 {
-	set_job_prio((job_record_t *) record);
+	job_record_t *jobs[AHEAD];
+
+	for (size_t batch; (batch = MIN(count, AHEAD)); list += batch, count -= batch) {
+		for (size_t i = 0; i < batch; i++) {
+			if (!(jobs[i] = find_job_record(list[i].id)))
+				continue;
+			__builtin_prefetch(&jobs[i]->direct_set_prio);
+			__builtin_prefetch(&jobs[i]->job_state);
+			__builtin_prefetch(&jobs[i]->priority);
+			__builtin_prefetch(&jobs[i]->site_factor, 1);
+		}
+		for (size_t i = 0; i < batch; i++)
+			if (is_prioritized(jobs[i]))
+				jobs[i]->site_factor = NICE_OFFSET + list[i].factor;
+	}
+}
+
+void bursar_reprioritize(uint32_t id, uint32_t factor)
+{
+	job_record_t *job = find_job_record(id);
+
+	if (!is_prioritized(job))
+		return;
+	job->site_factor = NICE_OFFSET + factor;
+	set_job_prio(job);
 	last_job_update = time(NULL);
 }
