@@ -21,6 +21,9 @@ pub const ALL_ROLES: &str =
 pub const WITHOUT_JOBCOMP: &str = "JobSubmitPlugins=bursar\nPrioritySiteFactorPlugin=site_factor/bursar\n";
 pub const LINKS: [&str; 3] = ["job_submit_bursar.so", "site_factor_bursar.so", "jobcomp_bursar.so"];
 
+/// The name of a job that is only there to make Slurm save its state.
+const SAVER: &str = "saver";
+
 pub struct Setup<'a> {
     /// Lines of slurm.conf. They override the harness's own.
     pub conf: &'a str,
@@ -198,7 +201,8 @@ impl Cluster {
     /// Slurm writes its jobs to disk within seconds of a change, and a crash before that forgets them.
     pub fn await_saved_state(&self) {
         let asked = std::time::SystemTime::now();
-        self.root("sbatch -o /dev/null -p serial -t 1 --wrap true");
+        // It is held, since a crash during its launch would leave it requeued.
+        self.root(&format!("sbatch -J {SAVER} --hold -o /dev/null -p serial -t 1 --wrap true"));
         wait_for("Slurm's state file", || {
             fs::metadata(self.path("state/job_state")).and_then(|file| file.modified()).is_ok_and(|time| time > asked)
         });
@@ -247,7 +251,8 @@ impl Cluster {
 
     #[track_caller]
     pub fn await_empty_queue(&self) {
-        settles_at("", || self.root("squeue -h -o '%i %T %r'"));
+        let jobs = || self.root("squeue -h -o '%j %i %T %r'");
+        settles_at("", || jobs().lines().filter(|job| !job.starts_with(SAVER)).collect::<Vec<&str>>().join("; "));
     }
 
     /// sacct's fields for each run that has ended. Times are seconds since 1970.

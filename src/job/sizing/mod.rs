@@ -155,6 +155,8 @@ mod tests {
             ("--ntasks-per-node=8 -N2", [2, 16, 256_000, 0]),
             ("--cpus-per-gpu=8 --gres=gpu:2", [1, 16, 256_000, 2]),
             ("-n40", [2, 40, 640_000, 0]),
+            // On 22.05; 24.11 does not start it.
+            ("-O -N1 -n2 -c32", [1, 32, 512_000, 0]),
             ("-N2 --ntasks-per-node=4 -c2", [2, 16, 256_000, 0]),
         ];
         for (options, expected) in seen {

@@ -35,7 +35,6 @@ fn what_slurm_allocates_is_priced_at_submission_as_it_is_later_charged() {
         ("-n2 --ntasks-per-socket=1 --exclusive", 64.0),
         ("-n2 --spread-job --exclusive", 64.0),
         ("--gpus=4 --gpus-per-node=2 --mem=0", 64.0),
-        ("-O -N1 -n2 -c32", 32.0),
     ];
     assert_priced_as_charged(&cluster, "booster", &rates);
 }
