@@ -76,8 +76,6 @@ pub struct Waiting {
     pub is_funded: bool,
     /// Its owner or an admin holds it.
     pub is_held: bool,
-    /// It is parked, or was due to be.
-    pub is_parked: bool,
 }
 
 impl Waiting {
@@ -165,21 +163,22 @@ impl Plan {
     }
 
     /// Those of `jobs` that anything could keep from starting. The rest of a long queue need not be copied or sorted.
-    pub fn in_doubt<'a>(&mut self, jobs: impl Iterator<Item = &'a Waiting> + Clone) -> Vec<Waiting> {
-        for (payer, _) in jobs.clone().filter(|job| !job.is_funded).flat_map(|job| &job.costs) {
+    /// Each comes with whether it is parked, since it may then have to be released.
+    pub fn in_doubt<'a>(&mut self, jobs: impl Iterator<Item = (&'a Waiting, bool)> + Clone) -> Vec<Waiting> {
+        for (payer, _) in jobs.clone().filter(|(job, _)| !job.is_funded).flat_map(|(job, _)| &job.costs) {
             self.gates[*payer as usize].purses.iter().for_each(|at| self.rooms[*at].is_tight = true);
         }
         let may_shut = |gate: &Gate| {
             !self.throttles.is_empty() || gate.closed.is_some() || gate.purses.iter().any(|at| self.rooms[*at].is_tight)
         };
         let may_shut: Vec<bool> = self.gates.iter().map(may_shut).collect();
-        let is_in_doubt = |job: &&Waiting| {
+        let is_in_doubt = |(job, is_parked): &(&Waiting, bool)| {
             !job.is_funded
-                || job.is_parked
+                || *is_parked
                 || job.leader.is_some()
                 || job.costs.iter().any(|(payer, _)| may_shut[*payer as usize])
         };
-        jobs.filter(is_in_doubt).cloned().collect()
+        jobs.filter(is_in_doubt).map(|(job, _)| job.clone()).collect()
     }
 
     fn hold(&mut self, job: &Waiting, sign: i128) {

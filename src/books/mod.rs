@@ -128,6 +128,11 @@ impl Books {
         purse.standing(today, self.policy.pacing)
     }
 
+    /// What is left beside the holds of jobs that exist.
+    pub fn available(&self, purse: &Purse, today: Date) -> Amount {
+        self.standing(purse, today).unspent() - purse.held.amount
+    }
+
     /// Works out every standing now, so that no verdict has to.
     pub fn reckon_all(&self, today: Date) {
         self.purses.iter().for_each(|purse| _ = self.standing(purse, today));

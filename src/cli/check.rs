@@ -56,7 +56,7 @@ fn examine(policy: &Arc<Policy>, args: &Args) -> anyhow::Result<Findings> {
         errors: examples::failures(policy, &site, now),
         warnings,
         effects: old
-            .map(|old| diff::effects(&old, records, at))
+            .map(|old| diff::effects(&old, records, at, now))
             .transpose()
             .map_err(|error| report_error(policy, error))?,
         summary: format!(

@@ -66,7 +66,7 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
     // A parent of both is credited what it is charged.
     let charged = sources.iter().filter(|at| **at == sources[0] || !targets.contains(at));
     for purse in charged.map(|at| &books.purses()[*at]) {
-        let available = books.standing(purse, day).unspent() - purse.held.amount;
+        let available = books.available(purse, day);
         let owner = &policy.accounts.get(purse.account).name;
         ensure!(
             args.amount <= available,

@@ -173,7 +173,6 @@ impl<'a, C: Controller> Bookkeeper<'a, C> {
     fn settle(&mut self, now: UnixTime) -> Option<()> {
         let (policy, (plan, mut waiting)) = self.with_office(|office| {
             let today = office.moment(now).day;
-
             (office.books.policy().clone(), office.queue.plan(&office.books, today, office.funds_known))
         })?;
         let parks = plan.decide(&mut waiting);

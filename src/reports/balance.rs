@@ -73,7 +73,7 @@ pub struct ParentLimit {
 
 impl ParentLimit {
     pub fn of(books: &Books, purse: &Purse, today: Date) -> Option<Self> {
-        let available = |purse: &Purse| books.standing(purse, today).unspent() - purse.held.amount;
+        let available = |purse: &Purse| books.available(purse, today);
         let chain = books.chain(purse.account, &purse.pool, "").map(|at| &books.purses()[at]);
         let tightest = chain.filter(|above| above.mode == Mode::Enforce).min_by_key(|above| available(above))?;
         let account = books.policy().accounts.get(tightest.account).name.clone();
@@ -122,6 +122,7 @@ fn purse_rows(books: &Books, purse: &Purse, today: Date, user: &str) -> Vec<Row>
         );
     let blank =
         Row { account: policy.accounts.get(purse.account).name.clone(), pool: purse.pool.clone(), ..Row::default() };
+    let limited_by = ParentLimit::of(books, purse, today);
     let (shares, ungranted) = purse.shares(today, policy.pacing);
     let rows = shares.iter().map(|share| Row {
         start: Some(share.start),
@@ -144,7 +145,7 @@ fn purse_rows(books: &Books, purse: &Purse, today: Date, user: &str) -> Vec<Row>
         account_quota_used: standing.quota_used,
         site_factor: books.site_factor(purse.account, &purse.pool, today),
         cap: cap.clone().filter(|_| share.covers(today)),
-        limited_by: ParentLimit::of(books, purse, today).filter(|_| share.covers(today)),
+        limited_by: limited_by.clone().filter(|_| share.covers(today)),
         ..blank.clone()
     });
     rows.chain((ungranted != Amount::ZERO).then(|| Row { used: ungranted, available: -ungranted, ..blank.clone() }))

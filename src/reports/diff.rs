@@ -23,9 +23,8 @@ pub struct Effect {
     pub change: String,
 }
 
-/// `new` has the ledger that both are tried on.
-pub fn effects(old: &Arc<Policy>, new: Records<'_>, at: Option<&str>) -> Result<Vec<Effect>, Error> {
-    let now = new.moment(at)?.unwrap_or_else(|| new.policy.calendar.now());
+/// `new` has the ledger that both are tried on. `now` is the moment that `at` names, or else the present.
+pub fn effects(old: &Arc<Policy>, new: Records<'_>, at: Option<&str>, now: Moment) -> Result<Vec<Effect>, Error> {
     let general = own_changes(old, new.policy)?.into_iter().map(|change| Effect { account: None, change });
     let mut particular = grant_changes(Records { policy: old, ..new }, new, at)?;
     particular.extend(job_changes(old, new, now)?);

@@ -60,7 +60,13 @@ impl Sizing {
             if lifts_node_limits { (0, None) } else { (partition.min_nodes, partition.max_nodes) };
         let asked = demand.count(Count::MaxNodes);
         let (needed, used) = demand.fewest_nodes(&shape);
-        let cpus = suitable().fold(0_u64, |sum, shape| sum.saturating_add(shape.cpus.saturating_mul(shape.count)));
+        // With nodes all alike, the count of nodes has said as much already.
+        let is_mixed = partition.shapes.len() > 1;
+        let cpus = if is_mixed {
+            suitable().fold(0_u64, |sum, shape| sum.saturating_add(shape.cpus.saturating_mul(shape.count)))
+        } else {
+            0
+        };
         let unfit = match (asked, max_nodes) {
             _ if no_node_will_do => Some(Box::new(Unfit::Node(demand.with_any_of_each(&least)))),
             (_, Some(limit)) if needed > limit => Some(Box::new(Unfit::TooManyNodes { needed, limit })),
@@ -74,7 +80,7 @@ impl Sizing {
         };
 
         // Features bear only on the price, since they can change at any moment.
-        let constraint = job[Text::Features].as_deref().filter(|_| partition.shapes.len() > 1);
+        let constraint = job[Text::Features].as_deref().filter(|_| is_mixed);
         let featured = constraint.and_then(|constraint| featured(suitable(), constraint));
         let (priced, (fewest, used)) = match &featured {
             Some(featured) => (&**featured, demand.fewest_nodes(featured)),

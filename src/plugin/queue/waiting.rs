@@ -34,6 +34,11 @@ impl Pending {
         self.waiting.owner()
     }
 
+    /// Or due to be.
+    fn is_parked(&self) -> bool {
+        self.park.is_some() || self.held_by == HeldBy::Bursar
+    }
+
     pub(super) fn shown_park(&self) -> Option<Park> {
         self.park.filter(|_| self.held_by == HeldBy::Bursar)
     }
@@ -104,7 +109,6 @@ impl Queue {
             costs,
             is_funded: earlier.map_or(held_by != HeldBy::Bursar, |earlier| earlier.waiting.is_funded),
             is_held,
-            is_parked: park.is_some() || held_by == HeldBy::Bursar,
         };
         let is_explained = park.is_some_and(|park| park.text(books.policy()) == record.reason);
         Pending { waiting, park, held_by, is_explained, site_factor: record.site_factor }
@@ -135,7 +139,7 @@ impl Queue {
     /// What parking needs, to be worked on without the office.
     pub fn plan(&self, books: &Books, today: Date, funds_known: bool) -> (Plan, Vec<Waiting>) {
         let mut plan = Plan::new(books, self.payers.iter().map(|(payer, _)| payer), today, funds_known);
-        let waiting = plan.in_doubt(self.pending_jobs().map(|pending| &pending.waiting));
+        let waiting = plan.in_doubt(self.pending_jobs().map(|pending| (&pending.waiting, pending.is_parked())));
         (plan, waiting)
     }
 
@@ -161,7 +165,6 @@ impl Queue {
         }
         self.amend(books, id, |pending| {
             (pending.park, pending.waiting.is_funded, pending.is_explained) = (park, is_funded, false);
-            pending.waiting.is_parked = park.is_some() || pending.held_by == HeldBy::Bursar;
         });
         self.pending_job(id)?.order()
     }
