@@ -31,7 +31,10 @@ fn build(tree: &Path) -> Result<(), Box<dyn Error>> {
     // As a system folder, so that warnings about Slurm's headers are not taken for ours.
     let slurm_headers = format!("-isystem{}", tree.display());
     cc::Build::new()
-        .files(["accounting.c", "cluster.c", "jobs.c", "process.c", "request.c"].map(|name| Path::new(SHIM).join(name)))
+        .files(
+            ["accounting.c", "cluster.c", "hook.c", "jobs.c", "process.c", "request.c"]
+                .map(|name| Path::new(SHIM).join(name)),
+        )
         .include("include")
         .flag(&slurm_headers)
         .define("_GNU_SOURCE", None)

@@ -1,13 +1,13 @@
 //! Whether a partition could ever run the job. What Slurm could have run is never refused here.
 
 use super::request::{MOST_PARTITIONS, Placement, Request};
-use super::{Desk, Occasion, Refusal};
+use super::{Admission, Occasion, Refusal};
 use crate::job::{Name, Partition, Submission, Text, Unfit};
 
 /// Slurm sends a job for a closed partition to its `Alternate`, so rules and prices must see that one. Says whether it did.
 #[inline]
 pub fn take_alternates<'a>(
-    desk: &Desk<'a>,
+    admission: &Admission<'a>,
     job: &mut Submission<'_>,
     request: &mut Request<'a>,
     occasion: Occasion<'_>,
@@ -16,16 +16,16 @@ pub fn take_alternates<'a>(
     let diverts = request.placements.iter().any(|placement| placement.partition.is_some_and(is_diverted))
         && occasion.update.is_none_or(|update| update.before[Text::Partition] != job[Text::Partition]);
     if diverts {
-        divert(desk, job, request);
+        divert(admission, job, request);
     }
     diverts
 }
 
 #[cold]
-fn divert<'a>(desk: &Desk<'a>, job: &mut Submission<'_>, request: &mut Request<'a>) {
+fn divert<'a>(admission: &Admission<'a>, job: &mut Submission<'_>, request: &mut Request<'a>) {
     let destination = |placement: &Placement<'a>| {
         let chain =
-            std::iter::successors(placement.partition, |from| desk.cluster?.partition(from.alternate.as_ref()?));
+            std::iter::successors(placement.partition, |from| admission.cluster?.partition(from.alternate.as_ref()?));
         chain
             .take(MOST_PARTITIONS)
             .find(|partition| !partition.closed)
@@ -33,31 +33,35 @@ fn divert<'a>(desk: &Desk<'a>, job: &mut Submission<'_>, request: &mut Request<'
             .clone()
     };
     job[Text::Partition] = Some(request.placements.iter().map(destination).collect::<Vec<Name>>().join(",").into());
-    *request = Request::new(desk, job, false);
+    *request = Request::new(admission, job, false);
 }
 
 /// A queued job that had ceased to fit, as when its partition was closed, may still be edited.
 pub fn admit<'a>(
-    desk: &Desk<'a>,
+    admission: &Admission<'a>,
     job: &Submission<'_>,
     request: &mut Request<'a>,
     occasion: Occasion<'_>,
 ) -> Result<(), Box<Refusal>> {
-    keep_fitting(desk, job, request, false).or_else(|refusal| {
-        if occasion.update.is_some_and(|update| was_misfit(desk, update.before, job)) { Ok(()) } else { Err(refusal) }
+    keep_fitting(admission, job, request, false).or_else(|refusal| {
+        if occasion.update.is_some_and(|update| was_misfit(admission, update.before, job)) {
+            Ok(())
+        } else {
+            Err(refusal)
+        }
     })
 }
 
 #[cold]
-fn was_misfit(desk: &Desk<'_>, before: &Submission<'_>, after: &Submission<'_>) -> bool {
+fn was_misfit(admission: &Admission<'_>, before: &Submission<'_>, after: &Submission<'_>) -> bool {
     before[Text::Partition] == after[Text::Partition]
-        && keep_fitting(desk, before, &mut Request::new(desk, before, false), false).is_err()
+        && keep_fitting(admission, before, &mut Request::new(admission, before, false), false).is_err()
 }
 
 /// Drops the partitions that could not run the job. If none could, it keeps them all, and says why not the first.
 /// A closed partition still runs the jobs that are queued there.
 pub fn keep_fitting<'a>(
-    desk: &Desk<'a>,
+    admission: &Admission<'a>,
     job: &Submission<'_>,
     request: &mut Request<'a>,
     is_queued: bool,
@@ -68,12 +72,12 @@ pub fn keep_fitting<'a>(
     if request.placements.len() <= MOST_PARTITIONS && request.placements.iter().all(fits) {
         return Ok(());
     }
-    reconsider(desk, job, request, is_queued)
+    reconsider(admission, job, request, is_queued)
 }
 
 #[cold]
 fn reconsider<'a>(
-    desk: &Desk<'a>,
+    admission: &Admission<'a>,
     job: &Submission<'_>,
     request: &mut Request<'a>,
     is_queued: bool,
@@ -82,20 +86,20 @@ fn reconsider<'a>(
         return Err(Box::new(Refusal::TooManyPartitions { limit: MOST_PARTITIONS }));
     }
     if let Some(unknown) = request.placements.iter().find(|placement| placement.limits().is_none()) {
-        let known: Vec<Name> = match desk.cluster {
+        let known: Vec<Name> = match admission.cluster {
             Some(cluster) => cluster
                 .partitions
                 .iter()
                 .filter(|partition| !partition.closed)
                 .map(|partition| partition.name.clone())
                 .collect(),
-            None => desk.policy().tariffs.partitions.iter().map(|tariff| tariff.name.clone()).collect(),
+            None => admission.policy().tariffs.partitions.iter().map(|tariff| tariff.name.clone()).collect(),
         };
         return Err(Box::new(Refusal::UnknownPartition { partition: unknown.name.clone(), known }));
     }
     if request.rights.is_none() {
         // A QOS or a parent account may lift the limit.
-        *request = Request::new(desk, job, true);
+        *request = Request::new(admission, job, true);
     }
     let misfit = |placement: &Placement<'_>| {
         let limits = placement.limits()?;

@@ -1,32 +1,33 @@
 //! Whether the grants can pay.
 
 use super::refusal::{Shortfall, Ungranted};
-use super::{Desk, Identity, Offer, Refusal};
+use super::{Admission, Identity, Offer, Refusal};
 use crate::billing::Amount;
-use crate::books::{Books, Purse, Standing, Term};
+use crate::books::{Books, Budget, Standing, Term};
 use crate::policy::expr::Funds;
 use crate::policy::{AccountId, Mode, OnError};
 
-/// Whether a purse may refuse or park a job. An account in shadow is tried as if it were enforced.
-pub fn binds(purse: &Purse, job_mode: Mode) -> bool {
-    purse.mode == Mode::Enforce || (purse.mode == Mode::Shadow && job_mode == Mode::Shadow)
+/// Whether a budget may refuse or park a job. An account in shadow is tried as if it were enforced.
+pub fn binds(budget: &Budget, job_mode: Mode) -> bool {
+    budget.mode == Mode::Enforce || (budget.mode == Mode::Shadow && job_mode == Mode::Shadow)
 }
 
-pub fn check(desk: &Desk<'_>, who: &Identity, offer: &Offer) -> Result<(), Box<Refusal>> {
-    let books = desk.books;
+pub fn check(admission: &Admission<'_>, who: &Identity, offer: &Offer) -> Result<(), Box<Refusal>> {
+    let books = admission.books;
     let mut has_grant = false;
     let mut short_for_holds = None;
-    for purse in books.chain(who.id, &offer.terms.pool, &who.user).map(|at| &books.purses()[at]) {
+    for budget in books.chain(who.id, &offer.terms.pool, &who.user).map(|at| &books.budgets()[at]) {
         has_grant = true;
-        if !binds(purse, who.mode) {
+        if !binds(budget, who.mode) {
             continue;
         }
-        let standing = books.standing(purse, desk.now.day);
+        let standing = books.standing(budget, admission.now.day);
         if !matches!(standing.term, Term::Live(_)) {
-            return Err(outside_term(books, who, offer, purse, standing.term));
+            return Err(outside_term(books, who, offer, budget, standing.term));
         }
-        if desk.funds_known && !affords(standing.unspent(), purse.held.amount + purse.claimed.amount, offer.cost) {
-            let refusal = shortfall(books, who, offer, purse, &standing);
+        if admission.funds_known && !affords(standing.unspent(), budget.held.amount + budget.claimed.amount, offer.cost)
+        {
+            let refusal = shortfall(books, who, offer, budget, &standing);
             // A limit that no job's end can lift is the one to tell of.
             if !refusal.is_for_holds() {
                 return Err(refusal);
@@ -38,7 +39,9 @@ pub fn check(desk: &Desk<'_>, who: &Identity, offer: &Offer) -> Result<(), Box<R
         Some(refusal) => Err(refusal),
         None if who.mode == Mode::Pace => Ok(()),
         None if !has_grant => Err(ungranted(books, who, offer)),
-        None if !desk.funds_known && desk.policy().on_error == OnError::Reject => Err(Box::new(Refusal::FundsUnknown)),
+        None if !admission.funds_known && admission.policy().on_error == OnError::Reject => {
+            Err(Box::new(Refusal::FundsUnknown))
+        }
         None => Ok(()),
     }
 }
@@ -49,11 +52,11 @@ pub fn affords(unspent: Amount, held: Amount, cost: Amount) -> bool {
 }
 
 #[cold]
-fn outside_term(books: &Books, who: &Identity, offer: &Offer, purse: &Purse, term: Term) -> Box<Refusal> {
-    let owner = books.policy().accounts.get(purse.account).name.clone();
+fn outside_term(books: &Books, who: &Identity, offer: &Offer, budget: &Budget, term: Term) -> Box<Refusal> {
+    let owner = books.policy().accounts.get(budget.account).name.clone();
     Box::new(Refusal::OutsideTerm {
         account: who.account.clone(),
-        parent: (purse.account != who.id).then_some(owner),
+        parent: (budget.account != who.id).then_some(owner),
         partition: offer.partition.clone(),
         term,
     })
@@ -76,34 +79,37 @@ fn ungranted(books: &Books, who: &Identity, offer: &Offer) -> Box<Refusal> {
 }
 
 #[cold]
-fn shortfall(books: &Books, who: &Identity, offer: &Offer, purse: &Purse, standing: &Standing) -> Box<Refusal> {
+fn shortfall(books: &Books, who: &Identity, offer: &Offer, budget: &Budget, standing: &Standing) -> Box<Refusal> {
     /// More would not fit a line.
     const NAMED: usize = 3;
-    let is_parent = purse.account != who.id;
+    let is_parent = budget.account != who.id;
     Box::new(Refusal::Short(Box::new(Shortfall {
         account: who.account.clone(),
-        parent: is_parent.then(|| books.policy().accounts.get(purse.account).name.clone()),
-        capped_user: purse.cap.as_ref().map(|cap| cap.0.clone()),
+        parent: is_parent.then(|| books.policy().accounts.get(budget.account).name.clone()),
+        capped_user: budget.cap.as_ref().map(|cap| cap.0.clone()),
         offer: offer.clone(),
         standing: *standing,
-        held: purse.held.amount + purse.claimed.amount,
-        holding_jobs: (purse.held.jobs + purse.claimed.jobs).max(0) as u64,
+        held: budget.held.amount + budget.claimed.amount,
+        holding_jobs: (budget.held.jobs + budget.claimed.jobs).max(0) as u64,
         // Other projects' jobs are not this user's business.
-        holders: purse.holders().filter(|(_, amount)| !is_parent && *amount > Amount::ZERO).take(NAMED).collect(),
+        holders: budget.holders().filter(|(_, amount)| !is_parent && *amount > Amount::ZERO).take(NAMED).collect(),
     })))
 }
 
 /// What rules see as `available` and `quota_spent`: the tightest along the chain.
 #[inline(never)]
-pub fn summary(desk: &Desk<'_>, who: &Identity, partition: &str) -> Funds {
-    let books = desk.books;
-    let pool = desk.policy().tariffs.partition(partition).map_or("", |tariff| &tariff.pool);
+pub fn summary(admission: &Admission<'_>, who: &Identity, partition: &str) -> Funds {
+    let books = admission.books;
+    let pool = admission.policy().tariffs.partition(partition).map_or("", |tariff| &tariff.pool);
     let each = books.chain(who.id, pool, &who.user).map(|at| {
-        let purse = &books.purses()[at];
-        let standing = books.standing(purse, desk.now.day);
+        let budget = &books.budgets()[at];
+        let standing = books.standing(budget, admission.now.day);
         let spent =
             if standing.quota > Amount::ZERO { standing.quota_used.units() / standing.quota.units() } else { 1.0 };
-        Funds { available: (standing.unspent() - purse.held.amount - purse.claimed.amount).units(), quota_spent: spent }
+        Funds {
+            available: (standing.unspent() - budget.held.amount - budget.claimed.amount).units(),
+            quota_spent: spent,
+        }
     });
     let tightest = each.reduce(|one, other| Funds {
         available: one.available.min(other.available),

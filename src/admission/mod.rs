@@ -5,24 +5,24 @@ mod funds;
 pub mod parking;
 mod refusal;
 mod request;
+mod review;
 mod rules;
 mod wording;
 
-use smallvec::SmallVec;
-
 pub use refusal::{Reason, Refusal};
 pub use request::Identity;
+pub use review::{Offer, Review};
 pub use rules::Step;
 
-use crate::billing::{Amount, Terms};
+use crate::billing::Amount;
 use crate::books::Books;
-use crate::job::{Cluster, Directory, Name, Resources, Submission, TimeLimit};
+use crate::job::{Cluster, Directory, Name, Submission};
 use crate::policy::{Mode, Moment, Policy, ShortOfFunds};
 use request::Request;
 
 /// All that a verdict depends on, beside the job.
 #[derive(Clone, Copy)]
-pub struct Desk<'a> {
+pub struct Admission<'a> {
     pub books: &'a Books,
     /// Without it, partitions are as the policy assumes them.
     pub cluster: Option<&'a Cluster>,
@@ -46,46 +46,6 @@ pub struct Occasion<'a> {
     pub by_root: bool,
 }
 
-/// What a job may cost on one of its partitions.
-#[derive(Clone, Debug)]
-pub struct Offer {
-    pub partition: Name,
-    pub resources: Resources,
-    pub time_limit: TimeLimit,
-    pub array_tasks: u64,
-    pub terms: Terms,
-    pub cost: Amount,
-}
-
-/// What was found out about a job on the way to its verdict.
-#[derive(Debug, Default)]
-pub struct Review {
-    pub identity: Identity,
-    pub offers: SmallVec<[Offer; 1]>,
-    /// What each rule did.
-    pub steps: Vec<Step>,
-    /// A rule, or a closed partition's alternate, changed the job.
-    pub changed: bool,
-}
-
-impl Review {
-    /// The dearest offer in each pool, which is what the job holds there.
-    pub fn paid_offers(&self) -> impl Iterator<Item = &Offer> {
-        let paid = || self.offers.iter().enumerate().filter(|(_, offer)| !offer.terms.free);
-        paid()
-            .filter(move |(at, offer)| {
-                !paid().any(|(other_at, other)| {
-                    (other.cost, at) > (offer.cost, &other_at) && other.terms.pool == offer.terms.pool
-                })
-            })
-            .map(|(_, offer)| offer)
-    }
-
-    pub fn dearest(&self) -> Option<&Offer> {
-        self.offers.iter().rev().max_by_key(|offer| offer.cost)
-    }
-}
-
 #[must_use]
 #[derive(Debug)]
 pub enum Verdict {
@@ -104,7 +64,7 @@ impl Verdict {
     }
 }
 
-impl<'a> Desk<'a> {
+impl<'a> Admission<'a> {
     pub fn policy(&self) -> &'a Policy {
         self.books.policy()
     }

@@ -93,7 +93,7 @@ impl Waiting {
 struct Gate {
     exempt: bool,
     closed: Option<Park>,
-    purses: SmallVec<[usize; 2]>,
+    budgets: SmallVec<[usize; 2]>,
     user: Name,
     account: Name,
 }
@@ -134,19 +134,22 @@ impl Plan {
             if chain.peek().is_none() && mode == Mode::Enforce && !payer.pool.is_empty() {
                 gate.closed = Some(Park::NoGrant);
             }
-            for (at, purse) in
-                chain.map(|at| (at, &books.purses()[at])).filter(|(_, purse)| binds(purse, Mode::Enforce))
+            for (at, budget) in
+                chain.map(|at| (at, &books.budgets()[at])).filter(|(_, budget)| binds(budget, Mode::Enforce))
             {
-                let standing = books.standing(purse, today);
+                let standing = books.standing(budget, today);
                 gate.closed = gate.closed.or(match standing.term {
                     Term::Live(_) => None,
-                    Term::NotStarted(start) => Some(Park::NotStarted(purse.account, start)),
-                    Term::Ended(end) => Some(Park::Expired(purse.account, end)),
+                    Term::NotStarted(start) => Some(Park::NotStarted(budget.account, start)),
+                    Term::Ended(end) => Some(Park::Expired(budget.account, end)),
                 });
-                gate.purses.push(*room_of.entry(at).or_insert_with(|| {
-                    let lack =
-                        if purse.cap.is_some() { Park::Capped(purse.account) } else { Park::Unfunded(purse.account) };
-                    let (unspent, held) = (standing.unspent(), purse.held.amount);
+                gate.budgets.push(*room_of.entry(at).or_insert_with(|| {
+                    let lack = if budget.cap.is_some() {
+                        Park::Capped(budget.account)
+                    } else {
+                        Park::Unfunded(budget.account)
+                    };
+                    let (unspent, held) = (standing.unspent(), budget.held.amount);
                     rooms.push(Room { unspent, held, lack, is_tight: held >= unspent });
                     rooms.len() - 1
                 }));
@@ -166,10 +169,12 @@ impl Plan {
     /// Each comes with whether it is parked, since it may then have to be released.
     pub fn in_doubt<'a>(&mut self, jobs: impl Iterator<Item = (&'a Waiting, bool)> + Clone) -> Vec<Waiting> {
         for (payer, _) in jobs.clone().filter(|(job, _)| !job.is_funded).flat_map(|(job, _)| &job.costs) {
-            self.gates[*payer as usize].purses.iter().for_each(|at| self.rooms[*at].is_tight = true);
+            self.gates[*payer as usize].budgets.iter().for_each(|at| self.rooms[*at].is_tight = true);
         }
         let may_shut = |gate: &Gate| {
-            !self.throttles.is_empty() || gate.closed.is_some() || gate.purses.iter().any(|at| self.rooms[*at].is_tight)
+            !self.throttles.is_empty()
+                || gate.closed.is_some()
+                || gate.budgets.iter().any(|at| self.rooms[*at].is_tight)
         };
         let may_shut: Vec<bool> = self.gates.iter().map(may_shut).collect();
         let is_in_doubt = |(job, is_parked): &(&Waiting, bool)| {
@@ -184,7 +189,7 @@ impl Plan {
     fn hold(&mut self, job: &Waiting, sign: i128) {
         for (payer, cost) in &job.costs {
             self.gates[*payer as usize]
-                .purses
+                .budgets
                 .iter()
                 .for_each(|at| self.rooms[*at].held += Amount(sign * i128::from(*cost)));
         }
@@ -198,7 +203,7 @@ impl Plan {
                 if self.funds_known { affords(room.unspent, room.held, Amount((*cost).into())) } else { job.is_funded }
             };
             gate.closed.or_else(|| {
-                gate.purses.iter().map(|at| &self.rooms[*at]).find(|room| !pays(room)).map(|room| room.lack)
+                gate.budgets.iter().map(|at| &self.rooms[*at]).find(|room| !pays(room)).map(|room| room.lack)
             })
         })
     }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use smallvec::SmallVec;
 
-use super::{Desk, Occasion, Offer, Refusal};
+use super::{Admission, Occasion, Offer, Refusal};
 use crate::billing::{Amount, Terms};
 use crate::job::{Association, Count, Name, Partition, Qos, Sizing, Submission, Text, TimeLimit, folded, spelling};
 use crate::policy::expr::{Facts, Funds};
@@ -58,13 +58,14 @@ pub struct Request<'a> {
 
 impl Rights {
     #[inline(never)]
-    fn look_up(desk: &Desk<'_>, job: &Submission<'_>, identity: &mut Identity) -> Box<Self> {
+    fn look_up(admission: &Admission<'_>, job: &Submission<'_>, identity: &mut Identity) -> Box<Self> {
         let typed = job[Text::Account].as_ref().map(|_| identity.account.as_str());
-        let moves_to_default = typed.is_some() && desk.cluster.is_some_and(|cluster| !cluster.enforces_associations);
-        let found = desk
+        let moves_to_default =
+            typed.is_some() && admission.cluster.is_some_and(|cluster| !cluster.enforces_associations);
+        let found = admission
             .directory
             .association(job, typed)
-            .or_else(|| moves_to_default.then(|| desk.directory.association(job, None))?);
+            .or_else(|| moves_to_default.then(|| admission.directory.association(job, None))?);
         let association = found.unwrap_or_default();
         for (own, known) in [(&mut identity.user, &association.user), (&mut identity.qos, &association.default_qos)] {
             if own.is_empty() {
@@ -78,7 +79,7 @@ impl Rights {
             identity.qos = "normal".into();
         }
         // Of a list, any one may be the QOS that the job runs with.
-        let listed = identity.qos.split(',').take(MOST_PARTITIONS).filter_map(|name| desk.directory.qos(name));
+        let listed = identity.qos.split(',').take(MOST_PARTITIONS).filter_map(|name| admission.directory.qos(name));
         let qos = listed.reduce(|one, other| Qos {
             max_minutes: one.max_minutes.zip(other.max_minutes).map(|(one, other)| one.max(other)),
             lifts_time_limit: one.lifts_time_limit || other.lifts_time_limit,
@@ -161,8 +162,8 @@ fn time_limit(job: &Submission<'_>, partition: &Partition, rights: Option<&Right
 }
 
 impl<'a> Request<'a> {
-    pub fn new(desk: &Desk<'a>, job: &Submission<'_>, with_rights: bool) -> Self {
-        let policy = desk.policy();
+    pub fn new(admission: &Admission<'a>, job: &Submission<'_>, with_rights: bool) -> Self {
+        let policy = admission.policy();
         let mut identity = Identity {
             account: folded(job.text(Text::Account)),
             user: job.text(Text::User).into(),
@@ -175,18 +176,18 @@ impl<'a> Request<'a> {
             || (policy.needs.qos && identity.qos.is_empty())
             || job[Count::TimeLimit].is_none()
             || job[Count::TimeMin].is_some()
-            || desk.cluster.is_some_and(|cluster| !cluster.enforces_associations);
-        let rights = needs_rights.then(|| Rights::look_up(desk, job, &mut identity));
+            || admission.cluster.is_some_and(|cluster| !cluster.enforces_associations);
+        let rights = needs_rights.then(|| Rights::look_up(admission, job, &mut identity));
         identity.id = policy.accounts.id(&identity.account);
         identity.mode = policy.accounts.get(identity.id).mode;
 
         let fallback = || {
             let reserved =
-                job[Text::Reservation].as_deref().and_then(|name| desk.directory.reservation_partition(name));
-            reserved.or_else(|| policy.tariffs.default_partition(desk.cluster).cloned()).unwrap_or_default()
+                job[Text::Reservation].as_deref().and_then(|name| admission.directory.reservation_partition(name));
+            reserved.or_else(|| policy.tariffs.default_partition(admission.cluster).cloned()).unwrap_or_default()
         };
         let place = |name: Name| {
-            let partition = match desk.cluster {
+            let partition = match admission.cluster {
                 Some(cluster) => cluster.partition(&name),
                 None => Some(policy.tariffs.partition(&name).map_or(&*BOUNDLESS, |tariff| &tariff.assumed)),
             };
@@ -208,12 +209,12 @@ impl<'a> Request<'a> {
 
     pub fn facts<'f>(
         &'f self,
-        desk: &Desk<'f>,
+        admission: &Admission<'f>,
         job: &'f Submission<'f>,
         placement: &'f Placement<'_>,
         occasion: Occasion<'_>,
     ) -> Facts<'f> {
-        let policy = desk.policy();
+        let policy = admission.policy();
         let identity = &self.identity;
         Facts {
             job,
@@ -225,13 +226,13 @@ impl<'a> Request<'a> {
             tasks: placement.sizing.tasks,
             time_limit: placement.time_limit,
             preemptible: policy.needs.qos
-                && desk.cluster.is_some_and(|cluster| cluster.is_preemptible(&placement.name, &identity.qos)),
-            time: desk.now.time,
+                && admission.cluster.is_some_and(|cluster| cluster.is_preemptible(&placement.name, &identity.qos)),
+            time: admission.now.time,
             calendar: &policy.calendar,
             is_update: occasion.update.is_some(),
             by_root: occasion.by_root,
             funds: if policy.needs.books {
-                super::funds::summary(desk, identity, &placement.name)
+                super::funds::summary(admission, identity, &placement.name)
             } else {
                 Funds::default()
             },
@@ -242,11 +243,11 @@ impl<'a> Request<'a> {
     /// The worst case on each partition. Those that can be priced are, even where another cannot.
     pub fn price(
         &self,
-        desk: &Desk<'_>,
+        admission: &Admission<'_>,
         job: &Submission<'_>,
         offers: &mut SmallVec<[Offer; 1]>,
     ) -> Result<(), Box<Refusal>> {
-        let tariffs = &desk.policy().tariffs;
+        let tariffs = &admission.policy().tariffs;
         let mut refusal = None;
         for placement in &self.placements {
             let partition = placement.name.clone();
@@ -254,7 +255,7 @@ impl<'a> Request<'a> {
                 refusal.get_or_insert_with(|| Box::new(Refusal::NoTariff { partition }));
                 continue;
             };
-            let terms = Terms::fix(tariffs, tariff, &self.facts(desk, job, placement, Occasion::default()));
+            let terms = Terms::fix(tariffs, tariff, &self.facts(admission, job, placement, Occasion::default()));
             let array_tasks = job.array_tasks();
             let cost = terms.charge(placement.time_limit.seconds().unwrap_or(0)).times(array_tasks);
             if placement.time_limit == TimeLimit::Unlimited

@@ -1,7 +1,7 @@
 //! Applies the policy's rules to a job.
 
 use super::request::Request;
-use super::{Desk, Occasion, Refusal, Review};
+use super::{Admission, Occasion, Refusal, Review};
 use crate::job::{Count, Name, Shown, Submission, Text, spelling};
 use crate::policy::expr::{Facts, Kind, MEGABYTE, Target, UNLIMITED, Variable, items};
 use crate::policy::{Action, Change, Edit, Rule};
@@ -34,14 +34,14 @@ impl std::fmt::Display for Value {
 #[inline(always)]
 fn first_match<'f>(
     rules: &[Rule],
-    desk: &Desk<'f>,
+    admission: &Admission<'f>,
     job: &'f Submission<'f>,
     request: &'f Request<'_>,
     occasion: Occasion<'_>,
 ) -> Option<(usize, Facts<'f>)> {
     let mut next = None;
     for placement in request.placements.iter().filter(|_| !rules.is_empty()) {
-        let facts = request.facts(desk, job, placement, occasion);
+        let facts = request.facts(admission, job, placement, occasion);
         let ahead = &rules[..next.as_ref().map_or(rules.len(), |(at, _)| *at)];
         let found = ahead.iter().position(|rule| rule.when.as_ref().is_none_or(|when| when.holds(&facts)));
         next = found.map(|at| (at, facts)).or(next);
@@ -51,17 +51,17 @@ fn first_match<'f>(
 
 #[inline(never)]
 pub fn apply<'a>(
-    desk: &Desk<'a>,
+    admission: &Admission<'a>,
     job: &mut Submission<'_>,
     request: &mut Request<'a>,
     occasion: Occasion<'_>,
     review: &mut Review,
 ) -> Result<(), Box<Refusal>> {
     if let Some(update) = occasion.update {
-        keep_frozen(desk, update.before, job, request, occasion)?;
+        keep_frozen(admission, update.before, job, request, occasion)?;
     }
-    let mut rules = &desk.policy().rules[..];
-    while let Some((at, facts)) = first_match(rules, desk, job, request, occasion) {
+    let mut rules = &admission.policy().rules[..];
+    while let Some((at, facts)) = first_match(rules, admission, job, request, occasion) {
         let action = &rules[at].action;
         rules = if action.stop { &[] } else { &rules[at + 1..] };
         if let Some(reject) = action.reject.as_ref().filter(|_| action.frozen.is_empty()) {
@@ -74,7 +74,7 @@ pub fn apply<'a>(
         let nodes = facts.resources.nodes;
         if !values.is_empty() {
             values.iter().for_each(|(edit, value)| write(job, edit, value, nodes));
-            *request = Request::new(desk, job, false);
+            *request = Request::new(admission, job, false);
             review.changed = true;
         }
         if !values.is_empty() || warning.is_some() || action.stop {
@@ -93,24 +93,24 @@ fn refusal(action: &Action, message: String) -> Box<Refusal> {
 /// it: otherwise one could change a field by also stepping outside the condition.
 #[cold]
 fn keep_frozen<'a>(
-    desk: &Desk<'a>,
+    admission: &Admission<'a>,
     before: &Submission<'_>,
     after: &Submission<'_>,
     request: &Request<'a>,
     occasion: Occasion<'_>,
 ) -> Result<(), Box<Refusal>> {
-    let all = &desk.policy().rules[..];
+    let all = &admission.policy().rules[..];
     let Some(last) = all.iter().rposition(|rule| !rule.action.frozen.is_empty()) else { return Ok(()) };
-    let earlier = Request::new(desk, before, false);
+    let earlier = Request::new(admission, before, false);
     let sides = [(before, &earlier), (after, request)];
-    let [old, new] = sides.map(|(job, request)| request.facts(desk, job, &request.placements[0], occasion));
+    let [old, new] = sides.map(|(job, request)| request.facts(admission, job, &request.placements[0], occasion));
     let is_changed = |field: &&&Variable| match field.target {
         Some(target) => differs(target, before, after),
         None => !field.is_alike(&old, &new),
     };
     for (job, request) in sides {
         let mut rules = &all[..=last];
-        while let Some((at, facts)) = first_match(rules, desk, job, request, occasion) {
+        while let Some((at, facts)) = first_match(rules, admission, job, request, occasion) {
             let action = &rules[at].action;
             if let Some(Variable { name, .. }) = action.frozen.iter().find(is_changed) {
                 let plain = || {

@@ -1,7 +1,7 @@
 //! What users read: the cause, the figures and the next step.
 
 use super::refusal::{Shortfall, Ungranted};
-use super::{Desk, Identity, Refusal};
+use super::{Admission, Identity, Refusal};
 use crate::billing::Amount;
 use crate::books::{Term, period};
 use crate::job::{Name, NodeShape, Resources, Shown, TimeLimit, Unfit, counted};
@@ -264,16 +264,18 @@ fn shortfall(policy: &Policy, short: &Shortfall, is_for_holds: bool) -> Words {
 }
 
 /// What `warnings = true` tells a user whose job was accepted.
-pub fn cautions(desk: &Desk<'_>, who: &Identity, pool: &str) -> Vec<String> {
+pub fn cautions(admission: &Admission<'_>, who: &Identity, pool: &str) -> Vec<String> {
     const NOTICE_DAYS: i32 = 30;
-    let (books, policy) = (desk.books, desk.policy());
+    let (books, policy) = (admission.books, admission.policy());
     let mut lines = Vec::new();
-    for purse in books.chain(who.id, pool, &who.user).map(|at| &books.purses()[at]).filter(|purse| purse.cap.is_none())
+    for budget in
+        books.chain(who.id, pool, &who.user).map(|at| &books.budgets()[at]).filter(|budget| budget.cap.is_none())
     {
-        let (standing, account) = (books.standing(purse, desk.now.day), &policy.accounts.get(purse.account).name);
+        let (standing, account) =
+            (books.standing(budget, admission.now.day), &policy.accounts.get(budget.account).name);
         let Term::Live(end) = standing.term else { continue };
         if standing.quota_used >= standing.quota {
-            let until = period(desk.now.day, policy.pacing.period)
+            let until = period(admission.now.day, policy.pacing.period)
                 .map(|days| format!(" for the period to {}", days.end()))
                 .unwrap_or_default();
             lines.push(format!(
@@ -281,7 +283,7 @@ pub fn cautions(desk: &Desk<'_>, who: &Identity, pool: &str) -> Vec<String> {
                 standing.quota_used, standing.quota, policy.unit
             ));
         }
-        if (end - desk.now.day).get_days() < NOTICE_DAYS {
+        if (end - admission.now.day).get_days() < NOTICE_DAYS {
             lines.push(format!(
                 "The grant of {account} ends on {end}, with {} {} left.",
                 standing.unspent(),

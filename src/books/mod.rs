@@ -1,8 +1,8 @@
 //! Grants, holds, balances and pacing, in memory.
 
+mod budget;
 mod open_run;
 mod pacing;
-mod purse;
 #[cfg(test)]
 mod tests;
 
@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 use jiff::civil::Date;
 
+pub use budget::{Budget, FundsHold, GrantShare, Standing, Term};
 pub use open_run::OpenRun;
 pub use pacing::period;
-pub use purse::{GrantShare, Hold, Purse, Standing, Term};
 
 use crate::billing::{Amount, Payer};
 use crate::job::Name;
@@ -37,17 +37,17 @@ impl DayUse {
 /// The state of every grant under one policy. Every entry can be undone by its negative, in any order.
 pub struct Books {
     policy: Arc<Policy>,
-    purses: Vec<Purse>,
-    /// Each account's part of `purses`.
+    budgets: Vec<Budget>,
+    /// Each account's part of `budgets`.
     owned: Vec<Range<u32>>,
 }
 
 impl Books {
     pub fn new(policy: Arc<Policy>) -> Self {
-        let (mut purses, mut owned) = (Vec::new(), Vec::new());
+        let (mut budgets, mut owned) = (Vec::new(), Vec::new());
         let pools_of = |id: AccountId| policy.accounts.get(id).grants.iter().map(|grant| &grant.pool);
         for (id, account) in policy.accounts.iter() {
-            let first = purses.len() as u32;
+            let first = budgets.len() as u32;
             let reach = if account.caps.is_empty() { 1 } else { usize::MAX };
             let mut pools: Vec<&Name> = policy.accounts.lineage(id).take(reach).flat_map(pools_of).collect();
             pools.sort();
@@ -55,31 +55,31 @@ impl Books {
             for pool in pools {
                 let funder = policy.accounts.lineage(id).find(|id| pools_of(*id).any(|own| own == pool)).unwrap_or(id);
                 let grants = || policy.accounts.get(funder).grants.iter().filter(|grant| grant.pool == pool);
-                purses.extend((funder == id).then(|| Purse::new(id, account.mode, pool, grants(), None)));
+                budgets.extend((funder == id).then(|| Budget::new(id, account.mode, pool, grants(), None)));
                 let caps = account.caps.iter().map(|(user, units)| Some((user.clone(), Amount::from(*units))));
-                purses.extend(caps.map(|cap| Purse::new(id, account.mode, pool, grants(), cap)));
+                budgets.extend(caps.map(|cap| Budget::new(id, account.mode, pool, grants(), cap)));
             }
-            owned.push(first..purses.len() as u32);
+            owned.push(first..budgets.len() as u32);
         }
-        Self { policy, purses, owned }
+        Self { policy, budgets, owned }
     }
 
     pub fn policy(&self) -> &Arc<Policy> {
         &self.policy
     }
 
-    pub fn purses(&self) -> &[Purse] {
-        &self.purses
+    pub fn budgets(&self) -> &[Budget] {
+        &self.budgets
     }
 
-    /// Where in [`Self::purses`] the limits on a job stand: its account's, its user's cap, then its parents'.
+    /// Where in [`Self::budgets`] the limits on a job stand: its account's, its user's cap, then its parents'.
     pub fn chain(&self, account: AccountId, pool: &str, user: &str) -> impl Iterator<Item = usize> {
         // Not with `flat_map`, whose code a hook would have to fetch from far away.
         let (mut lineage, mut owned) = (self.policy.accounts.lineage(account), 0..0);
         std::iter::from_fn(move || {
             loop {
                 match owned.next() {
-                    Some(at) if self.purses[at as usize].limits(pool, user) => return Some(at as usize),
+                    Some(at) if self.budgets[at as usize].limits(pool, user) => return Some(at as usize),
                     Some(_) => {}
                     None => owned = self.owned[lineage.next()?.index()].clone(),
                 }
@@ -87,17 +87,17 @@ impl Books {
         })
     }
 
-    fn change(&mut self, account: AccountId, pool: &str, user: &str, change: impl Fn(&mut Purse)) {
+    fn change(&mut self, account: AccountId, pool: &str, user: &str, change: impl Fn(&mut Budget)) {
         for id in self.policy.accounts.lineage(account) {
             let owned = &self.owned[id.index()];
-            self.purses[owned.start as usize..owned.end as usize]
+            self.budgets[owned.start as usize..owned.end as usize]
                 .iter_mut()
-                .filter(|purse| purse.limits(pool, user))
+                .filter(|budget| budget.limits(pool, user))
                 .for_each(&change);
         }
     }
 
-    fn change_for(&mut self, payer: &Payer, change: impl Fn(&mut Purse)) {
+    fn change_for(&mut self, payer: &Payer, change: impl Fn(&mut Budget)) {
         self.change(self.policy.accounts.id(&payer.account), &payer.pool, &payer.user, change);
     }
 
@@ -105,7 +105,7 @@ impl Books {
         let amount = used.counted(day, &self.policy);
         if amount != Amount::ZERO {
             let weight = self.policy.pacing.weight;
-            self.change_for(payer, |purse| purse.spend(day, amount, weight));
+            self.change_for(payer, |budget| budget.spend(day, amount, weight));
         }
     }
 
@@ -115,35 +115,35 @@ impl Books {
     }
 
     /// Adds what jobs hold. A single `job` can be named in a refusal until its negative hold is added.
-    pub fn hold(&mut self, payer: &Payer, hold: Hold, job: Option<u32>) {
-        self.change_for(payer, |purse| purse.hold(hold, job));
+    pub fn hold(&mut self, payer: &Payer, hold: FundsHold, job: Option<u32>) {
+        self.change_for(payer, |budget| budget.hold(hold, job));
     }
 
     /// Adds what is held for jobs that were accepted, but not yet seen to exist.
-    pub fn claim(&mut self, account: AccountId, pool: &str, user: &str, hold: Hold) {
-        self.change(account, pool, user, |purse| purse.claimed += hold);
+    pub fn claim(&mut self, account: AccountId, pool: &str, user: &str, hold: FundsHold) {
+        self.change(account, pool, user, |budget| budget.claimed += hold);
     }
 
-    pub fn standing(&self, purse: &Purse, today: Date) -> Standing {
-        purse.standing(today, self.policy.pacing)
+    pub fn standing(&self, budget: &Budget, today: Date) -> Standing {
+        budget.standing(today, self.policy.pacing)
     }
 
     /// What is left beside the holds of jobs that exist.
-    pub fn available(&self, purse: &Purse, today: Date) -> Amount {
-        self.standing(purse, today).unspent() - purse.held.amount
+    pub fn available(&self, budget: &Budget, today: Date) -> Amount {
+        self.standing(budget, today).unspent() - budget.held.amount
     }
 
     /// Works out every standing now, so that no verdict has to.
     pub fn reckon_all(&self, today: Date) {
-        self.purses.iter().for_each(|purse| _ = self.standing(purse, today));
+        self.budgets.iter().for_each(|budget| _ = self.standing(budget, today));
     }
 
     /// The lowest along the account's parents, and 0 without a quota.
     pub fn site_factor(&self, account: AccountId, pool: &str, today: Date) -> u32 {
         let pacing = self
             .chain(account, pool, "")
-            .map(|at| &self.purses[at])
-            .filter(|purse| purse.mode != Mode::Shadow && purse.cap.is_none());
-        pacing.map(|purse| self.standing(purse, today).site_factor).min().unwrap_or(0)
+            .map(|at| &self.budgets[at])
+            .filter(|budget| budget.mode != Mode::Shadow && budget.cap.is_none());
+        pacing.map(|budget| self.standing(budget, today).site_factor).min().unwrap_or(0)
     }
 }

@@ -21,11 +21,11 @@ fn books(policy: &str, spent: &[(&str, &str, f64)]) -> Books {
 }
 
 fn standing(books: &Books, on: &str) -> Standing {
-    books.standing(&books.purses()[0], day(on))
+    books.standing(&books.budgets()[0], day(on))
 }
 
 fn paid(books: &Books) -> (Vec<f64>, f64) {
-    let (shares, ungranted) = books.purses()[0].shares(day("2026-06-01"), books.policy.pacing);
+    let (shares, ungranted) = books.budgets()[0].shares(day("2026-06-01"), books.policy.pacing);
     (shares.iter().map(|share| share.used.units()).collect(), ungranted.units())
 }
 

@@ -65,9 +65,9 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
     }
     // A parent of both is credited what it is charged.
     let charged = sources.iter().filter(|at| **at == sources[0] || !targets.contains(at));
-    for purse in charged.map(|at| &books.purses()[*at]) {
-        let available = books.available(purse, day);
-        let owner = &policy.accounts.get(purse.account).name;
+    for budget in charged.map(|at| &books.budgets()[*at]) {
+        let available = books.available(budget, day);
+        let owner = &policy.accounts.get(budget.account).name;
         ensure!(
             args.amount <= available,
             Refused(format!("{owner} has only {available} {} available in pool {} on {day}", policy.unit, giver.pool))

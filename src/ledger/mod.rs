@@ -25,7 +25,7 @@ pub use corrections::{Adjustment, Correction, Signature};
 pub use notices::SentNotice;
 pub use peers::{Peer, Peers};
 pub use runs::Posted;
-pub use snapshot::{ControllerStatus, HoldRow, ParkedJob, Sighting};
+pub use snapshot::{ControllerStatus, HoldRow, ParkedJob, SnapshotEntry};
 pub use totals::{DayTotal, Sums};
 pub use verdicts::{VerdictCount, VerdictKey};
 pub use view::View;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Ledger, Result, Writer, columns};
 use crate::billing::{Amount, Payer};
-use crate::books::{Hold, OpenRun};
+use crate::books::{FundsHold, OpenRun};
 use crate::job::{Cluster, Name, Roster, UnixTime};
 use crate::policy::Mode;
 
@@ -51,7 +51,7 @@ pub struct HoldRow {
     /// Empty, or the cluster that it was copied from.
     pub origin: Name,
     pub payer: Payer,
-    pub hold: Hold,
+    pub hold: FundsHold,
     /// What another cluster's running jobs have used so far.
     pub accrued: Amount,
 }
@@ -66,13 +66,13 @@ pub struct ParkedJob {
 
 /// What the snapshot has to say of one job.
 #[derive(Clone, Debug)]
-pub enum Sighting {
+pub enum SnapshotEntry {
     Open(Arc<OpenRun>),
     Parked(ParkedJob),
     Nothing,
 }
 
-impl Sighting {
+impl SnapshotEntry {
     pub fn user_mut(&mut self) -> Option<&mut Name> {
         match self {
             Self::Open(open) => Some(&mut Arc::make_mut(open).priced.run.user),
@@ -102,7 +102,7 @@ impl Ledger {
 
     pub fn holds(&self) -> Result<Vec<HoldRow>> {
         self.rows("SELECT * FROM holds", [], |row| {
-            let hold = Hold { amount: row.get(4)?, jobs: row.get(5)? };
+            let hold = FundsHold { amount: row.get(4)?, jobs: row.get(5)? };
             Ok(HoldRow { origin: columns::name(row, 0)?, payer: columns::payer(row, 1)?, hold, accrued: row.get(6)? })
         })
     }
@@ -161,18 +161,18 @@ impl Writer<'_> {
         .map(drop)
     }
 
-    pub fn set_sighting(&self, job: u32, sighting: &Sighting) -> Result<()> {
+    pub fn set_snapshot_entry(&self, job: u32, sighting: &SnapshotEntry) -> Result<()> {
         self.execute("DELETE FROM open_runs WHERE job = ?", [job])?;
         self.execute("DELETE FROM parks WHERE job = ?", [job])?;
         match sighting {
-            Sighting::Open(run) => {
+            SnapshotEntry::Open(run) => {
                 self.execute("INSERT INTO open_runs VALUES (?, ?)", params![job, serde_json::to_string(run)?])
             }
-            Sighting::Parked(park) => self.execute(
+            SnapshotEntry::Parked(park) => self.execute(
                 "INSERT INTO parks VALUES (?, ?, ?, ?)",
                 params![job, &*park.account, &*park.user, park.reason],
             ),
-            Sighting::Nothing => Ok(0),
+            SnapshotEntry::Nothing => Ok(0),
         }
         .map(drop)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{ControllerStatus, DayTotal, HoldRow, Ledger, Peers, Result, Sums};
 use crate::billing::{Amount, part_within};
-use crate::books::{Books, Hold};
+use crate::books::{Books, FundsHold};
 use crate::job::{Name, UnixTime};
 use crate::policy::{Moment, Policy};
 
@@ -104,7 +104,7 @@ impl Ledger {
                 view.holds.extend((!is_past).then(|| HoldRow {
                     origin: Name::default(),
                     payer,
-                    hold: Hold::one(open.held(until)),
+                    hold: FundsHold::one(open.held(until)),
                     accrued: Amount::ZERO,
                 }));
             }

@@ -2,7 +2,7 @@
 
 use super::controller::{Reading, Thread};
 use crate::billing::Amount;
-use crate::books::{Books, Hold};
+use crate::books::{Books, FundsHold};
 use crate::job::{Name, UnixTime};
 use crate::policy::AccountId;
 
@@ -28,7 +28,7 @@ pub struct Claim {
 pub struct Claims(Vec<Claim>);
 
 impl Claim {
-    fn enter(&self, books: &mut Books, hold: Hold) {
+    fn enter(&self, books: &mut Books, hold: FundsHold) {
         books.claim(self.account, &self.pool, &self.user, hold);
     }
 
@@ -52,7 +52,7 @@ impl Claims {
     }
 
     pub fn add(&mut self, books: &mut Books, claim: Claim) {
-        claim.enter(books, Hold::one(claim.amount));
+        claim.enter(books, FundsHold::one(claim.amount));
         self.0.push(claim);
     }
 
@@ -71,14 +71,16 @@ impl Claims {
     }
 
     pub fn retire(&mut self, books: &mut Books, mut is_settled: impl FnMut(&Claim) -> bool) {
-        self.0.extract_if(.., |claim| is_settled(claim)).for_each(|claim| claim.enter(books, -Hold::one(claim.amount)));
+        self.0
+            .extract_if(.., |claim| is_settled(claim))
+            .for_each(|claim| claim.enter(books, -FundsHold::one(claim.amount)));
     }
 
     /// Enters the claims in books under another policy, where accounts have other ids.
     pub fn carry_over(&mut self, old: &Books, new: &mut Books) {
         for claim in &mut self.0 {
             claim.account = new.policy().accounts.id(&old.policy().accounts.get(claim.account).name);
-            claim.enter(new, Hold::one(claim.amount));
+            claim.enter(new, FundsHold::one(claim.amount));
         }
     }
 }

@@ -7,7 +7,7 @@ use super::controller::{HeldBy, JobRecord, Phase, Reading, Thread};
 use super::journal::{Event, Objection, VerdictEvent};
 use super::office::Office;
 use crate::admission::parking::MARK;
-use crate::admission::{Desk, Occasion, Offer, Reason, Refusal, Review, Update, Verdict};
+use crate::admission::{Admission, Occasion, Offer, Reason, Refusal, Review, Update, Verdict};
 use crate::billing::Amount;
 use crate::job::{Count, Name, Roster, Submission, Text, TimeLimit, UnixTime};
 use crate::policy::{AccountId, Mode, Moment, RefusalCode};
@@ -62,9 +62,9 @@ impl Office {
         let now = self.moment(slurm.now());
         let mut review = Review::default();
         let mut verdict =
-            self.desk(slurm, now).decide(job, Occasion { update: None, by_root: call.by_root }, &mut review);
+            self.admission(slurm, now).decide(job, Occasion { update: None, by_root: call.by_root }, &mut review);
         if self.doubts(slurm, &verdict, &review, call) {
-            verdict = self.desk(slurm, now).fund(&review, &[]);
+            verdict = self.admission(slurm, now).fund(&review, &[]);
         }
         if let Verdict::Accept = verdict {
             for offer in review.paid_offers() {
@@ -141,7 +141,7 @@ impl Office {
         if let Some(park) = self.queue.pending_job(id)?.park {
             return Some(HoldChange::Park(park.text(self.books.policy())));
         }
-        let review = self.desk(slurm, now).appraise(&record.job);
+        let review = self.admission(slurm, now).appraise(&record.job);
         let verdict = self.fund_again(slurm, id, &review, &[], call, now);
         let is_short = verdict.refusal().is_some_and(|refusal| refusal.reason() != Reason::Error);
         (is_short && review.identity.mode != Mode::Shadow).then(|| HoldChange::for_funds(&review.identity.account))
@@ -160,7 +160,7 @@ impl Office {
         let fund = |office: &mut Self| {
             let (cluster, funds_known) = (Some(&*office.cluster), office.funds_known);
             office.queue.without(&mut office.books, id, |books| {
-                Desk { books, cluster, directory: slurm, now, funds_known }.fund(review, earlier)
+                Admission { books, cluster, directory: slurm, now, funds_known }.fund(review, earlier)
             })
         };
         let verdict = fund(self);
@@ -178,13 +178,15 @@ impl Office {
         let id = record.glimpse.id;
         let update = Update { before: &record.job, is_running: record.phase != Phase::Pending };
         let mut review = Review::default();
-        if let Err(refusal) =
-            self.desk(slurm, now).examine(job, Occasion { update: Some(update), by_root: call.by_root }, &mut review)
-        {
+        if let Err(refusal) = self.admission(slurm, now).examine(
+            job,
+            Occasion { update: Some(update), by_root: call.by_root },
+            &mut review,
+        ) {
             // Or a frozen field could be changed on the way through an account in shadow.
             let mut freezes = self.books.policy().rules.iter().filter(|rule| !rule.action.frozen.is_empty());
             if review.identity.mode == Mode::Shadow && freezes.any(|rule| Some(&rule.action.name) == refusal.rule()) {
-                review.identity.mode = self.desk(slurm, now).appraise(&record.job).identity.mode;
+                review.identity.mode = self.admission(slurm, now).appraise(&record.job).identity.mode;
             }
             return self.answer(slurm, job, &review, Verdict::Refuse(refusal), now, Some(id));
         }
@@ -272,7 +274,7 @@ impl Office {
         };
         let mut answer = Answer { changed: review.changed, ..Answer::default() };
         if !review.steps.is_empty() || self.books.policy().warnings {
-            answer.message = self.desk(slurm, now).warnings(review, &verdict);
+            answer.message = self.admission(slurm, now).warnings(review, &verdict);
         }
         if offer.is_none() || !matches!(verdict, Verdict::Accept) {
             event.objection = self.object(slurm, job, &who.account, verdict, &mut answer);
@@ -320,9 +322,9 @@ impl Office {
         let (id, now) = (record.glimpse.id, self.moment(now));
         // The record has its defaults, and Slurm may be holding accounting's locks.
         let directory = Roster::default();
-        let desk = self.desk(&directory, now);
-        let review = desk.appraise(&record.job);
-        let factor = desk.site_factor(&review);
+        let admission = self.admission(&directory, now);
+        let review = admission.appraise(&record.job);
+        let factor = admission.site_factor(&review);
         if self.queue.knows(id) {
             self.queue.note_factor(id, factor);
         } else {

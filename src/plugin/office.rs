@@ -6,7 +6,7 @@ use super::claims::Claims;
 use super::controller::{Glimpse, JobRecord, Phase, Reading};
 use super::journal::Journal;
 use super::queue::Queue;
-use crate::admission::Desk;
+use crate::admission::Admission;
 use crate::books::Books;
 use crate::job::{Cluster, Count, Directory, UnixTime};
 use crate::policy::Moment;
@@ -119,8 +119,8 @@ impl Office {
         self.demand_walk();
     }
 
-    pub fn desk<'a>(&'a self, directory: &'a dyn Directory, now: Moment) -> Desk<'a> {
-        Desk { books: &self.books, cluster: Some(&self.cluster), directory, now, funds_known: self.funds_known }
+    pub fn admission<'a>(&'a self, directory: &'a dyn Directory, now: Moment) -> Admission<'a> {
+        Admission { books: &self.books, cluster: Some(&self.cluster), directory, now, funds_known: self.funds_known }
     }
 
     pub fn set_cluster(&mut self, slurm: &dyn Reading, cluster: Cluster) {
@@ -158,7 +158,7 @@ impl Office {
     pub fn observe(&mut self, directory: &dyn Directory, record: &JobRecord<'_>, now: UnixTime) {
         let moment = self.moment(now);
         let review = matches!(record.phase, Phase::Pending | Phase::Booting)
-            .then(|| self.desk(directory, moment).appraise(&record.job));
+            .then(|| self.admission(directory, moment).appraise(&record.job));
         self.queue.observe(&mut self.books, &self.cluster, record, review.as_ref(), now);
         self.is_unsettled = true;
     }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use jiff::civil::Date;
 
 use crate::billing::{Amount, Payer};
-use crate::books::{Books, DayUse, Hold};
+use crate::books::{Books, DayUse, FundsHold};
 use crate::job::Name;
 use crate::ledger::{DayTotal, HoldRow};
 use crate::policy::Policy;
@@ -14,14 +14,14 @@ use crate::policy::Policy;
 /// A difference that the books have yet to be given.
 pub enum Entry {
     Use(Payer, Date, DayUse),
-    Hold(Payer, Hold),
+    FundsHold(Payer, FundsHold),
 }
 
 impl Entry {
     pub fn enter(&self, books: &mut Books) {
         match self {
             Self::Use(payer, day, used) => books.enter(payer, *day, *used),
-            Self::Hold(payer, hold) => books.hold(payer, *hold, None),
+            Self::FundsHold(payer, hold) => books.hold(payer, *hold, None),
         }
     }
 }
@@ -52,7 +52,7 @@ pub struct Usage {
 fn foreign_entries((row, day): &(HoldRow, Date), is_in: bool) -> [Entry; 2] {
     let (hold, runs) = if is_in { (row.hold, row.accrued) } else { (-row.hold, -row.accrued) };
     [
-        Entry::Hold(row.payer.clone(), hold),
+        Entry::FundsHold(row.payer.clone(), hold),
         Entry::Use(row.payer.clone(), *day, DayUse { runs, adjustments: Amount::ZERO }),
     ]
 }

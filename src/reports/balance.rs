@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, Listing, Paging, Records, Report, Viewer};
 use crate::billing::Amount;
-use crate::books::{Books, Purse};
+use crate::books::{Books, Budget};
 use crate::job::Name;
 use crate::ledger::View;
 use crate::policy::{Mode, Policy};
@@ -72,12 +72,12 @@ pub struct ParentLimit {
 }
 
 impl ParentLimit {
-    pub fn of(books: &Books, purse: &Purse, today: Date) -> Option<Self> {
-        let available = |purse: &Purse| books.available(purse, today);
-        let chain = books.chain(purse.account, &purse.pool, "").map(|at| &books.purses()[at]);
+    pub fn of(books: &Books, budget: &Budget, today: Date) -> Option<Self> {
+        let available = |budget: &Budget| books.available(budget, today);
+        let chain = books.chain(budget.account, &budget.pool, "").map(|at| &books.budgets()[at]);
         let tightest = chain.filter(|above| above.mode == Mode::Enforce).min_by_key(|above| available(above))?;
         let account = books.policy().accounts.get(tightest.account).name.clone();
-        (purse.mode != Mode::Shadow && available(tightest) < available(purse))
+        (budget.mode != Mode::Shadow && available(tightest) < available(budget))
             .then(|| Self { account, available: available(tightest) })
     }
 }
@@ -111,19 +111,20 @@ fn accounts_of(records: Records<'_>, view: &View, user: &str) -> Result<BTreeSet
         .collect())
 }
 
-fn purse_rows(books: &Books, purse: &Purse, today: Date, user: &str) -> Vec<Row> {
-    let (policy, standing) = (books.policy(), books.standing(purse, today));
-    let cap =
-        books.chain(purse.account, &purse.pool, user).map(|at| &books.purses()[at]).find(|own| own.cap.is_some()).map(
-            |own| {
-                let standing = books.standing(own, today);
-                Cap { limit: standing.budget, used: standing.used, held: own.held.amount }
-            },
-        );
+fn budget_rows(books: &Books, budget: &Budget, today: Date, user: &str) -> Vec<Row> {
+    let (policy, standing) = (books.policy(), books.standing(budget, today));
+    let cap = books
+        .chain(budget.account, &budget.pool, user)
+        .map(|at| &books.budgets()[at])
+        .find(|own| own.cap.is_some())
+        .map(|own| {
+            let standing = books.standing(own, today);
+            Cap { limit: standing.budget, used: standing.used, held: own.held.amount }
+        });
     let blank =
-        Row { account: policy.accounts.get(purse.account).name.clone(), pool: purse.pool.clone(), ..Row::default() };
-    let limited_by = ParentLimit::of(books, purse, today);
-    let (shares, ungranted) = purse.shares(today, policy.pacing);
+        Row { account: policy.accounts.get(budget.account).name.clone(), pool: budget.pool.clone(), ..Row::default() };
+    let limited_by = ParentLimit::of(books, budget, today);
+    let (shares, ungranted) = budget.shares(today, policy.pacing);
     let rows = shares.iter().map(|share| Row {
         start: Some(share.start),
         end: Some(share.end),
@@ -143,7 +144,7 @@ fn purse_rows(books: &Books, purse: &Purse, today: Date, user: &str) -> Vec<Row>
         quota_used: share.quota_used,
         account_quota: standing.quota,
         account_quota_used: standing.quota_used,
-        site_factor: books.site_factor(purse.account, &purse.pool, today),
+        site_factor: books.site_factor(budget.account, &budget.pool, today),
         cap: cap.clone().filter(|_| share.covers(today)),
         limited_by: limited_by.clone().filter(|_| share.covers(today)),
         ..blank.clone()
@@ -197,8 +198,9 @@ pub fn rows(view: &View, accounts: Option<&BTreeSet<Name>>, user: &str) -> Vec<R
     let listed = &view.policy.accounts;
     let shown = accounts.map(|accounts| with_funders(&view.policy, accounts));
     let is_shown = |name: &Name| shown.as_ref().is_none_or(|shown| shown.contains(name));
-    let purses = books.purses().iter().filter(|purse| purse.cap.is_none() && is_shown(&listed.get(purse.account).name));
-    let granted = purses.flat_map(|purse| purse_rows(&books, purse, view.moment.day, user));
+    let budgets =
+        books.budgets().iter().filter(|budget| budget.cap.is_none() && is_shown(&listed.get(budget.account).name));
+    let granted = budgets.flat_map(|budget| budget_rows(&books, budget, view.moment.day, user));
     let mut rows: Vec<Row> = granted.chain(ungranted_rows(&books, view).filter(|row| is_shown(&row.account))).collect();
     rows.sort_by_cached_key(|row| (row.account.clone(), row.pool.clone(), row.start.unwrap_or(Date::MAX), row.end));
     rows

@@ -145,7 +145,7 @@ fn retry(books: &Books, site: &Site, now: Moment, charge: &Charge) -> (Amount, O
     let amount = PricedRun::new(policy, site.cluster.as_ref(), run, &job)
         .map(|priced| priced.close(policy, &job, charge.outcome.clone(), Source::Import).amount);
     let mut review = Review::default();
-    let is_taken = site.desk(books, now).examine(&mut job, Occasion::default(), &mut review).is_ok();
+    let is_taken = site.admission(books, now).examine(&mut job, Occasion::default(), &mut review).is_ok();
     (amount.unwrap_or_default(), is_taken.then(|| (job.text(Text::Partition).into(), review.identity.qos)))
 }
 

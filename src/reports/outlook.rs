@@ -14,7 +14,7 @@ use crate::policy::{Mode, Policy};
 pub const PACE_DAYS: i32 = 30;
 
 pub struct Outlook {
-    /// Its place among the purses of the books.
+    /// Its place among the budgets of the books.
     at: usize,
     pub account: Name,
     pub pool: Name,
@@ -34,16 +34,16 @@ pub struct Outlook {
 pub fn outlooks(view: &View) -> Vec<Outlook> {
     let (books, policy, today) = (view.books(), &view.policy, view.moment.day);
     let month_ago = today.saturating_sub((PACE_DAYS - 1).days());
-    let each = books.purses().iter().enumerate().map(|(at, purse)| Outlook {
+    let each = books.budgets().iter().enumerate().map(|(at, budget)| Outlook {
         at,
-        account: policy.accounts.get(purse.account).name.clone(),
-        pool: purse.pool.clone(),
-        mode: purse.mode,
-        standing: books.standing(purse, today),
-        held: purse.held.amount,
-        site_factor: books.site_factor(purse.account, &purse.pool, today),
-        limited_by: ParentLimit::of(&books, purse, today),
-        grants: purse.shares(today, policy.pacing).0,
+        account: policy.accounts.get(budget.account).name.clone(),
+        pool: budget.pool.clone(),
+        mode: budget.mode,
+        standing: books.standing(budget, today),
+        held: budget.held.amount,
+        site_factor: books.site_factor(budget.account, &budget.pool, today),
+        limited_by: ParentLimit::of(&books, budget, today),
+        grants: budget.shares(today, policy.pacing).0,
         today,
         pace: Amount::ZERO,
     });
@@ -63,7 +63,7 @@ pub fn outlooks(view: &View) -> Vec<Outlook> {
         one.pace =
             (used.runs + used.adjustments.max(Amount::ZERO)).share(1, i128::from((today - first).get_days()) + 1);
     }
-    all.retain(|one| books.purses()[one.at].cap.is_none());
+    all.retain(|one| books.budgets()[one.at].cap.is_none());
     all.sort_by(|one, other| (&one.account, &one.pool).cmp(&(&other.account, &other.pool)));
     all
 }
@@ -123,7 +123,7 @@ impl Outlook {
         totals.sort_by_key(|total| total.day);
         let days = totals.chunk_by(|one, other| one.day == other.day).map(|day| {
             day.iter().for_each(|total| books.enter(&total.payer, total.day, total.sums.used()));
-            let (shares, _) = books.purses()[self.at].shares(self.today, policy.pacing);
+            let (shares, _) = books.budgets()[self.at].shares(self.today, policy.pacing);
             let live = shares.iter().filter(|share| share.covers(self.today));
             (day[0].day, live.map(|share| share.budget - share.used).sum())
         });

@@ -7,9 +7,9 @@ use nix::unistd::User;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Records, Report, Viewer};
-use crate::admission::{Desk, Occasion, Offer, Reason, Review, Verdict};
+use crate::admission::{Admission, Occasion, Offer, Reason, Review, Verdict};
 use crate::billing::{Amount, Millionths};
-use crate::books::{Books, Hold, Term};
+use crate::books::{Books, FundsHold, Term};
 use crate::job::sbatch::{self, CommandLine};
 use crate::job::{Cluster, Count, Directory, Name, Roster, Shown, Submission, Text, counted};
 use crate::policy::{Mode, Moment};
@@ -95,8 +95,8 @@ impl Site {
         Ok(Self { cluster: records.ledger.cluster()?, roster: records.ledger.roster()? })
     }
 
-    pub fn desk<'a>(&'a self, books: &'a Books, now: Moment) -> Desk<'a> {
-        Desk {
+    pub fn admission<'a>(&'a self, books: &'a Books, now: Moment) -> Admission<'a> {
+        Admission {
             books,
             cluster: self.cluster.as_ref(),
             directory: &self.roster as &dyn Directory,
@@ -129,9 +129,9 @@ pub fn quote(books: &mut Books, site: &Site, now: Moment, components: &[Submissi
 /// Each component claims its cost before the next is tried.
 fn parts(books: &mut Books, site: &Site, now: Moment, components: &[Submission<'_>]) -> Vec<Quote> {
     let part = |(index, job)| {
-        let (mut part, review) = component(&site.desk(books, now), job);
+        let (mut part, review) = component(&site.admission(books, now), job);
         review.paid_offers().for_each(|offer| {
-            books.claim(review.identity.id, &offer.terms.pool, &review.identity.user, Hold::one(offer.cost))
+            books.claim(review.identity.id, &offer.terms.pool, &review.identity.user, FundsHold::one(offer.cost))
         });
         if components.len() > 1 {
             part.steps.iter_mut().for_each(|(_, text)| text.insert_str(0, &format!("component {index}: ")));
@@ -153,10 +153,10 @@ fn whole(parts: Vec<Quote>) -> Quote {
     parts.into_iter().reduce(joined).unwrap_or_default()
 }
 
-fn component(desk: &Desk<'_>, submitted: &Submission<'_>) -> (Quote, Review) {
+fn component(admission: &Admission<'_>, submitted: &Submission<'_>) -> (Quote, Review) {
     let (mut job, mut review) = (submitted.clone(), Review::default());
     let by_root = job[Count::Uid] == Some(0);
-    let mut verdict = desk.decide(&mut job, Occasion { update: None, by_root }, &mut review);
+    let mut verdict = admission.decide(&mut job, Occasion { update: None, by_root }, &mut review);
     let mut steps: Vec<(&str, String)> = review.steps.iter().map(|step| ("rule", describe(step))).collect();
     steps.extend(
         verdict
@@ -165,14 +165,14 @@ fn component(desk: &Desk<'_>, submitted: &Submission<'_>) -> (Quote, Review) {
             .map(|rule| ("rule", format!("\"{rule}\" refuses the job"))),
     );
     let mut message = match &verdict {
-        Verdict::Refuse(refusal) => refusal.message(desk.policy()),
-        _ => desk.warnings(&review, &verdict).unwrap_or_default(),
+        Verdict::Refuse(refusal) => refusal.message(admission.policy()),
+        _ => admission.warnings(&review, &verdict).unwrap_or_default(),
     };
     let mut shadow_reason = None;
     if review.identity.mode == Mode::Shadow {
         shadow_reason = verdict.refusal().map(|refusal| refusal.reason());
         let outcome = verdict.refusal().map_or("accepted".into(), |refusal| {
-            format!("refused: {}", refusal.message(desk.policy()).lines().next().unwrap_or(""))
+            format!("refused: {}", refusal.message(admission.policy()).lines().next().unwrap_or(""))
         });
         steps.push((
             "shadow",
@@ -180,16 +180,16 @@ fn component(desk: &Desk<'_>, submitted: &Submission<'_>) -> (Quote, Review) {
         ));
         (verdict, message) = (Verdict::Accept, String::new());
         // Where only a rule gives the job a partition, the price with that rule is the best that is known.
-        let untouched = desk.appraise(submitted);
+        let untouched = admission.appraise(submitted);
         if untouched.offers.iter().any(|offer| !offer.partition.is_empty()) {
             (job, review) = (submitted.clone(), untouched);
         }
     }
-    review.offers.iter().for_each(|offer| steps.extend(price_steps(desk, offer)));
-    review.paid_offers().for_each(|offer| steps.extend(book_steps(desk, &review, offer)));
-    let site_factor = desk.site_factor(&review);
+    review.offers.iter().for_each(|offer| steps.extend(price_steps(admission, offer)));
+    review.paid_offers().for_each(|offer| steps.extend(book_steps(admission, &review, offer)));
+    let site_factor = admission.site_factor(&review);
     if !review.offers.is_empty() {
-        steps.extend(priority_steps(desk, &review, site_factor));
+        steps.extend(priority_steps(admission, &review, site_factor));
     }
 
     let refusal = if let Verdict::Refuse(refusal) = &verdict { Some(refusal) } else { None };
@@ -229,8 +229,8 @@ fn describe(step: &crate::admission::Step) -> String {
     format!("\"{}\" {}", step.rule, deeds.join(", "))
 }
 
-fn price_steps(desk: &Desk<'_>, offer: &Offer) -> Vec<(&'static str, String)> {
-    let (policy, partition) = (desk.policy(), Shown(&offer.partition));
+fn price_steps(admission: &Admission<'_>, offer: &Offer) -> Vec<(&'static str, String)> {
+    let (policy, partition) = (admission.policy(), Shown(&offer.partition));
     let tasks =
         if offer.array_tasks > 1 { format!(" x {}", counted(offer.array_tasks, "array task")) } else { String::new() };
     let working = offer.terms.working(offer.time_limit.seconds().unwrap_or(0));
@@ -269,19 +269,19 @@ fn price_steps(desk: &Desk<'_>, offer: &Offer) -> Vec<(&'static str, String)> {
 }
 
 /// A line for the funds, and one for the quota, of each limit on the job.
-fn book_steps(desk: &Desk<'_>, review: &Review, offer: &Offer) -> Vec<(&'static str, String)> {
-    let (books, policy, who) = (desk.books, desk.policy(), &review.identity);
+fn book_steps(admission: &Admission<'_>, review: &Review, offer: &Offer) -> Vec<(&'static str, String)> {
+    let (books, policy, who) = (admission.books, admission.policy(), &review.identity);
     let (mut funds, mut quotas) = (Vec::new(), Vec::new());
-    for purse in books.chain(who.id, &offer.terms.pool, &who.user).map(|at| &books.purses()[at]) {
+    for budget in books.chain(who.id, &offer.terms.pool, &who.user).map(|at| &books.budgets()[at]) {
         let (standing, account, held) = (
-            books.standing(purse, desk.now.day),
-            &policy.accounts.get(purse.account).name,
-            purse.held.amount + purse.claimed.amount,
+            books.standing(budget, admission.now.day),
+            &policy.accounts.get(budget.account).name,
+            budget.held.amount + budget.claimed.amount,
         );
         let Term::Live(end) = standing.term else { continue };
-        let owner = purse.cap.as_ref().map_or(account.to_string(), |cap| format!("{}'s cap in {account}", cap.0));
+        let owner = budget.cap.as_ref().map_or(account.to_string(), |cap| format!("{}'s cap in {account}", cap.0));
         let figures = format!("{} less {} used and {held} held", standing.budget + standing.overdraft, standing.used);
-        let force = match purse.mode {
+        let force = match budget.mode {
             Mode::Enforce => "",
             Mode::Pace => "; it is only paced, so that refuses nothing",
             Mode::Shadow => "; it is in shadow mode, so that refuses nothing",
@@ -293,7 +293,7 @@ fn book_steps(desk: &Desk<'_>, review: &Review, offer: &Offer) -> Vec<(&'static 
         let working =
             format!("{} x (1 - {} used / {} quota)", policy.pacing.weight, standing.quota_used, standing.quota);
         quotas.extend(
-            purse
+            budget
                 .cap
                 .is_none()
                 .then(|| ("priority", format!("{account}: {working}, at least 0, gives {}", standing.site_factor))),
@@ -302,13 +302,13 @@ fn book_steps(desk: &Desk<'_>, review: &Review, offer: &Offer) -> Vec<(&'static 
     [funds, quotas].concat()
 }
 
-fn priority_steps(desk: &Desk<'_>, review: &Review, site_factor: u32) -> Vec<(&'static str, String)> {
+fn priority_steps(admission: &Admission<'_>, review: &Review, site_factor: u32) -> Vec<(&'static str, String)> {
     let why = match review.paid_offers().next() {
         _ if review.identity.mode == Mode::Shadow => ", as in shadow mode",
         None => ", the full weight, as for any free job",
         Some(_) => "",
     };
-    let weights: Vec<String> = desk
+    let weights: Vec<String> = admission
         .cluster
         .iter()
         .flat_map(|cluster| &cluster.priority_weights)

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, Listing, Paging, Records, Report, Viewer, Window, balance};
 use crate::billing::Amount;
-use crate::books::Purse;
+use crate::books::Budget;
 use crate::job::Name;
 use crate::policy::{Pacing, Period};
 
@@ -50,22 +50,22 @@ fn report(records: Records<'_>, viewer: &Viewer, query: &Query) -> Result<Report
     view.totals.retain(|total| total.origin.is_empty());
     let here = view.books();
 
-    let shares = |purse: &Purse| purse.shares(view.moment.day, Pacing { period: Period::Month, ..policy.pacing }).0;
+    let shares = |budget: &Budget| budget.shares(view.moment.day, Pacing { period: Period::Month, ..policy.pacing }).0;
     let mut rows = Vec::new();
-    for (purse, local) in everywhere.purses().iter().zip(here.purses()).filter(|(purse, _)| purse.cap.is_none()) {
-        let account = &policy.accounts.get(purse.account).name;
+    for (budget, local) in everywhere.budgets().iter().zip(here.budgets()).filter(|(budget, _)| budget.cap.is_none()) {
+        let account = &policy.accounts.get(budget.account).name;
         if accounts.as_ref().is_some_and(|accounts| !accounts.contains(account))
-            || pool.as_ref().is_some_and(|pool| purse.pool != pool)
+            || pool.as_ref().is_some_and(|pool| budget.pool != pool)
         {
             continue;
         }
-        let grants = shares(purse)
+        let grants = shares(budget)
             .into_iter()
             .zip(shares(local))
             .filter(|(share, _)| share.start <= *days.end() && share.end >= *days.start());
         rows.extend(grants.map(|(share, local)| Row {
             account: account.clone(),
-            pool: purse.pool.clone(),
+            pool: budget.pool.clone(),
             start: share.start,
             end: share.end,
             total: share.budget,

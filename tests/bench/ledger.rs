@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::measure::{Target, report, seconds};
 use crate::support::cluster::{Cluster, Setup};
-use crate::support::office::Office;
+use crate::support::workspace::Workspace;
 use crate::support::{Said, TARIFFS, dated_grant, grant, megabytes_in, policy, sum};
 
 const ROWS: u32 = 1_000_000;
@@ -23,19 +23,19 @@ fn tariffs() -> String {
     policy("timezone = 'Europe/Rome'", &(TARIFFS.to_owned() + &grant("a0", "gpu", 100.0) + &grants.collect::<String>()))
 }
 
-fn sqlite3(office: &Office, file: &str, statements: &[&str]) -> String {
+fn sqlite3(workspace: &Workspace, file: &str, statements: &[&str]) -> String {
     Said::by(
         Command::new("sqlite3")
             .args(["-bail", file])
             .args(statements)
             .env("TZ", "Europe/Rome")
-            .current_dir(office.path("")),
+            .current_dir(workspace.path("")),
     )
     .ok()
 }
 
 /// A year of 500 users' jobs, each of up to four hours. Three in ten are an array's tasks.
-fn write_rows(office: &Office, file: &str, rows: u32) {
+fn write_rows(workspace: &Workspace, file: &str, rows: u32) {
     let time = |seconds: &str| format!("strftime('%Y-%m-%dT%H:%M:%S', {seconds}, 'unixepoch', 'localtime')");
     let (submit, start, end) = (time("start - 60"), time("start"), time("start + length"));
     let select = format!(
@@ -48,15 +48,15 @@ fn write_rows(office: &Office, file: &str, rows: u32) {
          FROM jobs"
     );
     let header = format!(".print {}", COLUMNS.replace(',', "|"));
-    sqlite3(office, ":memory:", &[&format!(".output {file}"), &header, &select]);
+    sqlite3(workspace, ":memory:", &[&format!(".output {file}"), &header, &select]);
 }
 
 /// Into an empty ledger. Gives the seconds and the peak memory in MB.
-fn import(office: &Office, file: &str, rows: u32) -> (f64, f64) {
-    let _ = fs::remove_file(office.path(LEDGER));
+fn import(workspace: &Workspace, file: &str, rows: u32) -> (f64, f64) {
+    let _ = fs::remove_file(workspace.path(LEDGER));
     let mut peak = 0.0;
     let time = seconds(|| {
-        let mut child = office.command(&format!("import {file}")).stdout(Stdio::null()).spawn().unwrap();
+        let mut child = workspace.command(&format!("import {file}")).stdout(Stdio::null()).spawn().unwrap();
         while child.try_wait().unwrap().is_none() {
             let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
             peak = megabytes_in(&status, "VmHWM").unwrap_or(peak);
@@ -64,29 +64,30 @@ fn import(office: &Office, file: &str, rows: u32) -> (f64, f64) {
         }
         assert!(child.wait().unwrap().success());
     });
-    assert_eq!(sqlite3(office, LEDGER, &["SELECT sum(runs) FROM totals"]), rows.to_string());
+    assert_eq!(sqlite3(workspace, LEDGER, &["SELECT sum(runs) FROM totals"]), rows.to_string());
     (time, peak)
 }
 
-fn shell_import(office: &Office, indexes: &str) -> f64 {
+fn shell_import(workspace: &Workspace, indexes: &str) -> f64 {
     let table = format!("CREATE TABLE runs ({COLUMNS}); {indexes}");
-    let time = seconds(|| drop(sqlite3(office, "shell.db", &[&table, ".import --skip 1 whole.txt runs"])));
-    assert_eq!(sqlite3(office, "shell.db", &["SELECT max(rowid) FROM runs"]), ROWS.to_string());
-    fs::remove_file(office.path("shell.db")).unwrap();
+    let time = seconds(|| drop(sqlite3(workspace, "shell.db", &[&table, ".import --skip 1 whole.txt runs"])));
+    assert_eq!(sqlite3(workspace, "shell.db", &["SELECT max(rowid) FROM runs"]), ROWS.to_string());
+    fs::remove_file(workspace.path("shell.db")).unwrap();
     time
 }
 
 /// Leaves the ledger of the whole file.
-fn compare_imports(office: &Office) {
-    write_rows(office, "half.txt", ROWS / 2);
-    write_rows(office, "whole.txt", ROWS);
+fn compare_imports(workspace: &Workspace) {
+    write_rows(workspace, "half.txt", ROWS / 2);
+    write_rows(workspace, "whole.txt", ROWS);
     let key = "CREATE UNIQUE INDEX by_key ON runs (JobIDRaw, Start, Cluster);";
     let (mut keyed, mut indexed, mut memory) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
-        let (_, half_peak) = import(office, "half.txt", ROWS / 2);
-        let (time, peak) = import(office, "whole.txt", ROWS);
-        indexed.push((time, shell_import(office, &format!("{key} CREATE INDEX by_account ON runs (Account, End);"))));
-        keyed.push((time, shell_import(office, key)));
+        let (_, half_peak) = import(workspace, "half.txt", ROWS / 2);
+        let (time, peak) = import(workspace, "whole.txt", ROWS);
+        indexed
+            .push((time, shell_import(workspace, &format!("{key} CREATE INDEX by_account ON runs (Account, End);"))));
+        keyed.push((time, shell_import(workspace, key)));
         memory.push((peak, half_peak));
     }
     let work = format!("import of {ROWS} rows, against the sqlite3 shell's into a table");
@@ -96,8 +97,8 @@ fn compare_imports(office: &Office) {
 }
 
 /// SQL adds nine copies of each run under other ids, and multiplies the totals as importing those would.
-fn multiply(office: &Office, file: &str) {
-    let ask = |sql: &str| sqlite3(office, file, &[sql]);
+fn multiply(workspace: &Workspace, file: &str) {
+    let ask = |sql: &str| sqlite3(workspace, file, &[sql]);
     let columns = ask(
         "SELECT group_concat(iif(name IN ('job', 'label'), 'copy || ', '') || name) FROM pragma_table_info('runs')",
     );
@@ -119,15 +120,15 @@ fn multiply(office: &Office, file: &str) {
     assert_eq!(ask("SELECT count(*) FROM runs"), (10 * ROWS).to_string());
 }
 
-fn use_ledger(office: &Office, file: &str) {
-    office.write("bursar.toml", tariffs().replace(LEDGER, file));
+fn use_ledger(workspace: &Workspace, file: &str) {
+    workspace.write("bursar.toml", tariffs().replace(LEDGER, file));
 }
 
 /// The seconds, and what was used in all.
-fn balance(office: &Office, file: &str) -> (f64, f64) {
-    use_ledger(office, file);
+fn balance(workspace: &Workspace, file: &str) -> (f64, f64) {
+    use_ledger(workspace, file);
     let mut rows = Vec::new();
-    (seconds(|| rows = office.bursar("balance --json").rows()), sum(&rows, "used"))
+    (seconds(|| rows = workspace.bursar("balance --json").rows()), sum(&rows, "used"))
 }
 
 /// From starting slurmctld to sbatch's answer for a job that only the books can refuse.

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::measure::{Target, report, seconds};
-use crate::support::office::Office;
+use crate::support::workspace::Workspace;
 use crate::support::{Said, dated_grant, number, policy};
 
 const JOBS: u64 = 312_826;
@@ -40,16 +40,16 @@ fn write_trace(path: &Path, jobs: u64) {
 pub fn run() {
     let ample = |account: &str| dated_grant(account, "default", "1990-01-01", "2039-12-31", 1e11);
     let grants: String = (1..=1000).map(|group| ample(&group.to_string())).collect();
-    let office =
-        Office::new(&policy("timezone = 'Europe/Paris'", &format!("[partition.'*']\nrate = 'cpus'\n{grants}")));
+    let workspace =
+        Workspace::new(&policy("timezone = 'Europe/Paris'", &format!("[partition.'*']\nrate = 'cpus'\n{grants}")));
     let [whole, tenfold] = [JOBS, 10 * JOBS].map(|jobs| {
-        let path = office.path(&format!("{jobs}.swf.gz"));
+        let path = workspace.path(&format!("{jobs}.swf.gz"));
         write_trace(&path, jobs);
         path
     });
     let replay = |trace: &Path| {
         let mut said = None;
-        let time = seconds(|| said = Some(Said::by(office.command("replay --json").arg(trace))));
+        let time = seconds(|| said = Some(Said::by(workspace.command("replay --json").arg(trace))));
         (time, number(&said.unwrap().exits(0).json(), "charged"))
     };
 

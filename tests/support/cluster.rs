@@ -3,8 +3,8 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use super::office::Office;
 use super::sandbox::{Sandbox, USERS};
+use super::workspace::Workspace;
 use super::{Said, command_path, eventually, library_path, settles_at, wait_for};
 
 /// Two nodes after Leonardo's Booster, and two after its DCGP.
@@ -54,14 +54,14 @@ impl Default for Setup<'_> {
 pub struct Cluster {
     // First, so that the daemons end before their folder goes.
     pub sandbox: Sandbox,
-    pub office: Office,
+    pub workspace: Workspace,
 }
 
 impl std::ops::Deref for Cluster {
-    type Target = Office;
+    type Target = Workspace;
 
-    fn deref(&self) -> &Office {
-        &self.office
+    fn deref(&self) -> &Workspace {
+        &self.workspace
     }
 }
 
@@ -81,9 +81,9 @@ impl Cluster {
 
     /// With accounting up, but no controller yet.
     pub fn prepare(policy: &str, setup: &Setup<'_>) -> Self {
-        let office = Office::new(policy);
-        fs::set_permissions(office.path(""), Permissions::from_mode(0o755)).unwrap();
-        let cluster = Self { sandbox: Sandbox::new(&office.path("")), office };
+        let workspace = Workspace::new(policy);
+        fs::set_permissions(workspace.path(""), Permissions::from_mode(0o755)).unwrap();
+        let cluster = Self { sandbox: Sandbox::new(&workspace.path("")), workspace };
         cluster.install();
         cluster.configure(setup);
         cluster.start_accounting(setup);

@@ -4,9 +4,9 @@
 #![allow(dead_code)]
 
 pub mod cluster;
-pub mod office;
 pub mod sandbox;
 pub mod stub;
+pub mod workspace;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

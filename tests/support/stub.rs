@@ -8,7 +8,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::LazyLock;
 
 use super::cluster::LINKS;
-use super::office::Office;
+use super::workspace::Workspace;
 use super::{Said, library_path, repository, words};
 
 /// The program, and the library that gives the command its time.
@@ -40,7 +40,7 @@ pub struct Reply {
 }
 
 pub struct Stub {
-    pub office: Office,
+    pub workspace: Workspace,
     pub now: i64,
     pub with_jobcomp: bool,
     /// A program that runs the stub, such as valgrind, with its options.
@@ -49,10 +49,10 @@ pub struct Stub {
 }
 
 impl std::ops::Deref for Stub {
-    type Target = Office;
+    type Target = Workspace;
 
-    fn deref(&self) -> &Office {
-        &self.office
+    fn deref(&self) -> &Workspace {
+        &self.workspace
     }
 }
 
@@ -66,18 +66,22 @@ impl Stub {
     }
 
     pub fn prepare(policy: &str) -> Self {
-        let office = Office::new(policy);
-        office.write("slurm.conf", format!("ClusterName=test\nStateSaveLocation={}\n", office.path("state").display()));
-        ["state", "plugins"].iter().for_each(|folder| fs::create_dir(office.path(folder)).unwrap());
-        LINKS.iter().for_each(|link| symlink(library_path(), office.path("plugins").join(link)).unwrap());
-        let stub = Self { office, now: unix_time(Self::FIRST_MOMENT), with_jobcomp: true, wrapper: "", process: None };
+        let workspace = Workspace::new(policy);
+        workspace.write(
+            "slurm.conf",
+            format!("ClusterName=test\nStateSaveLocation={}\n", workspace.path("state").display()),
+        );
+        ["state", "plugins"].iter().for_each(|folder| fs::create_dir(workspace.path(folder)).unwrap());
+        LINKS.iter().for_each(|link| symlink(library_path(), workspace.path("plugins").join(link)).unwrap());
+        let stub =
+            Self { workspace, now: unix_time(Self::FIRST_MOMENT), with_jobcomp: true, wrapper: "", process: None };
         stub.share_clock();
         stub
     }
 
     fn share_clock(&self) {
-        self.office.set_variable("LD_PRELOAD", &BUILT[1].to_string_lossy());
-        self.office.set_variable("STUB_TIME", &self.now.to_string());
+        self.workspace.set_variable("LD_PRELOAD", &BUILT[1].to_string_lossy());
+        self.workspace.set_variable("STUB_TIME", &self.now.to_string());
     }
 
     /// Loads the library, but no jobs, and stands by.

@@ -16,7 +16,7 @@ pub use model::Model;
 pub use page::Page;
 
 use crate::billing::Amount;
-use crate::books::{Books, Purse};
+use crate::books::{Books, Budget};
 use crate::job::{Name, Shown, counted, folded};
 use crate::policy::{Pacing, Period, Policy};
 
@@ -100,14 +100,14 @@ impl Promises {
 
     /// A child spends its parent's grant as well as its own, so only the topmost grants add up.
     fn in_month(&self, month: Date) -> Amount {
-        let (purses, accounts) = (self.books.purses(), &self.books.policy().accounts);
-        let is_topmost = |purse: &&Purse| {
-            let parent = accounts.get(purse.account).parent;
+        let (budgets, accounts) = (self.books.budgets(), &self.books.policy().accounts);
+        let is_topmost = |budget: &&Budget| {
+            let parent = accounts.get(budget.account).parent;
             parent.is_none_or(|parent| self.books.chain(parent, &self.pool, "").next().is_none())
         };
-        let own = purses.iter().filter(|purse| purse.pool == self.pool && purse.cap.is_none()).filter(is_topmost);
+        let own = budgets.iter().filter(|budget| budget.pool == self.pool && budget.cap.is_none()).filter(is_topmost);
         let monthly = Pacing { period: Period::Month, ..Pacing::default() };
-        own.flat_map(|purse| purse.shares(month, monthly).0).map(|share| share.quota).sum()
+        own.flat_map(|budget| budget.shares(month, monthly).0).map(|share| share.quota).sum()
     }
 
     /// The capacity that the quotas of the twelve months from that of `day` would keep busy.

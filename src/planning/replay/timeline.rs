@@ -1,4 +1,4 @@
-//! Puts submissions, starts and ends through the desk and the books, in the order in which they happened.
+//! Puts submissions, starts and ends through the admission and the books, in the order in which they happened.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -10,9 +10,9 @@ use smallvec::SmallVec;
 
 use super::tally::{Replay, Tally};
 use super::trace::Job;
-use crate::admission::{Desk, Occasion, Refusal, Review, Verdict};
+use crate::admission::{Admission, Occasion, Refusal, Review, Verdict};
 use crate::billing::{Amount, Payer, PricedRun, Source};
-use crate::books::{Books, Hold, OpenRun};
+use crate::books::{Books, FundsHold, OpenRun};
 use crate::job::{Cluster, GresCounts, Name, Outcome, Resources, Roster, Run, RunKey, Submission, Text, UnixTime};
 use crate::policy::{Mode, Moment, Policy};
 
@@ -47,7 +47,7 @@ impl Running<'_> {
             _ => self.accrued.push((day, more)),
         }
         let held = self.open.held(time);
-        books.hold(&self.payer, Hold { amount: held - std::mem::replace(&mut self.held, held), jobs: 0 }, None);
+        books.hold(&self.payer, FundsHold { amount: held - std::mem::replace(&mut self.held, held), jobs: 0 }, None);
     }
 }
 
@@ -100,8 +100,8 @@ pub fn play(policy: &Arc<Policy>, cluster: Option<&Cluster>, jobs: &[Job]) -> Re
 }
 
 impl<'a> Timeline<'a> {
-    fn desk(&self) -> Desk<'_> {
-        Desk { books: &self.books, cluster: None, directory: &self.roster, now: self.now, funds_known: true }
+    fn admission(&self) -> Admission<'_> {
+        Admission { books: &self.books, cluster: None, directory: &self.roster, now: self.now, funds_known: true }
     }
 
     fn play_until(&mut self, until: UnixTime) {
@@ -142,16 +142,16 @@ impl<'a> Timeline<'a> {
             request
         };
         let mut queued = Box::new(Queued { job, request: as_submitted(), review: Review::default(), funded_on: None });
-        let desk = self.desk();
-        let mut verdict = desk.decide(&mut queued.request, Occasion::default(), &mut queued.review);
+        let admission = self.admission();
+        let mut verdict = admission.decide(&mut queued.request, Occasion::default(), &mut queued.review);
         if queued.review.identity.mode == Mode::Shadow {
             queued.request = as_submitted();
-            (queued.review, verdict) = (desk.appraise(&queued.request), Verdict::Accept);
+            (queued.review, verdict) = (admission.appraise(&queued.request), Verdict::Accept);
         }
         if let Verdict::Refuse(refusal) = &verdict {
             return self.tally.refuse(&queued.review, refusal, self.now.day);
         }
-        let site_factor = desk.site_factor(&queued.review);
+        let site_factor = admission.site_factor(&queued.review);
         self.tally.accept(&queued.review, site_factor);
         if matches!(verdict, Verdict::Accept) {
             queued.funded_on = Some(self.now.day);
@@ -161,11 +161,11 @@ impl<'a> Timeline<'a> {
         self.events.push(Reverse((job.start, Event::Start, id)));
     }
 
-    fn hold(&mut self, review: &Review, signed: fn(Hold) -> Hold) {
+    fn hold(&mut self, review: &Review, signed: fn(FundsHold) -> FundsHold) {
         let who = &review.identity;
         for offer in review.paid_offers() {
             let payer = Payer { account: who.account.clone(), pool: offer.terms.pool.clone(), user: who.user.clone() };
-            self.books.hold(&payer, signed(Hold::one(offer.cost)), None);
+            self.books.hold(&payer, signed(FundsHold::one(offer.cost)), None);
         }
     }
 
@@ -174,7 +174,7 @@ impl<'a> Timeline<'a> {
         let stands_in_the_way = |refusal: &Refusal| queued.funded_on.is_none() || !refusal.is_for_holds();
         queued.funded_on != Some(self.now.day)
             && queued.review.identity.mode != Mode::Shadow
-            && self.desk().fund(&queued.review, &[]).refusal().is_some_and(stands_in_the_way)
+            && self.admission().fund(&queued.review, &[]).refusal().is_some_and(stands_in_the_way)
     }
 
     fn start(&mut self, id: usize) -> Option<()> {
@@ -194,7 +194,7 @@ impl<'a> Timeline<'a> {
         let open =
             OpenRun { priced, earlier_seconds: 0, seconds: 0, sighted: self.now.time, suspended: false, time_limit };
         let held = open.held(self.now.time);
-        self.books.hold(&payer, Hold::one(held), None);
+        self.books.hold(&payer, FundsHold::one(held), None);
         self.events.push(Reverse((outcome.end, Event::End, id)));
         let (entered_until, accrued) = (self.now.time, SmallVec::new());
         self.running.insert(id, Box::new(Running { queued, open, payer, outcome, entered_until, held, accrued }));
@@ -203,7 +203,7 @@ impl<'a> Timeline<'a> {
 
     fn end(&mut self, id: usize) -> Option<()> {
         let Running { queued, open, payer, outcome, held, accrued, .. } = *self.running.remove(&id)?;
-        self.books.hold(&payer, -Hold::one(held), None);
+        self.books.hold(&payer, -FundsHold::one(held), None);
         accrued.into_iter().for_each(|(day, amount)| self.books.charge(&payer, day, -amount));
         let charge = open.priced.close(self.policy, &queued.request, outcome, Source::Import);
         for (day, share) in charge.day_shares(&self.policy.calendar) {

@@ -8,9 +8,9 @@ use nix::unistd::{Uid, User};
 
 use super::Files;
 use crate::billing::{Charge, Payer};
-use crate::books::Hold;
+use crate::books::FundsHold;
 use crate::job::{Name, Shown, UnixTime};
-use crate::ledger::{self, ControllerStatus, HoldRow, Posted, Sighting, VerdictCount, VerdictKey};
+use crate::ledger::{self, ControllerStatus, HoldRow, Posted, SnapshotEntry, VerdictCount, VerdictKey};
 use crate::plugin::journal::{self, Event};
 use crate::plugin::office::Office;
 use crate::plugin::store::Fault;
@@ -26,8 +26,8 @@ const MOST_VERDICT_KEYS: usize = 10_000;
 pub struct Outbox {
     /// The snapshot in the ledger is another's, and is replaced whole.
     pub replaces_snapshot: bool,
-    pub holds: HashMap<Payer, Hold>,
-    pub sightings: HashMap<u32, Sighting>,
+    pub holds: HashMap<Payer, FundsHold>,
+    pub sightings: HashMap<u32, SnapshotEntry>,
     pub verdicts: HashMap<(Date, VerdictKey), (u64, String)>,
     pub has_new_site: bool,
     pub has_new_status: bool,
@@ -154,7 +154,7 @@ impl Files {
         for (job, sighting) in &self.outbox.sightings {
             let mut sighting = sighting.clone();
             sighting.user_mut().into_iter().for_each(&mut name);
-            writer.set_sighting(*job, &sighting)?;
+            writer.set_snapshot_entry(*job, &sighting)?;
         }
         for ((day, key), (count, example)) in &self.outbox.verdicts {
             writer.count_verdicts(*day, &VerdictCount { key: key.clone(), count: *count, example: example.clone() })?;

@@ -13,15 +13,15 @@ pub use waiting::{Order, Pending};
 use super::controller::{Glimpse, JobRecord, Phase};
 use crate::admission::Review;
 use crate::billing::{Charge, Payer};
-use crate::books::{Books, Hold, OpenRun};
+use crate::books::{Books, FundsHold, OpenRun};
 use crate::job::{Cluster, Count, Name, Text, UnixTime};
-use crate::ledger::{HoldRow, ParkedJob, Sighting};
+use crate::ledger::{HoldRow, ParkedJob, SnapshotEntry};
 
 #[derive(Default)]
 pub struct Queue {
     jobs: HashMap<u32, Tracked>,
     /// Each with what its queued jobs hold.
-    payers: Vec<(Payer, Hold)>,
+    payers: Vec<(Payer, FundsHold)>,
     payer_ids: HashMap<Payer, u32>,
     running: HashSet<u32>,
     /// The number of the latest walk.
@@ -204,18 +204,18 @@ impl Queue {
     }
 
     /// What has changed in the snapshot since this was last called.
-    pub fn take_changes(&mut self, books: &Books) -> (Vec<HoldRow>, Vec<(u32, Sighting)>) {
+    pub fn take_changes(&mut self, books: &Books) -> (Vec<HoldRow>, Vec<(u32, SnapshotEntry)>) {
         let row = |at: u32| {
             let (payer, hold) = self.payers[at as usize].clone();
             HoldRow { origin: Name::default(), payer, hold, accrued: Default::default() }
         };
         let sighting = |id: u32| match self.jobs.get(&id).map(|tracked| &tracked.state) {
-            Some(State::Running(open, _)) => Sighting::Open(open.clone()),
-            Some(State::Pending(pending)) => pending.shown_park().map_or(Sighting::Nothing, |park| {
+            Some(State::Running(open, _)) => SnapshotEntry::Open(open.clone()),
+            Some(State::Pending(pending)) => pending.shown_park().map_or(SnapshotEntry::Nothing, |park| {
                 let Payer { account, user, .. } = self.payers[pending.owner()].0.clone();
-                Sighting::Parked(ParkedJob { job: id, account, user, reason: park.reason(books.policy()) })
+                SnapshotEntry::Parked(ParkedJob { job: id, account, user, reason: park.reason(books.policy()) })
             }),
-            _ => Sighting::Nothing,
+            _ => SnapshotEntry::Nothing,
         };
         let changed_jobs = std::mem::take(&mut self.changed_jobs);
         (
@@ -226,7 +226,7 @@ impl Queue {
 }
 
 impl State {
-    fn enter(&self, books: &mut Books, payers: &[(Payer, Hold)], id: u32, is_in: bool) {
+    fn enter(&self, books: &mut Books, payers: &[(Payer, FundsHold)], id: u32, is_in: bool) {
         match self {
             Self::Pending(pending) => pending
                 .holds(payers, is_in)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Queue, State, Tracked, user_of};
 use crate::billing::{Charge, PricedRun, Source};
-use crate::books::{Books, Hold, OpenRun};
+use crate::books::{Books, FundsHold, OpenRun};
 use crate::job::{Cluster, Name, Outcome, Run, RunKey, Submission, Text, TimeLimit, UnixTime, folded, spelling};
 use crate::plugin::controller::{JobRecord, Phase};
 
@@ -15,7 +15,7 @@ pub(super) fn enter_open(books: &mut Books, id: u32, open: &OpenRun, until: Unix
     if open.priced.terms.free {
         return;
     }
-    let (policy, payer, hold) = (books.policy().clone(), open.priced.payer(), Hold::one(open.held(until)));
+    let (policy, payer, hold) = (books.policy().clone(), open.priced.payer(), FundsHold::one(open.held(until)));
     open.accrued_by_day(&policy.calendar, until)
         .for_each(|(day, share)| books.charge(&payer, day, if is_in { share } else { -share }));
     books.hold(&payer, if is_in { hold } else { -hold }, Some(id));

@@ -7,7 +7,7 @@ use super::{Queue, State, user_of};
 use crate::admission::Review;
 use crate::admission::parking::{Park, Plan, Waiting};
 use crate::billing::{Amount, Payer};
-use crate::books::{Books, Hold};
+use crate::books::{Books, FundsHold};
 use crate::job::Name;
 use crate::plugin::controller::{HeldBy, JobRecord, Phase};
 use crate::policy::Mode;
@@ -43,13 +43,13 @@ impl Pending {
         self.park.filter(|_| self.held_by == HeldBy::Bursar)
     }
 
-    pub(super) fn holds(&self, payers: &[(Payer, Hold)], is_in: bool) -> SmallVec<[(u32, Hold); 1]> {
+    pub(super) fn holds(&self, payers: &[(Payer, FundsHold)], is_in: bool) -> SmallVec<[(u32, FundsHold); 1]> {
         let held = self
             .waiting
             .costs
             .iter()
             .filter(|(payer, _)| self.waiting.is_funded && !payers[*payer as usize].0.pool.is_empty());
-        held.map(|(payer, cost)| (*payer, Hold::one(Amount((*cost).into()))))
+        held.map(|(payer, cost)| (*payer, FundsHold::one(Amount((*cost).into()))))
             .map(|(payer, hold)| (payer, if is_in { hold } else { -hold }))
             .collect()
     }
@@ -71,7 +71,7 @@ impl Pending {
 impl Queue {
     fn payer_id(&mut self, payer: Payer) -> u32 {
         *self.payer_ids.entry(payer).or_insert_with_key(|payer| {
-            self.payers.push((payer.clone(), Hold::default()));
+            self.payers.push((payer.clone(), FundsHold::default()));
             self.payers.len() as u32 - 1
         })
     }
@@ -146,7 +146,7 @@ impl Queue {
     /// The site factor that is due to each payer's jobs.
     pub fn factors(&self, books: &Books, today: Date) -> Vec<u32> {
         let policy = books.policy();
-        let factor = |(payer, _): &(Payer, Hold)| match policy.accounts.id(&payer.account) {
+        let factor = |(payer, _): &(Payer, FundsHold)| match policy.accounts.id(&payer.account) {
             id if policy.accounts.get(id).mode == Mode::Shadow => 0,
             _ if payer.pool.is_empty() => policy.pacing.weight,
             id => books.site_factor(id, &payer.pool, today),

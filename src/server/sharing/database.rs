@@ -6,7 +6,7 @@ use mysql::prelude::Queryable;
 use mysql::{AccessMode, Conn, IsolationLevel, OptsBuilder, Transaction, TxOpts, Value};
 
 use crate::billing::{Amount, Payer};
-use crate::books::Hold;
+use crate::books::FundsHold;
 use crate::job::UnixTime;
 use crate::ledger::{DayTotal, HoldRow, Peer, Sums};
 use crate::policy::services::SharingTable;
@@ -164,7 +164,7 @@ impl Visit<'_> {
         self.0.exec_map(sql, (cluster,), |(account, pool, user, held, jobs, accrued): (_, _, _, i64, _, i64)| HoldRow {
             origin: cluster.into(),
             payer: payer(account, pool, user),
-            hold: Hold { amount: Amount(held.into()), jobs },
+            hold: FundsHold { amount: Amount(held.into()), jobs },
             accrued: Amount(accrued.into()),
         })
     }

@@ -12,7 +12,7 @@ use anyhow::Context;
 
 use super::desk::Desk;
 use crate::billing::Amount;
-use crate::books::Hold;
+use crate::books::FundsHold;
 use crate::ledger::{self, HoldRow, Ledger, PATIENCE};
 use crate::policy::Policy;
 use crate::policy::services::SharingTable;
@@ -84,6 +84,6 @@ fn hold_changes(old: Vec<HoldRow>, new: Vec<HoldRow>) -> Vec<HoldRow> {
     let key = |row: &HoldRow| (row.origin.clone(), row.payer.clone());
     let mut old: BTreeMap<_, HoldRow> = old.into_iter().map(|row| (key(&row), row)).collect();
     let mut changes: Vec<HoldRow> = new.into_iter().filter(|row| old.remove(&key(row)).as_ref() != Some(row)).collect();
-    changes.extend(old.into_values().map(|row| HoldRow { hold: Hold::default(), accrued: Amount::ZERO, ..row }));
+    changes.extend(old.into_values().map(|row| HoldRow { hold: FundsHold::default(), accrued: Amount::ZERO, ..row }));
     changes
 }

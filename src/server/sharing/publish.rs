@@ -7,7 +7,7 @@ use anyhow::bail;
 use super::database::{Published, Visit};
 use super::hold_changes;
 use crate::billing::{Amount, Payer};
-use crate::books::Hold;
+use crate::books::FundsHold;
 use crate::job::UnixTime;
 use crate::ledger::{self, HoldRow, Ledger};
 use crate::reports::Records;
@@ -20,10 +20,11 @@ const ACCRUAL_SECONDS: i64 = 30;
 fn holds(ledger: &Ledger, cluster: &str, now: UnixTime) -> ledger::Result<Vec<HoldRow>> {
     let until = now - now % ACCRUAL_SECONDS;
     let queued = ledger.holds()?.into_iter().filter(|row| row.origin.is_empty());
-    let mut sums: BTreeMap<Payer, (Hold, Amount)> = queued.map(|row| (row.payer, (row.hold, Amount::ZERO))).collect();
+    let mut sums: BTreeMap<Payer, (FundsHold, Amount)> =
+        queued.map(|row| (row.payer, (row.hold, Amount::ZERO))).collect();
     for (_, open) in ledger.open_runs()? {
         let (hold, accrued) = sums.entry(open.priced.payer()).or_default();
-        *hold += Hold::one(open.held(until));
+        *hold += FundsHold::one(open.held(until));
         *accrued += open.accrued(until);
     }
     Ok(sums

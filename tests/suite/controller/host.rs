@@ -2,8 +2,8 @@
 
 use crate::support::cluster::Cluster;
 use crate::support::eventually;
-use crate::support::office::Office;
 use crate::support::stub::{Stub, unix_time};
+use crate::support::workspace::Workspace;
 
 /// Whether a request was taken, with the job's id, and what its user was told.
 pub struct Reaction {
@@ -12,7 +12,7 @@ pub struct Reaction {
 }
 
 pub trait Host {
-    fn office(&self) -> &Office;
+    fn workspace(&self) -> &Workspace;
     fn submit(&mut self, user: &str, options: &str) -> Reaction;
     /// With scontrol's settings, or with `hold` or `release`.
     fn update(&mut self, user: &str, job: &str, settings: &str) -> Reaction;
@@ -55,7 +55,7 @@ impl Stubbed {
 }
 
 impl Host for Stubbed {
-    fn office(&self) -> &Office {
+    fn workspace(&self) -> &Workspace {
         &self.stub
     }
 
@@ -120,7 +120,7 @@ impl Host for Stubbed {
 }
 
 impl Host for Cluster {
-    fn office(&self) -> &Office {
+    fn workspace(&self) -> &Workspace {
         self
     }
 

@@ -49,16 +49,16 @@ fn step(host: &mut dyn Host, jobs: &mut HashMap<String, String>, [step, subject,
             agrees(priority == expected.parse::<u64>().unwrap().max(1), priority)
         }),
         "policy" => {
-            let policy = host.office().read("bursar.toml");
+            let policy = host.workspace().read("bursar.toml");
             assert!(policy.contains(details));
             host.set_policy(&policy.replacen(details, &expected.replace("\\n", "\n"), 1));
         }
         "bursar" if expected.is_empty() => {
-            host.office().bursar(details).exits(0);
+            host.workspace().bursar(details).exits(0);
             host.settle(&mut |_| Ok(()));
         }
         "bursar" => host.settle(&mut |host| {
-            let said = host.office().bursar(details);
+            let said = host.workspace().bursar(details);
             agrees(said.out.contains(expected), said.out + &said.err)
         }),
         "restart" | "crash" => host.restart(step == "crash"),
@@ -85,7 +85,7 @@ fn reaction(Reaction { job, message }: Reaction, expected: &str) -> Option<Strin
 
 /// The figures are summed over the account's grants.
 fn balance(host: &mut dyn Host, account: &str, expected: &str) -> Result<(), String> {
-    let said = host.office().bursar(&format!("balance --json -A {account}"));
+    let said = host.workspace().bursar(&format!("balance --json -A {account}"));
     agrees(said.code == 0, &said.err)?;
     let rows = said.rows();
     expected.split(',').try_for_each(|figure| {
@@ -97,7 +97,7 @@ fn balance(host: &mut dyn Host, account: &str, expected: &str) -> Result<(), Str
 
 fn charges(host: &mut dyn Host, job: &str, account: &str, rates: &str) -> Result<(), String> {
     let rates: Vec<f64> = rates.split(',').map(|rate| rate.trim().parse().unwrap()).collect();
-    let (seconds, mut runs) = (host.seconds_run(job), host.office().statement(account));
+    let (seconds, mut runs) = (host.seconds_run(job), host.workspace().statement(account));
     runs.retain(|run| run["job"] == job);
     let is_right = |((run, rate), seconds): ((_, &f64), &u64)| {
         (number(run, "rate"), number(run, "seconds")) == (*rate, *seconds as f64)

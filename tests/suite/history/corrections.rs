@@ -1,31 +1,31 @@
 //! Refunds, adjustments and transfers.
 
-use super::{charge, column, granted, office, plain_office, run, used};
-use crate::support::office::Office;
+use super::{charge, column, granted, plain_workspace, run, used, workspace};
+use crate::support::workspace::Workspace;
 use crate::support::{Said, TARIFFS, grant, number, policy};
 
 #[test]
 fn a_job_is_refunded_once_to_its_own_days() {
-    let office = plain_office();
+    let workspace = plain_workspace();
     let rows = [run("7", "a", "05-31T23:00", "06-01T02:00", 4), run("70", "a", "06-01T00:00", "06-01T01:00", 1)];
-    charge(&office, &rows);
-    office.bursar("refund 7 --reason 'bad node' --dry-run").exits(0).says("Would refund 12 core-hours");
-    assert_eq!(used(&office, ""), 13.0);
-    office.bursar("refund 7 --reason 'bad node'").exits(0).says("Refunded 12 core-hours for 1 run.");
-    office.bursar("refund 7 --reason again").exits(0).says("Refunded 0 core-hours").says("already refunded: 1");
-    charge(&office, &rows);
-    assert_eq!(column(&office, "report --by month", "used"), [0.0, 1.0]);
-    assert_eq!(column(&office, "statement -A a", "amount"), [1.0, 12.0, -12.0]);
-    assert_eq!(used(&office, "--at 2026-06-01T00:30"), 0.5);
+    charge(&workspace, &rows);
+    workspace.bursar("refund 7 --reason 'bad node' --dry-run").exits(0).says("Would refund 12 core-hours");
+    assert_eq!(used(&workspace, ""), 13.0);
+    workspace.bursar("refund 7 --reason 'bad node'").exits(0).says("Refunded 12 core-hours for 1 run.");
+    workspace.bursar("refund 7 --reason again").exits(0).says("Refunded 0 core-hours").says("already refunded: 1");
+    charge(&workspace, &rows);
+    assert_eq!(column(&workspace, "report --by month", "used"), [0.0, 1.0]);
+    assert_eq!(column(&workspace, "statement -A a", "amount"), [1.0, 12.0, -12.0]);
+    assert_eq!(used(&workspace, "--at 2026-06-01T00:30"), 0.5);
 }
 
 #[test]
 fn a_correction_says_who_when_and_why() {
-    let office = plain_office();
-    charge(&office, &[run("7", "a", "01-01T00:00", "01-01T02:00", 4)]);
+    let workspace = plain_workspace();
+    charge(&workspace, &[run("7", "a", "01-01T00:00", "01-01T02:00", 4)]);
     let before = jiff::Timestamp::now().as_second();
     for line in ["refund 7", "adjust -A a --amount 1 --date 2026-06-01"] {
-        Said::by(office.command(&format!("{line} --reason \"it's 100% due\"")).env("SUDO_USER", "maria")).exits(0);
+        Said::by(workspace.command(&format!("{line} --reason \"it's 100% due\"")).env("SUDO_USER", "maria")).exits(0);
     }
     // Only root is believed.
     let by = if nix::unistd::getuid().is_root() {
@@ -33,41 +33,44 @@ fn a_correction_says_who_when_and_why() {
     } else {
         Said::by(std::process::Command::new("id").arg("-un")).ok()
     };
-    let rows = office.statement("a");
+    let rows = workspace.statement("a");
     for (row, kind) in [(&rows[1], "refund"), (&rows[2], "adjustment")] {
         assert_eq!([&row["kind"], &row["by"], &row["reason"]], [kind, &by, "it's 100% due"]);
         assert!(row["entered"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_second() >= before);
     }
     for line in ["refund 7", "adjust -A a --amount 1", "transfer --from a --to b --amount 1"] {
-        office.bursar(line).exits(2).says("--reason");
-        office.bursar(&format!("{line} --reason ' '")).exits(2).says("a reason has");
+        workspace.bursar(line).exits(2).says("--reason");
+        workspace.bursar(&format!("{line} --reason ' '")).exits(2).says("a reason has");
     }
 }
 
 #[test]
 fn an_id_names_a_task_a_whole_array_or_a_heterogeneous_job() {
-    let office = plain_office();
+    let workspace = plain_workspace();
     let jobs = [("7_1", 1), ("7_2", 2), ("7_12", 4), ("71_1", 8), ("9+0", 16), ("9+1", 32)];
-    charge(&office, &jobs.map(|(job, cpus)| run(job, "a", "06-01T00:00", "06-01T01:00", cpus)));
-    let refunded = |job: &str| number(&office.bursar(&format!("refund {job} --reason x --json")).json(), "refunded");
+    charge(&workspace, &jobs.map(|(job, cpus)| run(job, "a", "06-01T00:00", "06-01T01:00", cpus)));
+    let refunded = |job: &str| number(&workspace.bursar(&format!("refund {job} --reason x --json")).json(), "refunded");
     assert_eq!(["7_1", "7", "9"].map(refunded), [1.0, 6.0, 48.0]);
-    office.bursar("refund 8 --reason x").exits(1).says("no ended run of job 8");
+    workspace.bursar("refund 8 --reason x").exits(1).says("no ended run of job 8");
 }
 
 #[test]
 fn an_id_that_two_jobs_have_had_needs_a_time() {
-    let office = plain_office();
-    charge(&office, &[run("7", "a", "01-01T00:00", "01-01T01:00", 1), run("7", "b", "11-01T00:00", "11-01T01:00", 2)]);
-    office.bursar("refund 7 --reason x").exits(1).says("a on 2026-01-01, b on 2026-11-01");
-    office.bursar("refund 7 --from 2026-10-01 --reason x").exits(0);
-    assert_eq!(column(&office, "balance", "used"), [1.0, 0.0]);
+    let workspace = plain_workspace();
+    charge(
+        &workspace,
+        &[run("7", "a", "01-01T00:00", "01-01T01:00", 1), run("7", "b", "11-01T00:00", "11-01T01:00", 2)],
+    );
+    workspace.bursar("refund 7 --reason x").exits(1).says("a on 2026-01-01, b on 2026-11-01");
+    workspace.bursar("refund 7 --from 2026-10-01 --reason x").exits(0);
+    assert_eq!(column(&workspace, "balance", "used"), [1.0, 0.0]);
 }
 
 #[test]
 fn an_outage_refunds_the_whole_of_each_run_that_it_touched() {
-    let office = office("", "[partition.q]\nrate = 'cpus'\n");
+    let workspace = workspace("", "[partition.q]\nrate = 'cpus'\n");
     charge(
-        &office,
+        &workspace,
         &[
             run("1", "a", "06-01T09:00", "06-01T10:00", 1),
             run("2", "a", "06-01T09:30", "06-01T10:30", 2),
@@ -77,32 +80,35 @@ fn an_outage_refunds_the_whole_of_each_run_that_it_touched() {
         ],
     );
     let outage = |options: &str| {
-        office.bursar(&format!("refund --from 2026-06-01T10:00 --to 2026-06-01T12:00 --reason power {options}"))
+        workspace.bursar(&format!("refund --from 2026-06-01T10:00 --to 2026-06-01T12:00 --reason power {options}"))
     };
     outage("--partition pp").exits(1).says("did you mean `p`?");
     outage("-A c").exits(1).says("account `c`");
     outage("--partition p -A A").exits(0).says("Refunded 2 core-hours for 1 run.");
     outage("").exits(0).says("Refunded 140 core-hours for 2 runs.");
-    assert_eq!(used(&office, ""), 9.0);
-    office.bursar("refund --from 2026-06-01 --to 2026-06-01 --reason day").says("Refunded 9 core-hours");
-    office.bursar("refund --from 2026-06-01 --reason x").exits(2);
-    office.bursar("refund --from 2026-06-02 --to 2026-06-01 --reason x").exits(2).says("after --from");
+    assert_eq!(used(&workspace, ""), 9.0);
+    workspace.bursar("refund --from 2026-06-01 --to 2026-06-01 --reason day").says("Refunded 9 core-hours");
+    workspace.bursar("refund --from 2026-06-01 --reason x").exits(2);
+    workspace.bursar("refund --from 2026-06-02 --to 2026-06-01 --reason x").exits(2).says("after --from");
 }
 
 #[test]
 fn an_adjustment_charges_or_credits_on_its_date() {
-    let office = plain_office();
-    office.bursar("adjust -A a --amount 5 --reason x --dry-run").exits(0).says("Would enter 1 adjustment.");
-    assert!(!office.path("ledger").exists());
-    office.bursar("adjust -A A --amount 1_000.5 --date 2026-02-01 --reason storage").exits(0);
-    office.bursar("adjust -A a -u ann --amount -0.25 --date 2026-03-01 --reason goodwill").exits(0);
-    assert_eq!(column(&office, "report --by month", "adjusted"), [1000.5, -0.25]);
+    let workspace = plain_workspace();
+    workspace.bursar("adjust -A a --amount 5 --reason x --dry-run").exits(0).says("Would enter 1 adjustment.");
+    assert!(!workspace.path("ledger").exists());
+    workspace.bursar("adjust -A A --amount 1_000.5 --date 2026-02-01 --reason storage").exits(0);
+    workspace.bursar("adjust -A a -u ann --amount -0.25 --date 2026-03-01 --reason goodwill").exits(0);
+    assert_eq!(column(&workspace, "report --by month", "adjusted"), [1000.5, -0.25]);
     assert_eq!(
-        (office.figure("a", "available"), used(&office, "-u ann"), used(&office, "--at 2026-02-28")),
+        (workspace.figure("a", "available"), used(&workspace, "-u ann"), used(&workspace, "--at 2026-02-28")),
         (199.75, -0.25, 1000.5)
     );
-    office.bursar("adjust -A a -u ann --amount -0.25 --date 2026-03-01 --reason goodwill").exits(0).says("count again");
-    office
+    workspace
+        .bursar("adjust -A a -u ann --amount -0.25 --date 2026-03-01 --reason goodwill")
+        .exits(0)
+        .says("count again");
+    workspace
         .bursar("adjust -A a --amount 1 --date 2025-12-31 --reason x")
         .exits(0)
         .says("no grant of a in pool default covers 2025-12-31");
@@ -110,11 +116,11 @@ fn an_adjustment_charges_or_credits_on_its_date() {
 
 #[test]
 fn a_mistyped_adjustment_is_refused() {
-    let office = Office::new(&policy(
+    let workspace = Workspace::new(&policy(
         "",
         &[TARIFFS, &grant("both", "cpu", 9.0), &grant("both", "gpu", 9.0), &grant("one", "gpu", 9.0)].concat(),
     ));
-    let adjust = |options: &str| office.bursar(&format!("adjust --reason x {options}"));
+    let adjust = |options: &str| workspace.bursar(&format!("adjust --reason x {options}"));
     adjust("-A boht --amount 1").exits(1).says("did you mean `both`?");
     adjust("-A both --amount 1").exits(1).says("cpu or gpu");
     adjust("-A both --amount 1 --pool cpus").exits(1).says("no pool `cpus`");
@@ -127,43 +133,44 @@ fn a_mistyped_adjustment_is_refused() {
     ] {
         adjust(&format!("-A one {value}")).exits(2).says("it takes");
     }
-    assert!(!office.path("ledger").exists());
+    assert!(!workspace.path("ledger").exists());
     assert_eq!(adjust("-A one --amount 1 --json").rows()[0]["pool"], "gpu");
 }
 
 #[test]
 fn a_transfer_moves_what_is_available_and_no_more() {
-    let office = plain_office();
-    charge(&office, &[run("1", "a", "06-01T00:00", "06-01T02:00", 100)]);
-    let transfer =
-        |options: &str| office.bursar(&format!("transfer --from a --to b --date 2026-06-02 --reason board {options}"));
+    let workspace = plain_workspace();
+    charge(&workspace, &[run("1", "a", "06-01T00:00", "06-01T02:00", 100)]);
+    let transfer = |options: &str| {
+        workspace.bursar(&format!("transfer --from a --to b --date 2026-06-02 --reason board {options}"))
+    };
     transfer("--amount 1000.01").exits(1).says("a has only 1000 core-hours available");
     transfer("--amount 1000 --dry-run").exits(0);
     transfer("--amount 1000").exits(0);
     transfer("--amount 0").exits(2);
-    assert_eq!(column(&office, "balance", "available"), [0.0, 2200.0]);
-    assert_eq!(office.statement("b")[0]["reason"], "transfer from a: board");
+    assert_eq!(column(&workspace, "balance", "available"), [0.0, 2200.0]);
+    assert_eq!(workspace.statement("b")[0]["reason"], "transfer from a: board");
 }
 
 #[test]
 fn a_transfer_that_would_lose_funds_or_move_none_is_refused() {
     let grants = granted("a", "2026-01-01", "2026-12-31", 9.0) + &granted("ended", "2025-01-01", "2025-12-31", 9.0);
-    let office = office("", &format!("[account.kid]\nparent = 'a'\n{grants}"));
+    let workspace = workspace("", &format!("[account.kid]\nparent = 'a'\n{grants}"));
     let to = |account: &str| {
-        office.bursar(&format!("transfer --from a --to {account} --amount 1 --date 2026-06-02 --reason x"))
+        workspace.bursar(&format!("transfer --from a --to {account} --amount 1 --date 2026-06-02 --reason x"))
     };
     to("ended").exits(1).says("ended has no live grant");
     to("kid").exits(1).says("the same grants");
-    assert_eq!(used(&office, ""), 0.0);
+    assert_eq!(used(&workspace, ""), 0.0);
 }
 
 #[test]
 fn a_transfer_out_of_a_family_must_fit_the_parent_too() {
     let budgets = [("uni", 10.0), ("kid", 100.0), ("twin", 100.0), ("other", 100.0)];
     let grants = budgets.map(|(account, budget)| granted(account, "2026-01-01", "2026-12-31", budget)).concat();
-    let office = office("", &format!("[account.kid]\nparent = 'uni'\n[account.twin]\nparent = 'uni'\n{grants}"));
+    let workspace = workspace("", &format!("[account.kid]\nparent = 'uni'\n[account.twin]\nparent = 'uni'\n{grants}"));
     let to = |account: &str| {
-        office.bursar(&format!("transfer --from kid --to {account} --amount 50 --date 2026-06-02 --reason x"))
+        workspace.bursar(&format!("transfer --from kid --to {account} --amount 50 --date 2026-06-02 --reason x"))
     };
     to("other").exits(1).says("uni has only 10 core-hours");
     to("twin").exits(0);
@@ -171,19 +178,21 @@ fn a_transfer_out_of_a_family_must_fit_the_parent_too() {
 
 #[test]
 fn an_adjustment_on_a_grant_that_has_ended_is_pointed_out() {
-    let office =
-        office("", &(granted("a", "2020-01-01", "2020-12-31", 9.0) + &granted("a", "2021-01-01", "2099-12-31", 9.0)));
-    let adjust = |day: &str| office.bursar(&format!("adjust -A a --amount 1 --date {day} --reason x")).exits(0);
+    let workspace = workspace(
+        "",
+        &(granted("a", "2020-01-01", "2020-12-31", 9.0) + &granted("a", "2021-01-01", "2099-12-31", 9.0)),
+    );
+    let adjust = |day: &str| workspace.bursar(&format!("adjust -A a --amount 1 --date {day} --reason x")).exits(0);
     adjust("2020-06-01").says("that covers 2020-06-01 has ended");
     assert_eq!(adjust("2021-06-01").err, "");
 }
 
 #[test]
 fn a_transfer_may_go_from_one_pool_to_another() {
-    let office = Office::new(&policy("", &[TARIFFS, &grant("a", "cpu", 9.0), &grant("a", "gpu", 9.0)].concat()));
-    office
+    let workspace = Workspace::new(&policy("", &[TARIFFS, &grant("a", "cpu", 9.0), &grant("a", "gpu", 9.0)].concat()));
+    workspace
         .bursar("transfer --from a --to a --pool cpu --to-pool gpu --amount 4 --reason x")
         .exits(0)
         .says("to a in pool gpu");
-    assert_eq!(column(&office, "balance", "available"), [5.0, 13.0]);
+    assert_eq!(column(&workspace, "balance", "available"), [5.0, 13.0]);
 }

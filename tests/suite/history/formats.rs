@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
-use super::{counts, plain_office, used};
+use super::{counts, plain_workspace, used};
 use crate::support::Said;
 
 /// 8 and 3 core-hours.
@@ -14,9 +14,9 @@ const CLEAN: &str = "JobID|Account|Partition|Start|End|State|AllocTRES\n\
 
 /// What an import into an empty ledger says, and what it charges.
 fn import(bytes: impl AsRef<[u8]>) -> (Said, f64) {
-    let office = plain_office();
-    office.write("file", bytes);
-    (office.bursar("import --json file"), used(&office, ""))
+    let workspace = plain_workspace();
+    workspace.write("file", bytes);
+    (workspace.bursar("import --json file"), used(&workspace, ""))
 }
 
 #[track_caller]
@@ -135,14 +135,14 @@ fn a_row_that_reads_in_two_ways_is_set_aside() {
 
 #[test]
 fn old_releases_give_counts_and_memory_in_other_columns() {
-    let office = super::office("", "[partition.n]\nnode = { cpus = 32, gpus = 4, memory = '512000M' }\n");
+    let workspace = super::workspace("", "[partition.n]\nnode = { cpus = 32, gpus = 4, memory = '512000M' }\n");
     let rows = "JobID|Account|Partition|Start|Elapsed|State|ReqNodes|NNodes|NCPUS|ReqMem|AllocGRES|AllocTRES|Timelimit\n\
                 1|a|n|2026-06-01T00:00:00|01:00:00|TIMEOUT|0.00K|1|2|32000Mc|||125-00:00:00\n\
                 2|a|n|2026-06-02T00:00:00|01:00:00|PREEMPTED|0.00K|2|2|125Gn|||UNLIMITED\n\
                 3|a|n|2026-06-03T00:00:00|1-00:00:00|NODE_FAIL|0.00K|1|1|2252800K|gpu:1||Partition_Limit\n\
                 4|a|n|2026-06-05T00:00:00|30:00|FAILED|0.00K|48|1.50K|0n|||\n";
-    office.import(rows).exits(0);
-    assert_eq!(super::column(&office, "statement -A a", "amount"), [4.0, 16.0, 192.0, 768.0]);
+    workspace.import(rows).exits(0);
+    assert_eq!(super::column(&workspace, "statement -A a", "amount"), [4.0, 16.0, 192.0, 768.0]);
 }
 
 #[test]
@@ -203,9 +203,9 @@ fn json_reads_alike_in_every_release() {
     let wrapped =
         |number: Option<u32>| json!({"set": number.is_some(), "infinite": false, "number": number.unwrap_or(0)});
     for job in [old_job(), job(json!("FAILED"), wrapped), job(json!(["PENDING", "REQUEUED"]), wrapped)] {
-        let office = plain_office();
-        office.import(&document(&[job])).exits(0).says("Charged 8 core-hours");
-        assert_eq!(office.statement("a")[0]["job"], "7_0");
+        let workspace = plain_workspace();
+        workspace.import(&document(&[job])).exits(0).says("Charged 8 core-hours");
+        assert_eq!(workspace.statement("a")[0]["job"], "7_0");
     }
     let mut running = job(json!(["RUNNING"]), wrapped);
     running["time"]["end"] = json!(0);
@@ -223,11 +223,12 @@ fn json_may_have_numbers_as_floats_and_names_in_any_encoding() {
 #[test]
 fn json_tells_tariffs_of_a_reservation_only_where_there_is_one() {
     for (name, charged) in [(json!(0), 8.0), (json!(""), 8.0), (json!("course"), 4.0)] {
-        let office = super::office("", "[[discount]]\nname = 'reserved'\nwhen = 'reservation != \"\"'\nfactor = 0.5\n");
+        let workspace =
+            super::workspace("", "[[discount]]\nname = 'reserved'\nwhen = 'reservation != \"\"'\nfactor = 0.5\n");
         let mut job = old_job();
         job["reservation"] = json!({"id": 0, "name": name});
-        office.import(&document(&[job])).exits(0);
-        assert_eq!(used(&office, ""), charged);
+        workspace.import(&document(&[job])).exits(0);
+        assert_eq!(used(&workspace, ""), charged);
     }
 }
 

@@ -11,14 +11,14 @@ mod sheets;
 
 use serde_json::Value;
 
-use crate::support::office::Office;
+use crate::support::workspace::Workspace;
 use crate::support::{dated_grant, number, policy, sum};
 
 const HEADER: &str = "JobID|Account|User|Partition|Start|End|State|AllocTRES\n";
 
 /// In Rome, with a partition `p` on which a CPU costs 1 an hour.
-fn office(settings: &str, tables: &str) -> Office {
-    Office::new(&policy(
+fn workspace(settings: &str, tables: &str) -> Workspace {
+    Workspace::new(&policy(
         &format!("timezone = 'Europe/Rome'\n{settings}"),
         &format!("[partition.p]\nrate = 'cpus'\n{tables}"),
     ))
@@ -28,9 +28,12 @@ fn granted(account: &str, start: &str, end: &str, budget: f64) -> String {
     dated_grant(account, "default", start, end, budget)
 }
 
-/// An office in which the accounts `a` and `b` each have 1200 for 2026.
-fn plain_office() -> Office {
-    office("", &(granted("a", "2026-01-01", "2026-12-31", 1200.0) + &granted("b", "2026-01-01", "2026-12-31", 1200.0)))
+/// An workspace in which the accounts `a` and `b` each have 1200 for 2026.
+fn plain_workspace() -> Workspace {
+    workspace(
+        "",
+        &(granted("a", "2026-01-01", "2026-12-31", 1200.0) + &granted("b", "2026-01-01", "2026-12-31", 1200.0)),
+    )
 }
 
 /// A row under [`HEADER`], of ann's on `p`. The times are of 2026, such as `06-01T10:00`.
@@ -39,20 +42,20 @@ fn run(job: &str, account: &str, start: &str, end: &str, cpus: u64) -> String {
 }
 
 #[track_caller]
-fn charge(office: &Office, rows: &[String]) {
-    office.import(&(HEADER.to_owned() + &rows.concat())).exits(0);
+fn charge(workspace: &Workspace, rows: &[String]) {
+    workspace.import(&(HEADER.to_owned() + &rows.concat())).exits(0);
 }
 
 /// What `bursar report OPTIONS` comes to.
 #[track_caller]
-fn used(office: &Office, options: &str) -> f64 {
-    sum(&office.bursar(&format!("report --json {options}")).rows(), "used")
+fn used(workspace: &Workspace, options: &str) -> f64 {
+    sum(&workspace.bursar(&format!("report --json {options}")).rows(), "used")
 }
 
 /// One field of each row that a report prints.
 #[track_caller]
-fn column(office: &Office, line: &str, field: &str) -> Vec<f64> {
-    office.bursar(&format!("{line} --json")).rows().iter().map(|row| number(row, field)).collect()
+fn column(workspace: &Workspace, line: &str, field: &str) -> Vec<f64> {
+    workspace.bursar(&format!("{line} --json")).rows().iter().map(|row| number(row, field)).collect()
 }
 
 /// The counts of an import's JSON that are not 0.

@@ -4,7 +4,7 @@ use std::fs;
 
 use super::used;
 use crate::support::cluster::{Cluster, Setup, WITHOUT_JOBCOMP};
-use crate::support::office::Office;
+use crate::support::workspace::Workspace;
 use crate::support::{Said, assert_near, grant, number, policy, settles_at, sum, wait_for};
 
 /// Each CPU costs 1 a second. The zone is not the one that the cluster's commands run in.
@@ -60,10 +60,10 @@ fn cpu_seconds(cluster: &Cluster) -> f64 {
     rows.map(|row| row[0] * row[1].min(row[3] - row[2])).sum()
 }
 
-fn import_into(office: &Office, cluster: &Cluster, sacct: &str) -> Said {
+fn import_into(workspace: &Workspace, cluster: &Cluster, sacct: &str) -> Said {
     let output = cluster.sandbox.command("root", &format!("env {sacct}")).output().unwrap();
-    office.write("rows", &output.stdout);
-    office.bursar("import --json rows").exits(0)
+    workspace.write("rows", &output.stdout);
+    workspace.bursar("import --json rows").exits(0)
 }
 
 #[test]
@@ -74,7 +74,7 @@ fn every_form_of_sacct_gives_the_same_runs_and_reconcile_mends_what_the_controll
     await_sacct(&cluster, runs);
     let expected = cpu_seconds(&cluster);
 
-    let advice = Office::new(&tariffs()).import("").exits(2).err;
+    let advice = Workspace::new(&tariffs()).import("").exits(2).err;
     let forms = [
         &advice.split_once("with: ").unwrap().1.replace("DATE", "2020-01-01"),
         "TZ=Asia/Kolkata sacct -aDp -S 2020-01-01 -o JobName,JobID,Account,Partition,Submit,Start,End,Elapsed,State,AllocTRES,SubmitLine",
@@ -82,9 +82,9 @@ fn every_form_of_sacct_gives_the_same_runs_and_reconcile_mends_what_the_controll
         "TZ=Asia/Kolkata sacct -aDP -S 2020-01-01 --delimiter=, -o JobID,Account,Partition,Submit,Start,End,Elapsed,ReqTRES,AllocTRES,Flags,NodeList",
         "sacct -aD -S 2020-01-01 --json",
     ];
-    let shared = Office::new(&tariffs());
+    let shared = Workspace::new(&tariffs());
     for form in forms {
-        let own = Office::new(&tariffs());
+        let own = Workspace::new(&tariffs());
         let summary = import_into(&own, &cluster, form).json();
         assert_eq!((&summary["added"], number(&summary, "charged")), (&runs.into(), expected), "{form}: {summary}");
         import_into(&shared, &cluster, form);

@@ -1,19 +1,19 @@
 //! Grants and adjustments from spreadsheets.
 
-use super::{column, office, plain_office, used};
+use super::{column, plain_workspace, used, workspace};
 use crate::support::Said;
 
-fn adjust(sheet: impl AsRef<[u8]>) -> (Said, crate::support::office::Office) {
-    let office = plain_office();
-    office.write("opening.csv", sheet);
-    (office.bursar("adjust --file opening.csv --reason opening --date 2026-01-31"), office)
+fn adjust(sheet: impl AsRef<[u8]>) -> (Said, crate::support::workspace::Workspace) {
+    let workspace = plain_workspace();
+    workspace.write("opening.csv", sheet);
+    (workspace.bursar("adjust --file opening.csv --reason opening --date 2026-01-31"), workspace)
 }
 
 fn grants(sheet: &str) -> Said {
-    let office = office("include = ['grants.csv']", "");
-    office.write("grants.csv", sheet);
-    office.import(super::HEADER);
-    office.bursar("balance --json")
+    let workspace = workspace("include = ['grants.csv']", "");
+    workspace.write("grants.csv", sheet);
+    workspace.import(super::HEADER);
+    workspace.bursar("balance --json")
 }
 
 #[test]
@@ -25,9 +25,9 @@ fn opening_balances_read_alike_however_the_sheet_was_saved() {
         "account,amount,date\r\"a\",\"1,200.50\",13 Feb 2026\rb,-30.0,\r",
     ];
     for sheet in sheets {
-        let (said, office) = adjust(sheet);
+        let (said, workspace) = adjust(sheet);
         said.exits(0).says("Entered 2 adjustments.").says("2026-02-13");
-        assert_eq!(column(&office, "report --by month", "used"), [-30.0, 1200.5], "{sheet}");
+        assert_eq!(column(&workspace, "report --by month", "used"), [-30.0, 1200.5], "{sheet}");
     }
 }
 
@@ -43,9 +43,9 @@ fn one_bad_row_keeps_the_whole_sheet_out() {
         ("b;1;;2", "past the last column"),
     ];
     for (row, cause) in faults {
-        let (said, office) = adjust(format!("account;amount;date\na;5;\n{row}\n"));
+        let (said, workspace) = adjust(format!("account;amount;date\na;5;\n{row}\n"));
         said.exits(1).says("opening.csv:3: ").says(cause).says("nothing was entered");
-        assert!(!office.path("ledger").exists());
+        assert!(!workspace.path("ledger").exists());
     }
     adjust("account,amuont\na,5\n").0.exits(1).says("did you mean `amount`?");
     for unit in ["(k core-hours)", "[M]", "(x1000)", "(in thousands)", "(kCPUh)"] {
@@ -55,9 +55,9 @@ fn one_bad_row_keeps_the_whole_sheet_out() {
 
 #[test]
 fn a_sheet_is_not_entered_twice() {
-    let (_, office) = adjust("account,amount\na,5\nb,7\n");
-    office.bursar("adjust --file opening.csv --reason opening --date 2026-01-31").exits(1).says("entered before");
-    assert_eq!(used(&office, ""), 12.0);
+    let (_, workspace) = adjust("account,amount\na,5\nb,7\n");
+    workspace.bursar("adjust --file opening.csv --reason opening --date 2026-01-31").exits(1).says("entered before");
+    assert_eq!(used(&workspace, ""), 12.0);
 }
 
 #[test]

@@ -6,35 +6,35 @@ use std::process::Command;
 
 use super::funded;
 use crate::support::cluster::LINKS;
-use crate::support::office::Office;
+use crate::support::workspace::Workspace;
 use crate::support::{Said, TARIFFS, command_path, library_path, policy, repository};
 
-fn make(office: &Office, target: &str) -> Said {
-    let places =
-        [("BUILD", "built"), ("DESTDIR", "root")].map(|(key, name)| format!("{key}={}", office.path(name).display()));
+fn make(workspace: &Workspace, target: &str) -> Said {
+    let places = [("BUILD", "built"), ("DESTDIR", "root")]
+        .map(|(key, name)| format!("{key}={}", workspace.path(name).display()));
     Said::by(Command::new("make").current_dir(repository("")).args([target, "PREFIX=/opt/b"]).args(places))
 }
 
 #[test]
 fn make_install_keeps_within_its_prefix_and_uninstall_leaves_no_file() {
-    let office = Office::new("");
-    office.write("built/libbursar.so", "as cargo builds it without Slurm's headers");
-    symlink(command_path(), office.path("built/bursar")).unwrap();
-    make(&office, "install").exits(2).says("built without SLURM_SRC");
-    assert!(!office.path("root").exists());
+    let workspace = Workspace::new("");
+    workspace.write("built/libbursar.so", "as cargo builds it without Slurm's headers");
+    symlink(command_path(), workspace.path("built/bursar")).unwrap();
+    make(&workspace, "install").exits(2).says("built without SLURM_SRC");
+    assert!(!workspace.path("root").exists());
 
-    fs::copy(library_path(), office.path("built/libbursar.so")).unwrap();
-    make(&office, "install").exits(0);
+    fs::copy(library_path(), workspace.path("built/libbursar.so")).unwrap();
+    make(&workspace, "install").exits(0);
     let files =
-        || Said::by(Command::new("find").arg(office.path("root")).args(["!", "-type", "d", "-printf", "%P\n"])).ok();
+        || Said::by(Command::new("find").arg(workspace.path("root")).args(["!", "-type", "d", "-printf", "%P\n"])).ok();
     assert!(files().lines().all(|file| file.starts_with("opt/b/")));
     for link in LINKS {
         assert_eq!(
-            fs::read_link(office.path("root/opt/b/lib/slurm").join(link)).unwrap().to_str(),
+            fs::read_link(workspace.path("root/opt/b/lib/slurm").join(link)).unwrap().to_str(),
             Some("libbursar.so")
         );
     }
-    Said::by(Command::new(office.path("root/opt/b/bin/saldo")).arg("--help")).exits(0).says("--budgets");
+    Said::by(Command::new(workspace.path("root/opt/b/bin/saldo")).arg("--help")).exits(0).says("--budgets");
     for (file, part) in [
         ("lib/systemd/system/bursar-reconcile.service", "ExecStart=/opt/b/bin/bursar reconcile"),
         ("share/man/man1/bursar.1", "bursar\\-doctor(1)"),
@@ -45,44 +45,44 @@ fn make_install_keeps_within_its_prefix_and_uninstall_leaves_no_file() {
         ("share/bash-completion/completions/saldo", "--budgets"),
         ("share/zsh/site-functions/_bursar", "reconcile"),
     ] {
-        assert!(office.read(&format!("root/opt/b/{file}")).contains(part), "{file} lacks {part}");
+        assert!(workspace.read(&format!("root/opt/b/{file}")).contains(part), "{file} lacks {part}");
     }
 
-    make(&office, "uninstall").exits(0);
+    make(&workspace, "uninstall").exits(0);
     assert_eq!(files(), "");
 }
 
 #[test]
 fn doctor_judges_the_files_where_slurm_cannot_be_asked() {
-    let office = Office::new(&funded().replace("budget", "budgit"));
-    let without_slurm = |line| Said::by(office.command(line).env("PATH", office.path("bin")));
+    let workspace = Workspace::new(&funded().replace("budget", "budgit"));
+    let without_slurm = |line| Said::by(workspace.command(line).env("PATH", workspace.path("bin")));
     without_slurm("doctor").exits(2).says("slurm.conf");
     without_slurm("init --dry-run").exits(2).says("cannot run scontrol");
 
-    office.write(
+    workspace.write(
         "slurm.conf",
-        format!("PluginDir={}\r\nJobSubmitPlugins=job_submit/bursar\r\n", office.path("plugins").display()),
+        format!("PluginDir={}\r\nJobSubmitPlugins=job_submit/bursar\r\n", workspace.path("plugins").display()),
     );
-    office.write("plugins/job_submit_bursar.so", "no library");
+    workspace.write("plugins/job_submit_bursar.so", "no library");
     let said = without_slurm("doctor").exits(1).says("budgit").says("cannot be loaded").says("were not checked");
     assert!(!said.out.contains("JobSubmitPlugins"), "{}", said.out);
 
-    office.write("slurm.conf", "Include slurm.conf\n");
+    workspace.write("slurm.conf", "Include slurm.conf\n");
     without_slurm("doctor").exits(2).says("more than 16 deep");
 }
 
 #[test]
 fn doctor_finds_an_included_file_that_the_controller_cannot_read() {
-    let office = Office::new(&policy("include = ['grants.csv']", TARIFFS));
-    office.write("slurm.conf", "SlurmUser=nobody\n");
-    office.write("grants.csv", "account,start,end,budget\n");
+    let workspace = Workspace::new(&policy("include = ['grants.csv']", TARIFFS));
+    workspace.write("slurm.conf", "SlurmUser=nobody\n");
+    workspace.write("grants.csv", "account,start,end,budget\n");
     let is_found = |mode| {
         for name in ["", "bursar.toml"] {
-            fs::set_permissions(office.path(name), Permissions::from_mode(0o755)).unwrap();
+            fs::set_permissions(workspace.path(name), Permissions::from_mode(0o755)).unwrap();
         }
-        fs::set_permissions(office.path("grants.csv"), Permissions::from_mode(mode)).unwrap();
-        let said = Said::by(office.command("doctor").env("PATH", office.path("bin")));
-        said.out.contains(&format!("cannot read {}", office.path("grants.csv").display()))
+        fs::set_permissions(workspace.path("grants.csv"), Permissions::from_mode(mode)).unwrap();
+        let said = Said::by(workspace.command("doctor").env("PATH", workspace.path("bin")));
+        said.out.contains(&format!("cannot read {}", workspace.path("grants.csv").display()))
     };
     assert_eq!([0o600, 0o644].map(is_found), [true, false]);
 }

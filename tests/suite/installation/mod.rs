@@ -6,7 +6,7 @@ mod formats;
 mod live;
 mod recipes;
 
-use crate::support::office::Office;
+use crate::support::workspace::Workspace;
 use crate::support::{TARIFFS, grant, policy};
 
 const LEDGER: &str = "ledger/ledger.db";
@@ -15,14 +15,14 @@ fn funded() -> String {
     policy("", &(TARIFFS.to_owned() + &grant("a", "cpu", 1000.0)))
 }
 
-fn spend(office: &Office, amount: u32) {
-    office.bursar(&format!("adjust -A a --amount {amount} --reason spent")).exits(0);
+fn spend(workspace: &Workspace, amount: u32) {
+    workspace.bursar(&format!("adjust -A a --amount {amount} --reason spent")).exits(0);
 }
 
-fn execute(office: &Office, file: &str, sql: &str) {
-    rusqlite::Connection::open(office.path(file)).unwrap().execute_batch(sql).unwrap();
+fn execute(workspace: &Workspace, file: &str, sql: &str) {
+    rusqlite::Connection::open(workspace.path(file)).unwrap().execute_batch(sql).unwrap();
 }
 
-fn bytes(office: &Office, file: &str) -> Vec<u8> {
-    std::fs::read(office.path(file)).unwrap()
+fn bytes(workspace: &Workspace, file: &str) -> Vec<u8> {
+    std::fs::read(workspace.path(file)).unwrap()
 }

@@ -2,14 +2,14 @@
 
 use std::fs;
 
-use crate::support::office::Office;
+use crate::support::workspace::Workspace;
 use crate::support::{TARIFFS, dated_grant, grant, policy, repository};
 
 /// Each as `file:line:column: cause`.
-fn found(office: &Office, kind: &str) -> Vec<String> {
-    let report = office.bursar("check --json").json();
+fn found(workspace: &Workspace, kind: &str) -> Vec<String> {
+    let report = workspace.bursar("check --json").json();
     let line = |problem: &serde_json::Value| {
-        let file = problem["file"].as_str().unwrap().strip_prefix(office.path("").to_str().unwrap()).unwrap();
+        let file = problem["file"].as_str().unwrap().strip_prefix(workspace.path("").to_str().unwrap()).unwrap();
         format!("{file}:{}:{}: {}", problem["line"], problem["column"], problem["message"].as_str().unwrap())
     };
     report[kind].as_array().unwrap().iter().map(line).collect()
@@ -25,19 +25,22 @@ fn assert_begin_with(lines: &[String], expected: &[&str]) {
 #[test]
 fn the_starter_is_valid_and_draws_no_warning() {
     let starter = fs::read_to_string(repository("conf/bursar.toml")).unwrap();
-    let said = Office::new(&format!("ledger.path = 'ledger.db'\n{starter}")).bursar("check").exits(0);
+    let said = Workspace::new(&format!("ledger.path = 'ledger.db'\n{starter}")).bursar("check").exits(0);
     assert_eq!(said.says("2 partitions, 1 grant, 1 rule, 2 examples; mode shadow").err, "");
 }
 
 #[test]
 fn the_schema_file_is_current() {
     let shipped = fs::read_to_string(repository("conf/bursar.schema.json")).unwrap();
-    assert!(Office::new("").bursar("schema").exits(0).out == shipped, "run `bursar schema >conf/bursar.schema.json`");
+    assert!(
+        Workspace::new("").bursar("schema").exits(0).out == shipped,
+        "run `bursar schema >conf/bursar.schema.json`"
+    );
 }
 
 #[test]
 fn every_mistake_of_every_file_is_reported_in_one_go() {
-    let office = Office::new(
+    let workspace = Workspace::new(
         r#"version = 1
 timezone = "Europe/Roma"
 mode = "shadwo"
@@ -58,13 +61,13 @@ start = 2026-01-01
 budget = "10"
 "#,
     );
-    office.write(
+    workspace.write(
         "more/rules.toml",
         "[[rule]]\nwhen = \"cpus > 1 && gpsu > 0\"\nset = { partiton = 'x' }\nwarn = 'for {usr}'\n",
     );
-    office.write("grants.csv", "account,start,end,budget\nb,2026-12-31,2026-01-01,5\n");
+    workspace.write("grants.csv", "account,start,end,budget\nb,2026-12-31,2026-01-01,5\n");
     assert_begin_with(
-        &found(&office, "errors"),
+        &found(&workspace, "errors"),
         &[
             "bursar.toml:2:12: unknown time zone `Europe/Roma`; did you mean `Europe/Rome`?",
             "bursar.toml:3:8: unknown value `shadwo`; did you mean `shadow`?",
@@ -80,13 +83,13 @@ budget = "10"
             "more/rules.toml:4:14: unknown name `usr`; did you mean `user`?",
         ],
     );
-    let said = office.bursar("check").exits(1).says("12 mistakes");
+    let said = workspace.bursar("check").exits(1).says("12 mistakes");
     said.says("    when = \"cpus > 1 && gpsu > 0\"\n                        ^\n");
 }
 
 #[test]
 fn a_slip_of_syntax_hides_no_other_mistake_and_begets_none() {
-    let office = Office::new(
+    let workspace = Workspace::new(
         r#"version = 1
 contact = help@example.org
 [partition.p]
@@ -109,15 +112,15 @@ rejcet = "no"
         "bursar.toml:10:",
         "bursar.toml:12:1: unknown key `rejcet`",
     ];
-    assert_begin_with(&found(&office, "errors"), &expected);
+    assert_begin_with(&found(&workspace, "errors"), &expected);
 }
 
 #[test]
 fn a_bracket_or_a_string_that_is_left_open_is_one_mistake() {
     for open in ["set = { qos = 'a'", "freeze = ['qos',", "reject = \"\"\"no"] {
-        let office =
-            Office::new(&format!("version = 1\n[[rule]]\n{open}\n\n[[rule]]\nwhen = 'cpu > 1'\nstop = true\n"));
-        assert_begin_with(&found(&office, "errors"), &["bursar.toml:3:", "bursar.toml:6:9: unknown name `cpu`"]);
+        let workspace =
+            Workspace::new(&format!("version = 1\n[[rule]]\n{open}\n\n[[rule]]\nwhen = 'cpu > 1'\nstop = true\n"));
+        assert_begin_with(&found(&workspace, "errors"), &["bursar.toml:3:", "bursar.toml:6:9: unknown name `cpu`"]);
     }
 }
 
@@ -164,28 +167,29 @@ fn each_kind_of_mistake_is_told_in_the_admins_words() {
         ("include = ['bursar.toml/*.toml']", "cannot list"),
         ("[[example]]\nsubmit = ''\nexpect.verdict = 'acept'", "did you mean `accept`?"),
     ];
-    let office = Office::new("");
+    let workspace = Workspace::new("");
     for (text, cause) in cases {
-        office.write("bursar.toml", policy("", text));
-        office.bursar("check").exits(1).says(cause);
+        workspace.write("bursar.toml", policy("", text));
+        workspace.bursar("check").exits(1).says(cause);
     }
     for (text, cause) in [
         (&b""[..], "begins with `version = 1`"),
         (b"version = 2", "reads version 1"),
         (b"version = 1\ncontact = 'Jos\xe9'", "2:15: this is not UTF-8"),
     ] {
-        office.write("bursar.toml", text);
-        office.bursar("check").exits(1).says(cause);
+        workspace.write("bursar.toml", text);
+        workspace.bursar("check").exits(1).says(cause);
     }
-    office.bursar("check --policy gone.toml").exits(2);
+    workspace.bursar("check --policy gone.toml").exits(2);
 }
 
 #[test]
 fn what_is_probably_a_mistake_draws_a_warning() {
     let rules = "[[discount]]\nfactor = 25\n[account.a]\nparent = 'unii'\n[account.uni]\n\
                  [[rule]]\nwhen = 'partition == \"boster\"'\nreject = 'no'\nset.qos = 'x'\n[[rule]]\nstop = true\n[[rule]]\nwarn = 'late'\n";
-    let office = Office::new(&policy("", &[TARIFFS, rules, &grant("a", "gpu", 1.0), &grant("A", "gpu", 1.0)].concat()));
-    let said = office.bursar("check").exits(0).says("did you mean `uni`?").says("did you mean `booster`?");
+    let workspace =
+        Workspace::new(&policy("", &[TARIFFS, rules, &grant("a", "gpu", 1.0), &grant("A", "gpu", 1.0)].concat()));
+    let said = workspace.bursar("check").exits(0).says("did you mean `uni`?").says("did you mean `booster`?");
     said.says("25 times as dear").says("same grant twice").says("have no effect").says("no job gets this far");
 }
 
@@ -193,45 +197,47 @@ fn what_is_probably_a_mistake_draws_a_warning() {
 fn at_moves_the_examples_that_have_no_date_of_their_own() {
     let tables = "partition.p.rate = 'cpus'
         example = [{ submit = '-A a -t 60', expect.cost = 1 }, { submit = '-A a -t 60', at = 2030-06-01, expect.cost = 1 }]\n";
-    let office =
-        Office::new(&policy("", &(tables.to_owned() + &dated_grant("a", "default", "2030-01-01", "2030-12-31", 9.0))));
-    office.bursar("check --at 2030-12-31").exits(0);
-    office.bursar("check --at 2031-01-01").exits(1).says("has expired").says("1 mistake");
+    let workspace = Workspace::new(&policy(
+        "",
+        &(tables.to_owned() + &dated_grant("a", "default", "2030-01-01", "2030-12-31", 9.0)),
+    ));
+    workspace.bursar("check --at 2030-12-31").exits(0);
+    workspace.bursar("check --at 2031-01-01").exits(1).says("has expired").says("1 mistake");
 }
 
 #[test]
 fn included_files_add_their_rules_in_order_with_paths_from_their_own_folder() {
     let rule = |letter: &str| format!("[[rule]]\nappend.licenses = '{letter}'\n");
-    let office = Office::new(&policy(
+    let workspace = Workspace::new(&policy(
         "include = ['d/*.toml', 'last.toml']",
         &format!("[partition.p]\nfree = true\n{}", rule("a")),
     ));
-    office.write("d/2.toml", rule("d") + "when = 'user in list(\"staff\")'");
-    office.write("d/staff", "\u{feff}# staff\r\nbob; ann\r\n");
-    office.write("d/1.toml", format!("include = ['inner/x.toml']\n{}", rule("b")));
-    office.write("d/inner/x.toml", rule("c"));
-    office.write("d/.#1.toml", "an editor's lock");
-    office.write("last.toml", format!("\u{feff}{}", rule("e").replace('\n', "\r\n")));
-    assert_eq!(office.bursar("quote --json --user ann").json()["licenses"], "a,b,c,d,e");
+    workspace.write("d/2.toml", rule("d") + "when = 'user in list(\"staff\")'");
+    workspace.write("d/staff", "\u{feff}# staff\r\nbob; ann\r\n");
+    workspace.write("d/1.toml", format!("include = ['inner/x.toml']\n{}", rule("b")));
+    workspace.write("d/inner/x.toml", rule("c"));
+    workspace.write("d/.#1.toml", "an editor's lock");
+    workspace.write("last.toml", format!("\u{feff}{}", rule("e").replace('\n', "\r\n")));
+    assert_eq!(workspace.bursar("quote --json --user ann").json()["licenses"], "a,b,c,d,e");
 
-    office.write("last.toml", "timezone = 'UTC'\n[partition.p]\nfree = true");
+    workspace.write("last.toml", "timezone = 'UTC'\n[partition.p]\nfree = true");
     assert_begin_with(
-        &found(&office, "errors"),
+        &found(&workspace, "errors"),
         &["last.toml:1:12: this is already set at", "last.toml:2:12: partition p already"],
     );
-    office.write("d/2.toml~", "");
-    office.write("last.toml", "include = ['d/2.toml?']");
-    office.bursar("check").exits(1).says("ends in .toml");
+    workspace.write("d/2.toml~", "");
+    workspace.write("last.toml", "include = ['d/2.toml?']");
+    workspace.bursar("check").exits(1).says("ends in .toml");
 }
 
 #[test]
 fn includes_nest_eight_deep() {
-    let office = Office::new(&policy("include = ['1.toml']", ""));
-    (1..8).for_each(|at| office.write(&format!("{at}.toml"), format!("include = ['{}.toml']", at + 1)));
-    office.write("8.toml", "");
-    office.bursar("check").exits(0);
-    office.write("8.toml", "include = ['9.toml']");
-    office.bursar("check").exits(1).says("at most 8 deep");
+    let workspace = Workspace::new(&policy("include = ['1.toml']", ""));
+    (1..8).for_each(|at| workspace.write(&format!("{at}.toml"), format!("include = ['{}.toml']", at + 1)));
+    workspace.write("8.toml", "");
+    workspace.bursar("check").exits(0);
+    workspace.write("8.toml", "include = ['9.toml']");
+    workspace.bursar("check").exits(1).says("at most 8 deep");
 }
 
 #[test]
@@ -247,16 +253,16 @@ fn each_example_that_fails_says_what_it_got_instead() {
         examples.map(|(submit, expect)| format!("[[example]]\nsubmit = '{submit}'\nexpect = {{ {expect} }}\n"));
     // Shadow mode changes nothing, since examples are there to prove a policy before it goes live.
     for mode in ["enforce", "shadow"] {
-        let office = Office::new(&policy(
+        let workspace = Workspace::new(&policy(
             &format!("mode = '{mode}'\ninclude = ['e.toml']"),
             &(TARIFFS.to_owned() + &grant("a", "cpu", 100.0)),
         ));
-        office.write("e.toml", tables.concat());
+        workspace.write("e.toml", tables.concat());
         // The books of an example are empty.
-        office.bursar("adjust -A a --pool cpu --amount 100 --reason spent").exits(0);
-        office.bursar("check").exits(1);
+        workspace.bursar("adjust -A a --pool cpu --amount 100 --reason spent").exits(0);
+        workspace.bursar("check").exits(1);
         assert_begin_with(
-            &found(&office, "errors"),
+            &found(&workspace, "errors"),
             &[
                 "e.toml:4:0: the example `sbatch -A a -p dcgp -n4 -t 60` gives cost 4.0, not 5.0 and partition \"dcgp\", not \"booster\"",
                 "e.toml:7:0: the example `-A a -p dcgp -n200 -t 60` gives a refusal: a cannot afford",
@@ -273,7 +279,7 @@ fn a_missing_folder_is_a_warning_and_an_account_in_shadow_has_its_examples_tried
         rule = [{ set = { partition = 'gpu' } }]
         example = [{ submit = '-A a -n3 -t 60', expect = { partition = 'gpu', cost = 3 } }]\n";
     let grant = grant("a", "default", 10.0);
-    let office = Office::new(&policy("include = ['grants.d/*.toml']", &(tables.to_owned() + &grant)));
-    office.bursar("check").exits(0).says("no such folder");
-    assert_eq!(office.bursar("quote --json -A a -n3 -t 60").exits(0).json()["cost"], 3.0);
+    let workspace = Workspace::new(&policy("include = ['grants.d/*.toml']", &(tables.to_owned() + &grant)));
+    workspace.bursar("check").exits(0).says("no such folder");
+    assert_eq!(workspace.bursar("quote --json -A a -n3 -t 60").exits(0).json()["cost"], 3.0);
 }

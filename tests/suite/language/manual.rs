@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::office::Office;
+use crate::support::workspace::Workspace;
 use crate::support::{policy, repository};
 
 fn page(name: &str) -> String {
@@ -19,21 +19,21 @@ fn blocks(page: &str) -> impl Iterator<Item = (&str, &str)> {
 /// A block of TOML is a whole policy, or is included in the page's first. A block with a file's name is that file.
 /// Returns how many examples were run.
 fn check_blocks(page: &str) -> usize {
-    let office = Office::new("");
+    let workspace = Workspace::new("");
     for (name, text) in blocks(page).filter_map(|(words, text)| Some((words.split_once(' ')?.1, text))) {
-        office.write(name, text);
+        workspace.write(name, text);
     }
     let parts: Vec<&str> = blocks(page).filter(|(words, _)| *words == "toml").map(|(_, text)| text).collect();
     for part in &parts {
-        office.write("part.toml", part);
+        workspace.write("part.toml", part);
         let whole = if part.starts_with("version") {
             (*part).to_owned()
         } else {
             format!("include = ['part.toml']\n{}", parts[0])
         };
         let ledger = if part.contains("[ledger]") { "" } else { "ledger.path = 'ledger.db'\n" };
-        office.write("bursar.toml", format!("{ledger}{whole}"));
-        let said = office.bursar("check");
+        workspace.write("bursar.toml", format!("{ledger}{whole}"));
+        let said = workspace.bursar("check");
         assert!(said.code == 0 && said.err.is_empty(), "{part}\n{}", said.err);
     }
     parts.iter().map(|part| part.matches("submit = ").count()).sum()
@@ -65,8 +65,8 @@ fn the_expressions_of_the_reference_have_the_values_that_it_gives() {
     let options = quoted.next().unwrap();
     let pairs: Vec<&str> = quoted.collect();
     let rules: String = pairs.chunks(2).map(|pair| format!("[[rule]]\nwarn = '{{{}}}'\n", pair[0])).collect();
-    let office = Office::new(&policy("", &format!("[partition.p]\nfree = true\n{rules}")));
-    let quote = office.bursar(&format!("quote --json --at 2026-07-01 {options}")).exits(0).json();
+    let workspace = Workspace::new(&policy("", &format!("[partition.p]\nfree = true\n{rules}")));
+    let quote = workspace.bursar(&format!("quote --json --at 2026-07-01 {options}")).exits(0).json();
     let values: Vec<&str> = pairs.chunks(2).map(|pair| pair[1]).collect();
     assert_eq!(quote["message"].as_str().unwrap().lines().collect::<Vec<&str>>(), values);
 }
@@ -82,7 +82,7 @@ fn words<'a>(schema: &'a Value, found: &mut Vec<&'a str>) {
 
 #[test]
 fn the_schema_describes_every_key() {
-    let schema = Office::new("").bursar("schema").json();
+    let schema = Workspace::new("").bursar("schema").json();
     for table in schema["$defs"].as_object().unwrap().values().chain([&schema]) {
         for (key, about) in table["properties"].as_object().into_iter().flatten() {
             assert!(about["description"].is_string(), "`{key}` needs a doc comment");
@@ -92,7 +92,7 @@ fn the_schema_describes_every_key() {
 
 #[test]
 fn the_reference_lists_every_key_and_value() {
-    let schema = Office::new("").bursar("schema").json();
+    let schema = Workspace::new("").bursar("schema").json();
     let manual = ["policy.md", "expressions.md", "server.md", "clusters.md"].map(page).concat();
     let mut found = Vec::new();
     words(&schema, &mut found);

@@ -2,97 +2,98 @@
 
 use serde_json::Value;
 
-use crate::support::office::Office;
+use crate::support::workspace::Workspace;
 use crate::support::{dated_grant, policy};
 
-fn centre(period: &str, tables: &str) -> Office {
-    Office::new(&policy(&format!("pacing.period = '{period}'"), &format!("[partition.p]\nrate = 'cpus'\n{tables}")))
+fn centre(period: &str, tables: &str) -> Workspace {
+    Workspace::new(&policy(&format!("pacing.period = '{period}'"), &format!("[partition.p]\nrate = 'cpus'\n{tables}")))
 }
 
 fn year() -> String {
     dated_grant("a", "default", "2026-01-01", "2026-12-31", 1200.0)
 }
 
-fn spend(office: &Office, day: &str, amount: u32) {
-    office.bursar(&format!("adjust -A a --amount {amount} --date 2026-{day} --reason spent")).exits(0);
+fn spend(workspace: &Workspace, day: &str, amount: u32) {
+    workspace.bursar(&format!("adjust -A a --amount {amount} --date 2026-{day} --reason spent")).exits(0);
 }
 
 /// A job that costs 1.
-fn quote(office: &Office, day: &str, options: &str) -> Value {
-    office.bursar(&format!("quote --json --at 2026-{day} -A a -t 60 {options}")).json()
+fn quote(workspace: &Workspace, day: &str, options: &str) -> Value {
+    workspace.bursar(&format!("quote --json --at 2026-{day} -A a -t 60 {options}")).json()
 }
 
 /// The site factor, or the reason for a refusal.
-fn fate(office: &Office, day: &str) -> Value {
-    let quote = quote(office, day, "");
+fn fate(workspace: &Workspace, day: &str) -> Value {
+    let quote = quote(workspace, day, "");
     quote[if quote["verdict"] == "accept" { "site_factor" } else { "reason" }].clone()
 }
 
 #[test]
 fn cineca_lowers_priority_by_the_month_and_refuses_only_when_the_whole_grant_is_gone() {
-    let office = centre("month", &year());
-    spend(&office, "06-01", 25);
-    assert_eq!(fate(&office, "06-01"), 7500);
-    spend(&office, "06-02", 1174);
-    assert_eq!(fate(&office, "06-30"), 0);
-    assert_eq!(fate(&office, "07-01"), 10_000);
-    spend(&office, "07-02", 1);
-    assert_eq!(fate(&office, "07-02"), "exhausted");
+    let workspace = centre("month", &year());
+    spend(&workspace, "06-01", 25);
+    assert_eq!(fate(&workspace, "06-01"), 7500);
+    spend(&workspace, "06-02", 1174);
+    assert_eq!(fate(&workspace, "06-30"), 0);
+    assert_eq!(fate(&workspace, "07-01"), 10_000);
+    spend(&workspace, "07-02", 1);
+    assert_eq!(fate(&workspace, "07-02"), "exhausted");
 }
 
 #[test]
 fn jsc_and_rwth_give_the_lowest_priority_once_three_months_are_spent() {
-    let office = centre("three-months", &year());
-    spend(&office, "04-30", 500);
-    spend(&office, "05-01", 150);
-    assert_eq!(fate(&office, "06-01"), 5000);
-    spend(&office, "06-02", 150);
-    assert_eq!(fate(&office, "06-30"), 0);
-    assert_eq!(fate(&office, "07-01"), 5000);
+    let workspace = centre("three-months", &year());
+    spend(&workspace, "04-30", 500);
+    spend(&workspace, "05-01", 150);
+    assert_eq!(fate(&workspace, "06-01"), 5000);
+    spend(&workspace, "06-02", 150);
+    assert_eq!(fate(&workspace, "06-30"), 0);
+    assert_eq!(fate(&workspace, "07-01"), 5000);
 }
 
 #[test]
 fn pawsey_does_not_carry_a_quarters_priority_over() {
-    let office = centre("quarter", &year());
-    spend(&office, "04-01", 150);
-    assert_eq!(fate(&office, "06-01"), 5000);
-    spend(&office, "06-02", 200);
-    assert_eq!(fate(&office, "06-30"), 0);
-    assert_eq!(fate(&office, "07-01"), 10_000);
+    let workspace = centre("quarter", &year());
+    spend(&workspace, "04-01", 150);
+    assert_eq!(fate(&workspace, "06-01"), 5000);
+    spend(&workspace, "06-02", 200);
+    assert_eq!(fate(&workspace, "06-30"), 0);
+    assert_eq!(fate(&workspace, "07-01"), 10_000);
 }
 
 #[test]
 fn cscs_loses_what_a_quarter_leaves_and_allows_130_percent_in_a_low_queue() {
     let quarter = |start, end| dated_grant("a", "default", start, end, 300.0) + "overdraft = 90\n";
     let low = "[[rule]]\nwhen = 'quota_spent >= 1'\nset.qos = 'low'";
-    let office = centre("quarter", &(quarter("2026-01-01", "2026-03-31") + &quarter("2026-04-01", "2026-06-30") + low));
-    spend(&office, "04-01", 299);
-    assert_eq!(quote(&office, "04-01", "-q normal")["qos"], "normal");
-    spend(&office, "04-02", 90);
-    assert_eq!((fate(&office, "04-02"), &quote(&office, "04-02", "")["qos"]), (0.into(), &"low".into()));
-    spend(&office, "04-03", 1);
-    assert_eq!(fate(&office, "04-03"), "exhausted");
+    let workspace =
+        centre("quarter", &(quarter("2026-01-01", "2026-03-31") + &quarter("2026-04-01", "2026-06-30") + low));
+    spend(&workspace, "04-01", 299);
+    assert_eq!(quote(&workspace, "04-01", "-q normal")["qos"], "normal");
+    spend(&workspace, "04-02", 90);
+    assert_eq!((fate(&workspace, "04-02"), &quote(&workspace, "04-02", "")["qos"]), (0.into(), &"low".into()));
+    spend(&workspace, "04-03", 1);
+    assert_eq!(fate(&workspace, "04-03"), "exhausted");
 }
 
 #[test]
 fn idris_lowers_priority_above_the_whole_grant_and_refuses_above_125_percent() {
-    let office = centre("grant", &(year() + "overdraft = 300"));
-    spend(&office, "01-01", 600);
-    assert_eq!(fate(&office, "06-01"), 5000);
-    spend(&office, "06-02", 899);
-    assert_eq!(fate(&office, "06-02"), 0);
-    spend(&office, "06-03", 1);
-    assert_eq!(fate(&office, "06-03"), "exhausted");
+    let workspace = centre("grant", &(year() + "overdraft = 300"));
+    spend(&workspace, "01-01", 600);
+    assert_eq!(fate(&workspace, "06-01"), 5000);
+    spend(&workspace, "06-02", 899);
+    assert_eq!(fate(&workspace, "06-02"), 0);
+    spend(&workspace, "06-03", 1);
+    assert_eq!(fate(&workspace, "06-03"), "exhausted");
 }
 
 #[test]
 fn nersc_opens_its_free_qos_only_to_projects_that_are_out_of_credit() {
     let overrun = "[qos.overrun]\nfree = true\n[[rule]]\nwhen = 'qos == \"overrun\" && available > 0'\nreject = '{available} are left'";
-    let office = centre("grant", &(year() + overrun));
-    spend(&office, "06-01", 1199);
-    assert_eq!(quote(&office, "06-01", "-q overrun")["message"], "1 are left");
-    spend(&office, "06-02", 1);
-    assert_eq!(fate(&office, "06-02"), "exhausted");
-    let free = quote(&office, "06-02", "-q overrun");
+    let workspace = centre("grant", &(year() + overrun));
+    spend(&workspace, "06-01", 1199);
+    assert_eq!(quote(&workspace, "06-01", "-q overrun")["message"], "1 are left");
+    spend(&workspace, "06-02", 1);
+    assert_eq!(fate(&workspace, "06-02"), "exhausted");
+    let free = quote(&workspace, "06-02", "-q overrun");
     assert_eq!((&free["verdict"], &free["cost"]), (&"accept".into(), &0.0.into()));
 }

@@ -1,6 +1,6 @@
 //! How `bursar quote` explains itself.
 
-use crate::support::office::Office;
+use crate::support::workspace::Workspace;
 use crate::support::{TARIFFS, dated_grant, policy};
 
 const RULES: &str = r#"
@@ -33,11 +33,12 @@ when = 'partition == "booster" && cpus > 8 * gpus'
 reject = "too many CPUs"
 "#;
 
-fn office(settings: &str) -> Office {
+fn workspace(settings: &str) -> Workspace {
     let year = |account, budget| dated_grant(account, "gpu", "2026-01-01", "2026-12-31", budget);
-    let office = Office::new(&policy(settings, &[TARIFFS, RULES, &year("a", 12_000.0), &year("uni", 6000.0)].concat()));
-    office.bursar("adjust -A a --pool gpu --amount 100 --date 2026-06-01 --reason spent").exits(0);
-    office
+    let workspace =
+        Workspace::new(&policy(settings, &[TARIFFS, RULES, &year("a", 12_000.0), &year("uni", 6000.0)].concat()));
+    workspace.bursar("adjust -A a --pool gpu --amount 100 --date 2026-06-01 --reason spent").exits(0);
+    workspace
 }
 
 const QUOTE: &str = "quote --at 2026-06-15 --user ann -A OLD -q high -t 5:00:00";
@@ -58,38 +59,38 @@ priority  uni: 10000 x (1 - 100 used / 500 quota), at least 0, gives 8000
 priority  the site factor is 8000
 verdict   accepted, at a cost of up to 192 core-hours
           cut from 5:00:00";
-    assert_eq!(office("").bursar(&format!("{QUOTE} -n4 --gres=gpu:4")).ok(), expected);
+    assert_eq!(workspace("").bursar(&format!("{QUOTE} -n4 --gres=gpu:4")).ok(), expected);
 }
 
 #[test]
 fn a_refusal_names_its_rule_after_the_changes_that_led_to_it() {
-    let office = office("contact = 'help@example.org'");
-    let said = office.bursar(&format!("{QUOTE} -n9 -G1")).exits(1);
+    let workspace = workspace("contact = 'help@example.org'");
+    let said = workspace.bursar(&format!("{QUOTE} -n9 -G1")).exits(1);
     said.says("\"route\" sets partition to booster").says("\"CPUs per GPU\" refuses the job");
-    let quote = office.bursar(&format!("{QUOTE} -n9 -G1 --json")).exits(1).json();
+    let quote = workspace.bursar(&format!("{QUOTE} -n9 -G1 --json")).exits(1).json();
     assert_eq!([&quote["verdict"], &quote["reason"], &quote["rule"]], ["reject", "rule", "CPUs per GPU"]);
     assert_eq!(quote["message"], "too many CPUs\n  For help, write to help@example.org.");
 }
 
 #[test]
 fn in_shadow_mode_a_quote_accepts_and_says_what_would_have_happened() {
-    let quote = office("mode = 'shadow'").bursar(&format!("{QUOTE} -p booster -n9 -G1 --json")).exits(0).json();
+    let quote = workspace("mode = 'shadow'").bursar(&format!("{QUOTE} -p booster -n9 -G1 --json")).exits(0).json();
     assert_eq!([&quote["verdict"], &quote["shadow_reason"]], ["accept", "rule"]);
     assert_eq!([&quote["site_factor"], &quote["minutes"]], [0, 300]);
 }
 
 #[test]
 fn the_commands_own_options_may_follow_a_script_or_a_pasted_sbatch() {
-    let office = office("");
-    office.write("job.sh", "#!/bin/sh\n#SBATCH -A a -G1 -t 60\n");
+    let workspace = workspace("");
+    workspace.write("job.sh", "#!/bin/sh\n#SBATCH -A a -G1 -t 60\n");
     for line in ["job.sh --json --at 2026-06-15", "sbatch -n2 job.sh input --at=2026-06-15 --json"] {
-        assert_eq!(office.bursar(&format!("quote {line}")).exits(0).json()["cost"], 8.0);
+        assert_eq!(workspace.bursar(&format!("quote {line}")).exits(0).json()["cost"], 8.0);
     }
 }
 
 #[test]
 fn a_script_that_sbatch_would_not_take_is_named_with_the_line_and_the_cause() {
-    let office = office("");
+    let workspace = workspace("");
     let scripts = [
         ("#!/bin/sh\n#SBATCH -n1\n#SBATCH --time=2h\n", "job.sh: line 3: --time=2h is not valid"),
         ("#!/bin/sh\n#SBATCH --tiem=2\n", "job.sh: line 2: unexpected argument '--tiem'"),
@@ -98,7 +99,7 @@ fn a_script_that_sbatch_would_not_take_is_named_with_the_line_and_the_cause() {
         ("#!/bin/sh\n#PBS -l nodes=2\n", "line 2: sbatch reads #PBS lines"),
     ];
     for (script, cause) in scripts {
-        office.write("job.sh", script);
-        office.bursar("quote job.sh").exits(2).says(cause);
+        workspace.write("job.sh", script);
+        workspace.bursar("quote job.sh").exits(2).says(cause);
     }
 }

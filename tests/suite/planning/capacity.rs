@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::figures;
-use crate::support::office::Office;
+use crate::support::workspace::Workspace;
 use crate::support::{Said, assert_near, dated_grant, number, policy, repository};
 
 /// 1000 cores of factor 10, half of them the site's own. A new core has factor 20 and costs 100.
@@ -24,9 +24,9 @@ const CUT: &str = "[retirement]\nlast_age = 3\n";
 const NEED: &str = "[[need]]\nunits = 6000\n";
 
 fn capacity(policy: &str, file: &str) -> Said {
-    let office = Office::new(policy);
-    office.write("plan.toml", file);
-    office.bursar("capacity --json plan.toml")
+    let workspace = Workspace::new(policy);
+    workspace.write("plan.toml", file);
+    workspace.bursar("capacity --json plan.toml")
 }
 
 fn column(plan: &Value, rows: &str, field: &str) -> Vec<f64> {
@@ -98,11 +98,11 @@ fn the_topmost_grants_of_the_pool_are_the_need_and_each_months_promise() {
     let months: Vec<&Value> = months.map(|month| &month["month"]).collect();
     assert_eq!(months, ["2026-02", "2026-04", "2026-06", "2026-09", "2026-11"]);
 
-    let office = Office::new(&policy);
-    office.write("<plan>.toml", file.clone() + NEED);
-    let said = office.bursar("capacity <plan>.toml --html page.html").exits(0);
+    let workspace = Workspace::new(&policy);
+    workspace.write("<plan>.toml", file.clone() + NEED);
+    let said = workspace.bursar("capacity <plan>.toml --html page.html").exits(0);
     said.says("in 5 months, first in 2026-02; with the purchases, in 0").says("takes 600 cores, for 60000.");
-    let page = office.read("page.html");
+    let page = workspace.read("page.html");
     assert!(page.contains("<title>shortfall, 2027: 5k</title>") && page.contains("quotas, 2026-02-01: 365k"), "{page}");
     assert!(!page.contains("<plan>"));
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{account, figures, totals};
-use crate::support::office::Office;
+use crate::support::workspace::Workspace;
 use crate::support::{dated_grant, number, policy};
 
 const TARIFF: &str = "[partition.main]\nrate = 'cpus'\n";
@@ -13,19 +13,19 @@ fn year(account: &str, budget: f64) -> String {
 }
 
 /// Each job is its account, CPUs and limit in hours, and when it was submitted, started and ended in 2026.
-fn office(settings: &str, tables: &str, jobs: &[(&str, u32, u32, [&str; 3])]) -> Office {
-    let office = Office::new(&policy(settings, &format!("{TARIFF}{tables}")));
+fn workspace(settings: &str, tables: &str, jobs: &[(&str, u32, u32, [&str; 3])]) -> Workspace {
+    let workspace = Workspace::new(&policy(settings, &format!("{TARIFF}{tables}")));
     let rows = jobs.iter().enumerate().map(|(id, (account, cpus, hours, times))| {
         let times = times.map(|time| format!("2026-{time}:00:00")).join("|");
         format!("{}|{account}|ann|main|cpu={cpus},node=1|{hours}:00:00|{times}|COMPLETED\n", id + 1)
     });
     let header = "JobID|Account|User|Partition|AllocTRES|Timelimit|Submit|Start|End|State\n";
-    office.write("jobs.txt", rows.fold(header.to_owned(), |text, row| text + &row));
-    office
+    workspace.write("jobs.txt", rows.fold(header.to_owned(), |text, row| text + &row));
+    workspace
 }
 
-fn replay(office: &Office) -> Value {
-    office.bursar("replay --json jobs.txt").exits(0).json()
+fn replay(workspace: &Workspace) -> Value {
+    workspace.bursar("replay --json jobs.txt").exits(0).json()
 }
 
 /// With 100 to spend, the first holds 80 and uses 20; the second comes while it is queued, the third as it ends.
@@ -38,19 +38,19 @@ const CROWD: [(&str, u32, u32, [&str; 3]); 3] = [
 #[test]
 fn a_job_holds_its_whole_limit_until_it_ends_whatever_the_order_of_the_rows() {
     for jobs in [CROWD, [CROWD[2], CROWD[1], CROWD[0]]] {
-        let office = office("", &year("a", 100.0), &jobs);
-        let replay = replay(&office);
+        let workspace = workspace("", &year("a", 100.0), &jobs);
+        let replay = replay(&workspace);
         assert_eq!(totals(&replay), [3.0, 2.0, 1.0, 0.0, 30.0]);
         assert_eq!(replay["refusals"][0]["reason"], "exhausted");
-        office.bursar("replay jobs.txt").says("it may cost 30 core-hours and 20 are available").says("no scheduler");
-        assert!(!office.path("ledger").exists());
+        workspace.bursar("replay jobs.txt").says("it may cost 30 core-hours and 20 are available").says("no scheduler");
+        assert!(!workspace.path("ledger").exists());
     }
 }
 
 #[test]
 fn a_parked_job_runs_only_if_it_is_funded_by_its_recorded_start() {
     let too_soon = ("a", 10, 3, ["03-01T01", "03-01T03", "03-01T04"]);
-    let replay = replay(&office("short_of_funds = 'park'", &year("a", 100.0), &[CROWD[0], CROWD[1], too_soon]));
+    let replay = replay(&workspace("short_of_funds = 'park'", &year("a", 100.0), &[CROWD[0], CROWD[1], too_soon]));
     assert_eq!(figures(&replay, ["accepted", "rejected", "parked", "charged"]), [3.0, 0.0, 1.0, 30.0]);
 }
 
@@ -63,7 +63,7 @@ fn a_queued_job_does_not_outlive_its_grant_but_a_running_one_does() {
         ("a", 1, 1, ["02-28T23", "03-01T00", "03-01T01"]),
         ("b", 1, 1, ["03-15T00", "03-15T00", "03-15T01"]),
     ];
-    let replay = replay(&office("", &dated_grant("a", "default", "2026-03-01", "2026-03-31", 1000.0), &jobs));
+    let replay = replay(&workspace("", &dated_grant("a", "default", "2026-03-01", "2026-03-31", 1000.0), &jobs));
     assert_eq!(figures(&replay, ["accepted", "parked", "charged"]), [2.0, 1.0, 24.0]);
     assert_eq!(
         replay["days"],
@@ -80,7 +80,7 @@ fn a_queued_job_does_not_outlive_its_grant_but_a_running_one_does() {
 fn the_site_factor_falls_as_a_run_accrues_and_returns_with_the_month() {
     // The quota is 12000 / 12, and the first run uses 240 a day.
     let jobs = [("a", 10, 99, ["03-28T00", "03-28T00", "03-30T12"]), ("a", 1, 1, ["04-02T00", "04-02T00", "04-02T01"])];
-    let replay = replay(&office("", &year("a", 12_000.0), &jobs));
+    let replay = replay(&workspace("", &year("a", 12_000.0), &jobs));
     assert_eq!(
         account(&replay, "a")["site_factor"]["default"],
         json!({ "2026-03-28": 7600, "2026-03-29": 5200, "2026-03-30": 4000, "2026-04-01": 10000, "2026-04-02": 9990 })
@@ -96,7 +96,7 @@ fn rules_refuse_reroute_and_cut_short() {
         [[rule]]\nname = 'brief'\nclamp = { time_limit = { max = '3h' } }\n";
     let times = ["03-01T00", "03-01T00", "03-01T05"];
     let jobs = [("a", 101, 9, times), ("b", 102, 9, times), ("a", 20, 9, times), ("b", 1, 9, times)];
-    let replay = replay(&office("", &(year("a", 1e6) + &year("b", 1e6) + rules), &jobs));
+    let replay = replay(&workspace("", &(year("a", 1e6) + &year("b", 1e6) + rules), &jobs));
     assert_eq!(["a", "b"].map(|name| number(account(&replay, name), "charged")), [120.0, 3.0]);
     assert_eq!(
         replay["refusals"][1],
@@ -109,7 +109,7 @@ fn a_rule_sees_what_running_jobs_have_spent_that_day() {
     let rule = "[[rule]]\nname = 'spent'\nwhen = 'quota_spent >= 1'\nreject = 'wait'\n";
     let short = |hour| ("a", 1, 1, [hour, "03-02T00", "03-02T01"]);
     let jobs = [("a", 10, 20, ["03-01T00", "03-01T00", "03-01T20"]), short("03-01T09"), short("03-01T10")];
-    assert_eq!(totals(&replay(&office("", &(year("a", 1200.0) + rule), &jobs))), [3.0, 2.0, 1.0, 0.0, 201.0]);
+    assert_eq!(totals(&replay(&workspace("", &(year("a", 1200.0) + rule), &jobs))), [3.0, 2.0, 1.0, 0.0, 201.0]);
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn each_discount_is_credited_with_what_it_took_off() {
         [[discount]]\nname = 'wide'\nwhen = 'cpus >= 10'\nfactor = 0.5
         [[discount]]\nname = 'accurate'\nwhen = 'elapsed >= 0.75 * time_limit'\nfactor = 0.75\n";
     let times = ["03-01T00", "03-01T00", "03-01T08"];
-    let replay = replay(&office("", &(year("a", 1e6) + discounts), &[("a", 10, 8, times), ("a", 1, 8, times)]));
+    let replay = replay(&workspace("", &(year("a", 1e6) + discounts), &[("a", 10, 8, times), ("a", 1, 8, times)]));
     assert_eq!(figures(&replay, ["charged", "discounted"]), [36.0, 52.0]);
     assert_eq!(
         replay["discounts"],
@@ -128,18 +128,18 @@ fn each_discount_is_credited_with_what_it_took_off() {
 
 #[test]
 fn a_site_in_shadow_is_replayed_as_live_but_an_account_in_shadow_is_never_refused() {
-    let office = office("mode = 'shadow'", &year("a", 100.0), &CROWD);
-    assert_eq!(totals(&replay(&office)), [3.0, 2.0, 1.0, 0.0, 30.0]);
-    office.bursar("replay jobs.txt").says("as if it were enforced");
-    office.write("bursar.toml", policy("", &format!("{TARIFF}[account.a]\nmode = 'shadow'\n{}", year("a", 1.0))));
-    assert_eq!(totals(&replay(&office)), [3.0, 3.0, 0.0, 0.0, 40.0]);
+    let workspace = workspace("mode = 'shadow'", &year("a", 100.0), &CROWD);
+    assert_eq!(totals(&replay(&workspace)), [3.0, 2.0, 1.0, 0.0, 30.0]);
+    workspace.bursar("replay jobs.txt").says("as if it were enforced");
+    workspace.write("bursar.toml", policy("", &format!("{TARIFF}[account.a]\nmode = 'shadow'\n{}", year("a", 1.0))));
+    assert_eq!(totals(&replay(&workspace)), [3.0, 3.0, 0.0, 0.0, 40.0]);
 }
 
 #[test]
 fn last_years_jobs_can_be_moved_under_next_years_grants() {
-    let office = office("", &dated_grant("a", "default", "2027-01-01", "2027-12-31", 1000.0), &CROWD);
-    assert_eq!(number(&replay(&office), "rejected"), 3.0);
-    let moved = office.bursar("replay --json --start 2027-07-01 jobs.txt").exits(0).json();
+    let workspace = workspace("", &dated_grant("a", "default", "2027-01-01", "2027-12-31", 1000.0), &CROWD);
+    assert_eq!(number(&replay(&workspace), "rejected"), 3.0);
+    let moved = workspace.bursar("replay --json --start 2027-07-01 jobs.txt").exits(0).json();
     assert_eq!((totals(&moved), &moved["last_day"]), ([3.0, 3.0, 0.0, 0.0, 40.0], &json!("2027-07-01")));
 }
 
@@ -148,27 +148,30 @@ fn against_another_policy_it_tells_who_gains_and_who_loses() {
     let times = ["03-01T00", "03-01T00", "03-01T02"];
     let jobs = [("cheaper", 10, 2, times), ("refused", 1, 2, times), ("same", 1, 2, times)];
     let both = year("cheaper", 1e6) + &year("same", 1e6);
-    let office = office("", &format!("{both}[[discount]]\nwhen = 'cpus >= 10'\nfactor = 0.5\n"), &jobs);
-    office.write("old.toml", policy("", &format!("{TARIFF}{both}{}", year("refused", 1e6))));
-    let against = &office.bursar("replay --json jobs.txt --against old.toml").exits(0).json()["against"];
+    let workspace = workspace("", &format!("{both}[[discount]]\nwhen = 'cpus >= 10'\nfactor = 0.5\n"), &jobs);
+    workspace.write("old.toml", policy("", &format!("{TARIFF}{both}{}", year("refused", 1e6))));
+    let against = &workspace.bursar("replay --json jobs.txt --against old.toml").exits(0).json()["against"];
     let change =
         |row: &Value| json!([row["account"], row["effect"], row["before"]["charged"], row["after"]["charged"]]);
     let changes: Vec<Value> = against["accounts"].as_array().unwrap().iter().map(change).collect();
     assert_eq!(changes, [json!(["refused", "loses", 2.0, 0.0]), json!(["cheaper", "gains", 20.0, 10.0])]);
-    office.bursar("replay jobs.txt --against old.toml").says("20 -> 10").says("a gain for 1 account and a loss for 1");
+    workspace
+        .bursar("replay jobs.txt --against old.toml")
+        .says("20 -> 10")
+        .says("a gain for 1 account and a loss for 1");
 }
 
 #[test]
 fn the_page_needs_no_other_file_and_keeps_names_as_text() {
     let jobs = [CROWD[0], ("<script>", 1, 1, CROWD[0].3)];
-    let office = office("", &year("a", 100.0), &jobs);
-    office.write("old.toml", policy("", &format!("{TARIFF}[account.'*']\nmode = 'pace'")));
-    office.bursar("replay jobs.txt --html page.html --dry-run").exits(0).says("would write page.html");
-    assert!(!office.path("page.html").exists());
-    office.bursar("replay jobs.txt --html old.toml").exits(1).says("is no page");
-    office.bursar("replay jobs.txt --html page.html").exits(0);
-    office.bursar("replay jobs.txt --against old.toml --html page.html").exits(0);
-    let page = office.read("page.html");
+    let workspace = workspace("", &year("a", 100.0), &jobs);
+    workspace.write("old.toml", policy("", &format!("{TARIFF}[account.'*']\nmode = 'pace'")));
+    workspace.bursar("replay jobs.txt --html page.html --dry-run").exits(0).says("would write page.html");
+    assert!(!workspace.path("page.html").exists());
+    workspace.bursar("replay jobs.txt --html old.toml").exits(1).says("is no page");
+    workspace.bursar("replay jobs.txt --html page.html").exits(0);
+    workspace.bursar("replay jobs.txt --against old.toml --html page.html").exits(0);
+    let page = workspace.read("page.html");
     for part in ["&#60;script&#62;", "<title>charged, 2026-03-01: 20</title>", "Site factor", "loses", "no scheduler"] {
         assert!(page.contains(part), "no `{part}` in {page}");
     }

@@ -5,7 +5,7 @@ use std::io::Write;
 use serde_json::json;
 
 use super::{account, totals};
-use crate::support::office::Office;
+use crate::support::workspace::Workspace;
 use crate::support::{Said, dated_grant, number, policy};
 
 /// It begins on 2026-03-01. Group 7 runs 4 x 1 and 8 x 2 core-hours, and group 9 runs 2 x 0.5.
@@ -24,9 +24,9 @@ const TOTALS: [f64; 5] = [5.0, 3.0, 0.0, 2.0, 21.0];
 
 fn replay_under(tables: &str, trace: impl AsRef<[u8]>) -> Said {
     let grants = ["7", "9"].map(|group| dated_grant(group, "default", "2026-01-01", "2026-12-31", 1000.0)).concat();
-    let office = Office::new(&policy("", &format!("{tables}\n{grants}")));
-    office.write("trace", trace);
-    office.bursar("replay --json trace")
+    let workspace = Workspace::new(&policy("", &format!("{tables}\n{grants}")));
+    workspace.write("trace", trace);
+    workspace.bursar("replay --json trace")
 }
 
 fn replay(trace: impl AsRef<[u8]>) -> Said {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::running::{Running, SERVER_TABLE, signed};
 use super::{day, history};
-use crate::support::office::Office;
+use crate::support::workspace::Workspace;
 use crate::support::{Said, TARIFFS, grant, number, policy, sum, wait_for};
 
 fn tables(more: &str) -> String {
@@ -17,33 +17,33 @@ fn tables(more: &str) -> String {
 }
 
 /// alpha has used 1 + 2 + ... + 12 = 78, lab 20 and rival 30.
-fn office() -> Office {
-    let office = Office::new(&tables(""));
+fn workspace() -> Workspace {
+    let workspace = Workspace::new(&tables(""));
     let alphas = (1..=12).map(|cpus| {
         (["alpha", "old"][cpus as usize % 2], ["ann", "bob", "cy"][cpus as usize % 3], day(-1 - cpus as i32 / 3), cpus)
     });
-    office.import(&history(alphas.chain([("lab", "lea", day(-1), 20), ("rival", "rex", day(-1), 30)]))).exits(0);
-    office
+    workspace.import(&history(alphas.chain([("lab", "lea", day(-1), 20), ("rival", "rex", day(-1), 30)]))).exits(0);
+    workspace
 }
 
 #[test]
 fn the_server_starts_without_slurm_munge_or_a_ledger_and_then_tells_no_figure() {
-    let office = Office::new(&tables(""));
-    let mut server = Running::start(&office);
+    let workspace = Workspace::new(&tables(""));
+    let mut server = Running::start(&workspace);
     server.send("GET", "/healthz", &[], "").is(200, "ok");
     server.get("boss", "/api/v1/balance").is(503, "the ledger cannot be used");
     server.send("POST", "/api/v1/quote", &signed("boss"), "{}").is(503, "the ledger cannot be used");
     server.scrape().is(503, "the ledger cannot be used");
     server.send("GET", "/api/v1/balance", &[("Authorization", "Munge MUNGE:AAAA:")], "").is(503, "cannot ask MUNGE");
-    assert!(!office.path("ledger").exists());
+    assert!(!workspace.path("ledger").exists());
     Said::by(Command::new("sh").args(["-c", &format!("kill -TERM {}", server.child.id())])).exits(0);
     assert_eq!(server.child.wait().unwrap().code(), Some(0));
 }
 
 #[test]
 fn without_a_credential_every_route_answers_401_and_names_no_project() {
-    let office = office();
-    let server = Running::start(&office);
+    let workspace = workspace();
+    let server = Running::start(&workspace);
     let routes = "/api/v1/balance /api/v1/saldo /api/v1/statement?account=x /api/v1/report /api/v1/quote /api/v1/link /api/v1/status \
                   /api/v2/balance /metrics / /project?account=x /nodes /admin /sign-in?token=guess";
     let pretences: [&[(&str, &str)]; 6] = [
@@ -63,17 +63,17 @@ fn without_a_credential_every_route_answers_401_and_names_no_project() {
     server.get("root", "/admin").is(403, "for admins");
     server.send("POST", "/api/v1/link", &signed("boss"), "").is(403, "needs a MUNGE credential");
 
-    office.write("bursar.toml", tables("").replace(SERVER_TABLE, "[server]\nadmins = ['boss']\n"));
+    workspace.write("bursar.toml", tables("").replace(SERVER_TABLE, "[server]\nadmins = ['boss']\n"));
     wait_for("the end of the proxy's word", || server.get("boss", "/api/v1/balance").status == 401);
     server.scrape().is(401, "");
 }
 
 #[test]
 fn pages_of_any_size_add_up_to_what_the_command_prints() {
-    let office = office();
-    office.bursar("refund 900004 --reason 'a node failed'").exits(0);
-    office.bursar(&format!("adjust -A alpha --pool cpu --amount 5 --date {} --reason storage", day(-3))).exits(0);
-    let server = Running::start(&office);
+    let workspace = workspace();
+    workspace.bursar("refund 900004 --reason 'a node failed'").exits(0);
+    workspace.bursar(&format!("adjust -A alpha --pool cpu --amount 5 --date {} --reason storage", day(-3))).exits(0);
+    let server = Running::start(&workspace);
     let reports = [
         ("balance", "balance?", 3),
         ("saldo -b", "saldo?", 3),
@@ -82,7 +82,7 @@ fn pages_of_any_size_add_up_to_what_the_command_prints() {
         ("report --by user,day", "report?by=user,day", 15),
     ];
     for (line, route, length) in reports {
-        let whole = office.bursar(&format!("{line} --json")).rows();
+        let whole = workspace.bursar(&format!("{line} --json")).rows();
         assert_eq!(whole.len(), length, "{line}");
         for limit in [1, 2, 4] {
             let (mut rows, mut cursor, mut pages) = (Vec::<Value>::new(), Some(String::new()), 0);
@@ -95,13 +95,13 @@ fn pages_of_any_size_add_up_to_what_the_command_prints() {
             assert!(pages > 1 || limit >= length, "{route} by {limit}");
         }
     }
-    assert_eq!(sum(&office.statement("alpha"), "amount"), 78.0 - 4.0 + 5.0);
+    assert_eq!(sum(&workspace.statement("alpha"), "amount"), 78.0 - 4.0 + 5.0);
 }
 
 #[test]
 fn a_childs_manager_sees_the_parents_total_but_no_sibling() {
-    let office = office();
-    let server = Running::start(&office);
+    let workspace = workspace();
+    let server = Running::start(&workspace);
     let funder = &server.get("chief", "/api/v1/balance").json()["data"];
     assert_eq!(
         (funder.as_array().unwrap().len(), &funder[0]["account"], number(&funder[0], "used")),
@@ -123,9 +123,9 @@ fn a_childs_manager_sees_the_parents_total_but_no_sibling() {
 
 #[test]
 fn a_parent_that_has_less_left_shows_beside_a_childs_own_grant() {
-    let office = Office::new(&tables(&grant("lab", "cpu", 5000.0)));
-    office.import(&history([("lab", "lea", day(-1), 20), ("rival", "rex", day(-1), 30)])).exits(0);
-    let server = Running::start(&office);
+    let workspace = Workspace::new(&tables(&grant("lab", "cpu", 5000.0)));
+    workspace.import(&history([("lab", "lea", day(-1), 20), ("rival", "rex", day(-1), 30)])).exits(0);
+    let server = Running::start(&workspace);
     let row = &server.get("chief", "/api/v1/balance").json()["data"][0];
     assert_eq!(
         (number(row, "available"), &row["limited_by"]),
@@ -137,16 +137,16 @@ fn a_parent_that_has_less_left_shows_beside_a_childs_own_grant() {
 
 #[test]
 fn a_parent_that_funds_every_unlisted_account_counts_their_use() {
-    let office = Office::new(&tables("[account.'*']\nparent = 'uni'\n"));
-    office.import(&history([("lab", "lea", day(-1), 20), ("stray", "sam", day(-1), 7)])).exits(0);
-    let balance = Running::start(&office).get("chief", "/api/v1/balance").json();
+    let workspace = Workspace::new(&tables("[account.'*']\nparent = 'uni'\n"));
+    workspace.import(&history([("lab", "lea", day(-1), 20), ("stray", "sam", day(-1), 7)])).exits(0);
+    let balance = Running::start(&workspace).get("chief", "/api/v1/balance").json();
     assert_eq!(balance["data"][0]["used"], 27.0);
 }
 
 #[test]
 fn a_bad_or_oversized_request_is_told_its_cause() {
-    let office = office();
-    let server = Running::start(&office);
+    let workspace = workspace();
+    let server = Running::start(&workspace);
     let mistakes = [
         ("balance?acount=alpha", 400, "no parameter `acount`"),
         ("balance?account=alpha&account=beta", 400, "duplicate"),
@@ -175,11 +175,11 @@ fn a_bad_or_oversized_request_is_told_its_cause() {
 
 #[test]
 fn the_server_follows_the_policy_and_keeps_the_last_good_one() {
-    let office = office();
-    let server = Running::start(&office);
-    office.write("bursar.toml", tables(&grant("gamma", "cpu", 7.0)));
+    let workspace = workspace();
+    let server = Running::start(&workspace);
+    workspace.write("bursar.toml", tables(&grant("gamma", "cpu", 7.0)));
     wait_for("the new grant", || server.get("boss", "/api/v1/balance").text.contains("gamma"));
-    office.write("bursar.toml", tables("[[grant]]\naccount = 'delta'\n"));
+    workspace.write("bursar.toml", tables("[[grant]]\naccount = 'delta'\n"));
     wait_for("the mistake", || server.scrape().text.contains("bursar_policy_errors 1\n"));
     server.get("boss", "/api/v1/balance").is(200, "gamma").is(200, "using the last good policy");
 }
@@ -187,14 +187,14 @@ fn the_server_follows_the_policy_and_keeps_the_last_good_one() {
 #[test]
 fn the_pace_of_the_last_thirty_days_says_when_funds_run_out() {
     let grant = crate::support::dated_grant("delta", "cpu", &day(-100).to_string(), &day(100).to_string(), 700.0);
-    let office = Office::new(&tables(&grant));
+    let workspace = Workspace::new(&tables(&grant));
     // 3 a day, and 700 - 100 - 90 = 510 are left; then 9 a day, and 330.
-    office.import(&history([("delta", "ann", day(-30), 100), ("delta", "ann", day(-28), 90)])).exits(0);
-    let server = Running::start(&office);
+    workspace.import(&history([("delta", "ann", day(-30), 100), ("delta", "ann", day(-28), 90)])).exits(0);
+    let server = Running::start(&workspace);
     server.get("boss", "/project?account=delta").is(200, &format!("lasts to its end, <time>{}</time>", day(100)));
-    office.bursar("adjust -A delta --pool cpu --amount 180 --reason storage").exits(0);
+    workspace.bursar("adjust -A delta --pool cpu --amount 180 --reason storage").exits(0);
     server.get("boss", "/project?account=delta").is(200, &format!("runs out on <time>{}</time>", day(37)));
-    office.bursar("adjust -A delta --pool cpu --amount=-900 --reason gift").exits(0);
+    workspace.bursar("adjust -A delta --pool cpu --amount=-900 --reason gift").exits(0);
     server.get("boss", "/project?account=delta").is(200, "<small>3 a day").is(200, "<small>0% of the budget");
 }
 
@@ -208,6 +208,6 @@ fn a_mistake_in_the_services_tables_names_its_line() {
         ("\n[sharing]", "`host` or its `socket`"),
     ];
     for (table, cause) in mistakes {
-        Office::new(&format!("version = 1\n{table}\n")).bursar("check").exits(1).says("bursar.toml:3").says(cause);
+        Workspace::new(&format!("version = 1\n{table}\n")).bursar("check").exits(1).says("bursar.toml:3").says(cause);
     }
 }

@@ -6,7 +6,7 @@ use std::process::Child;
 use serde_json::Value;
 
 use crate::support::eventually;
-use crate::support::office::Office;
+use crate::support::workspace::Workspace;
 
 /// No MUNGE listens on its socket.
 pub const SERVER_TABLE: &str = "[server]\nadmins = ['boss']\nmetrics_token_file = 'token'\nmunge_socket = 'munge.socket'\n\
@@ -45,14 +45,14 @@ pub fn signed(user: &str) -> [(&str, &str); 2] {
 }
 
 impl Running {
-    pub fn start(office: &Office) -> Self {
-        office.write("token", "of prometheus\n");
-        office.write("secret", "of the proxy\n");
-        let log = File::create(office.path("serve.log")).unwrap();
-        let child = office.command("serve --listen 127.0.0.1:0").stderr(log).spawn().unwrap();
+    pub fn start(workspace: &Workspace) -> Self {
+        workspace.write("token", "of prometheus\n");
+        workspace.write("secret", "of the proxy\n");
+        let log = File::create(workspace.path("serve.log")).unwrap();
+        let child = workspace.command("serve --listen 127.0.0.1:0").stderr(log).spawn().unwrap();
         let mut running = Self { child, url: String::new() };
         running.url = eventually(|| {
-            let log = office.read("serve.log");
+            let log = workspace.read("serve.log");
             assert!(running.child.try_wait().unwrap().is_none(), "{log}");
             let line = log.split_once("listening on ").and_then(|(_, rest)| rest.split_once('\n'));
             line.map(|(url, _)| url.to_owned()).ok_or(log)

@@ -5,18 +5,18 @@ use std::time::Instant;
 use super::running::Running;
 use super::{day, history};
 use crate::support::cluster::{Cluster, Setup};
-use crate::support::office::Office;
 use crate::support::sandbox::Sandbox;
+use crate::support::workspace::Workspace;
 use crate::support::{TARIFFS, assert_near, command_path, eventually, grant, number, policy, settles_at, wait_for};
 
 struct Database {
     sandbox: Sandbox,
-    folder: Office,
+    folder: Workspace,
 }
 
 impl Database {
     fn start() -> Self {
-        let folder = Office::new("");
+        let folder = Workspace::new("");
         let database = Self { sandbox: Sandbox::new(&folder.path("")), folder };
         database.sandbox.run("root", &format!("mariadb-install-db {} --skip-test-db", database.storage())).ok();
         database.resume();
@@ -59,18 +59,18 @@ impl Database {
     }
 }
 
-fn spend(office: &Office, amount: u32) {
-    office.bursar(&format!("adjust -A a --pool cpu --amount {amount} --reason 'use of {amount}'")).exits(0);
+fn spend(workspace: &Workspace, amount: u32) {
+    workspace.bursar(&format!("adjust -A a --pool cpu --amount {amount} --reason 'use of {amount}'")).exits(0);
 }
 
 /// saldo's local and total columns.
-fn consumed(office: &Office) -> (f64, f64) {
-    let row = &office.bursar("saldo -b --json").rows()[0];
+fn consumed(workspace: &Workspace) -> (f64, f64) {
+    let row = &workspace.bursar("saldo -b --json").rows()[0];
     (number(row, "local_consumed"), number(row, "consumed"))
 }
 
-fn is_stale(office: &Office) -> bool {
-    office.bursar("balance").exits(0).err.contains("stale")
+fn is_stale(workspace: &Workspace) -> bool {
+    workspace.bursar("balance").exits(0).err.contains("stale")
 }
 
 /// Waits until a job of 100 cores for `hours` is accepted, or refused for funds.
@@ -141,7 +141,7 @@ fn two_controllers_share_a_grant_and_agree_after_the_database_was_down() {
 fn nothing_is_counted_twice_or_lost_through_restores_renames_and_mix_ups() {
     let database = Database::start();
     let [east, west, twin] =
-        ["east", "west", "east"].map(|name| Office::new(&database.policy(&format!("name = '{name}'"))));
+        ["east", "west", "east"].map(|name| Workspace::new(&database.policy(&format!("name = '{name}'"))));
     // More rows than one statement takes, each of 1.
     let users: Vec<String> = (0..600).map(|number| format!("u'{number}")).collect();
     east.import(&history(users.iter().map(|user| ("a", user.as_str(), day(-1), 1)))).exits(0);

@@ -4,61 +4,61 @@
 //! `b` has opened at 993, and has queued a job of 6 and one of 1.5, which is parked. `c` runs a free job, and was refused another.
 
 use super::{LEDGER, bytes, execute, funded, spend};
-use crate::support::office::Office;
+use crate::support::workspace::Workspace;
 use crate::support::{grant, number, repository, sum};
 
 fn fixture_policy() -> String {
     funded() + &grant("b", "cpu", 1000.0)
 }
 
-fn format(office: &Office) -> u32 {
-    let ledger = rusqlite::Connection::open(office.path(LEDGER)).unwrap();
+fn format(workspace: &Workspace) -> u32 {
+    let ledger = rusqlite::Connection::open(workspace.path(LEDGER)).unwrap();
     ledger.pragma_query_value(None, "user_version", |row| row.get(0)).unwrap()
 }
 
 /// Every column of every table and index.
-fn layout(office: &Office) -> String {
+fn layout(workspace: &Workspace) -> String {
     let sql = "SELECT group_concat(line, char(10) ORDER BY line) FROM (
                    SELECT concat_ws(' ', s.name, c.cid, c.name, c.type, c.\"notnull\", c.pk) AS line
                    FROM sqlite_schema s, pragma_table_info(s.name) c
                    UNION SELECT concat_ws(' ', s.name, c.seqno, c.name) FROM sqlite_schema s, pragma_index_info(s.name) c)";
-    rusqlite::Connection::open(office.path(LEDGER)).unwrap().query_row(sql, [], |row| row.get(0)).unwrap()
+    rusqlite::Connection::open(workspace.path(LEDGER)).unwrap().query_row(sql, [], |row| row.get(0)).unwrap()
 }
 
-fn has_its_figures(office: &Office) {
-    assert_eq!(office.figure("a", "used"), 130.5);
-    assert_eq!(sum(&office.bursar("report --json --month 2026-03").rows(), "charged"), 20.0);
-    let statement = office.statement("a");
+fn has_its_figures(workspace: &Workspace) {
+    assert_eq!(workspace.figure("a", "used"), 130.5);
+    assert_eq!(sum(&workspace.bursar("report --json --month 2026-03").rows(), "charged"), 20.0);
+    let statement = workspace.statement("a");
     assert_eq!((statement.len(), sum(&statement, "amount")), (4, 130.5));
-    assert_eq!((office.figure("b", "held"), office.figure("b", "available")), (6.0, 1.0));
+    assert_eq!((workspace.figure("b", "held"), workspace.figure("b", "available")), (6.0, 1.0));
 
-    let status = office.bursar("status --json").json();
+    let status = workspace.bursar("status --json").json();
     assert_eq!((number(&status, "running_jobs"), &status["parked"][0]["account"]), (1.0, &"b".into()));
     assert_eq!(status["controller"]["policy_path"], "/etc/slurm/bursar.toml");
-    office.bursar("shadow --enforced").says("1 of 4 submissions");
+    workspace.bursar("shadow --enforced").says("1 of 4 submissions");
     // Only the controller's record of the partitions has this limit.
-    office.bursar("quote -A a -p dcgp -t 25:00:00").exits(1).says("at most 1-00:00:00");
+    workspace.bursar("quote -A a -p dcgp -t 25:00:00").exits(1).says("at most 1-00:00:00");
 }
 
 #[test]
 fn a_ledger_of_each_format_is_brought_to_the_newest_and_keeps_its_figures() {
-    let new = Office::new(&fixture_policy());
+    let new = Workspace::new(&fixture_policy());
     spend(&new, 1);
     for old in 1..=format(&new) {
         let fixture = repository(&format!("tests/suite/installation/formats/{old}.sql"));
-        let office = Office::new(&fixture_policy());
-        office.write(LEDGER, "");
-        execute(&office, LEDGER, &std::fs::read_to_string(fixture).expect("a fixture of each format"));
-        let as_it_was = bytes(&office, LEDGER);
-        office.bursar("backup old.db").exits(0);
-        assert_eq!(bytes(&office, LEDGER), as_it_was);
+        let workspace = Workspace::new(&fixture_policy());
+        workspace.write(LEDGER, "");
+        execute(&workspace, LEDGER, &std::fs::read_to_string(fixture).expect("a fixture of each format"));
+        let as_it_was = bytes(&workspace, LEDGER);
+        workspace.bursar("backup old.db").exits(0);
+        assert_eq!(bytes(&workspace, LEDGER), as_it_was);
 
-        has_its_figures(&office);
-        assert_eq!((format(&office), layout(&office)), (format(&new), layout(&new)));
-        office.bursar("refund 9001 --reason 'it can be written to'").exits(0);
-        assert_eq!(office.figure("a", "used"), 100.5);
+        has_its_figures(&workspace);
+        assert_eq!((format(&workspace), layout(&workspace)), (format(&new), layout(&new)));
+        workspace.bursar("refund 9001 --reason 'it can be written to'").exits(0);
+        assert_eq!(workspace.figure("a", "used"), 100.5);
 
-        office.bursar("restore old.db").exits(0);
-        has_its_figures(&office);
+        workspace.bursar("restore old.db").exits(0);
+        has_its_figures(&workspace);
     }
 }

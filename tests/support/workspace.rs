@@ -10,17 +10,17 @@ use serde_json::Value;
 
 use super::{Said, command_path, number, words};
 
-pub struct Office {
+pub struct Workspace {
     folder: tempfile::TempDir,
     variables: Mutex<HashMap<&'static str, String>>,
 }
 
-impl Office {
+impl Workspace {
     pub fn new(policy: &str) -> Self {
         let folder = tempfile::Builder::new().prefix("bursar-").tempdir().unwrap();
-        let office = Self { folder, variables: Mutex::default() };
-        office.write("bursar.toml", policy);
-        office
+        let workspace = Self { folder, variables: Mutex::default() };
+        workspace.write("bursar.toml", policy);
+        workspace
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

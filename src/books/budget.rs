@@ -13,18 +13,18 @@ use crate::policy::{AccountId, Grant, Mode, Pacing};
 
 /// What some jobs can still cost, and how many they are.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Hold {
+pub struct FundsHold {
     pub amount: Amount,
     pub jobs: i64,
 }
 
-impl Hold {
+impl FundsHold {
     pub fn one(amount: Amount) -> Self {
         Self { amount, jobs: 1 }
     }
 }
 
-impl Neg for Hold {
+impl Neg for FundsHold {
     type Output = Self;
 
     fn neg(self) -> Self {
@@ -32,7 +32,7 @@ impl Neg for Hold {
     }
 }
 
-impl AddAssign for Hold {
+impl AddAssign for FundsHold {
     fn add_assign(&mut self, other: Self) {
         *self = Self { amount: self.amount + other.amount, jobs: self.jobs + other.jobs };
     }
@@ -46,7 +46,7 @@ pub enum Term {
     Ended(Date),
 }
 
-/// A purse's figures on each day of one stretch. Budget, overdraft and use are those of the live grants.
+/// A budget's figures on each day of one stretch. Budget, overdraft and use are those of the live grants.
 #[derive(Clone, Copy, Debug)]
 pub struct Standing {
     stretch: (Date, Date),
@@ -66,7 +66,7 @@ impl Standing {
     }
 }
 
-/// One grant's part of a purse.
+/// One grant's part of a budget.
 #[derive(Clone, Debug)]
 pub struct GrantShare {
     pub start: Date,
@@ -97,13 +97,13 @@ struct Holder {
     job: u32,
 }
 
-pub struct Purse {
+pub struct Budget {
     pub account: AccountId,
     pub mode: Mode,
     pub pool: Name,
     pub cap: Option<Box<(Name, Amount)>>,
-    pub held: Hold,
-    pub claimed: Hold,
+    pub held: FundsHold,
+    pub claimed: FundsHold,
     standing: Cell<Option<Standing>>,
     /// With nothing used, in the order in which they pay.
     grants: Vec<GrantShare>,
@@ -113,7 +113,7 @@ pub struct Purse {
     holders: BTreeSet<Holder>,
 }
 
-impl Purse {
+impl Budget {
     pub(super) fn new<'a>(
         account: AccountId,
         mode: Mode,
@@ -136,8 +136,8 @@ impl Purse {
             mode,
             pool: pool.clone(),
             cap: cap.map(Box::new),
-            held: Hold::default(),
-            claimed: Hold::default(),
+            held: FundsHold::default(),
+            claimed: FundsHold::default(),
             standing: Cell::new(None),
             grants: grants.map(untouched).collect(),
             stretches: Vec::new(),
@@ -177,7 +177,7 @@ impl Purse {
         self.standing.get().filter(|standing| (standing.stretch.0..=standing.stretch.1).contains(&day))
     }
 
-    pub(super) fn hold(&mut self, hold: Hold, job: Option<u32>) {
+    pub(super) fn hold(&mut self, hold: FundsHold, job: Option<u32>) {
         self.held += hold;
         if let Some(holder) = job.map(|job| Holder { amount: hold.amount.0.abs() as i64, job }) {
             let _ = if hold.jobs > 0 { self.holders.insert(holder) } else { self.holders.remove(&holder) };

@@ -1,0 +1,47 @@
+//! What is found out about a job on the way to its verdict.
+
+use smallvec::SmallVec;
+
+use super::{Identity, Step};
+use crate::billing::{Amount, Terms};
+use crate::job::{Name, Resources, TimeLimit};
+
+/// What a job may cost on one of its partitions.
+#[derive(Clone, Debug)]
+pub struct Offer {
+    pub partition: Name,
+    pub resources: Resources,
+    pub time_limit: TimeLimit,
+    pub array_tasks: u64,
+    pub terms: Terms,
+    pub cost: Amount,
+}
+
+/// What was found out about a job on the way to its verdict.
+#[derive(Debug, Default)]
+pub struct Review {
+    pub identity: Identity,
+    pub offers: SmallVec<[Offer; 1]>,
+    /// What each rule did.
+    pub steps: Vec<Step>,
+    /// A rule, or a closed partition's alternate, changed the job.
+    pub changed: bool,
+}
+
+impl Review {
+    /// The dearest offer in each pool, which is what the job holds there.
+    pub fn paid_offers(&self) -> impl Iterator<Item = &Offer> {
+        let paid = || self.offers.iter().enumerate().filter(|(_, offer)| !offer.terms.free);
+        paid()
+            .filter(move |(at, offer)| {
+                !paid().any(|(other_at, other)| {
+                    (other.cost, at) > (offer.cost, &other_at) && other.terms.pool == offer.terms.pool
+                })
+            })
+            .map(|(_, offer)| offer)
+    }
+
+    pub fn dearest(&self) -> Option<&Offer> {
+        self.offers.iter().rev().max_by_key(|offer| offer.cost)
+    }
+}
