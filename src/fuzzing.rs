@@ -4,9 +4,9 @@ use std::ops::ControlFlow;
 
 use jiff::tz::TimeZone;
 
+use crate::calendar::Calendar;
 use crate::history::sacct::{self, Row};
 use crate::job::{Partition, Sizing, Submission, TimeLimit, sbatch, spelling};
-use crate::policy::Calendar;
 use crate::policy::expr::{Context, Expression, Facts, Funds, Kind, Needs, Scope, Template};
 
 /// A zone with clock changes.
@@ -37,7 +37,7 @@ pub fn expressions(text: &str) {
     for (scope, kind) in [(Scope::Rule, Kind::Duration), (Scope::Tariff, Kind::Number), (Scope::Discount, Kind::Truth)]
     {
         let mut context =
-            Context { scope, needs: Needs::default(), partitions: &[], doubts: Vec::new(), list: &mut list };
+            Context { scope, needs: Needs::default(), partitions: &[], warnings: Vec::new(), list: &mut list };
         match Expression::setting(text, kind, &mut context) {
             Ok(expression) => assert!(expression.number(&facts).is_finite()),
             Err(error) => assert!(text.is_char_boundary(error.offset)),

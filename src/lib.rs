@@ -7,6 +7,12 @@
 
 mod job;
 
+mod calendar;
+
+mod input;
+
+mod secret;
+
 mod policy;
 
 mod billing;
@@ -26,6 +32,14 @@ mod chart;
 mod plugin;
 
 mod planning;
+
+mod mail;
+
+mod sharing;
+
+mod protocol;
+
+mod client;
 
 mod server;
 

@@ -16,8 +16,9 @@ pub use rules::Step;
 
 use crate::billing::Amount;
 use crate::books::Books;
+use crate::calendar::Moment;
 use crate::job::{Cluster, Directory, Name, Submission};
-use crate::policy::{Mode, Moment, Policy, ShortOfFunds};
+use crate::policy::{Mode, Policy, ShortOfFunds};
 use request::Request;
 
 /// All that a verdict depends on, beside the job.
@@ -138,7 +139,7 @@ impl<'a> Admission<'a> {
     #[inline(never)]
     pub fn warnings(&self, review: &Review, verdict: &Verdict) -> Option<String> {
         let mut lines: Vec<String> = review.steps.iter().filter_map(|step| step.warning.clone()).collect();
-        if self.policy().warnings && self.funds_known {
+        if self.policy().warns_users && self.funds_known {
             lines.extend(verdict.refusal().map(|_| {
                 "This job is parked until other jobs of its account let go of the funds that they hold.".into()
             }));

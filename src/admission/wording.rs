@@ -4,8 +4,9 @@ use super::refusal::{Shortfall, Ungranted};
 use super::{Admission, Identity, Refusal};
 use crate::billing::Amount;
 use crate::books::{Term, period};
+use crate::input::nearest;
 use crate::job::{Name, NodeShape, Resources, Shown, TimeLimit, Unfit, counted};
-use crate::policy::{Policy, nearest};
+use crate::policy::Policy;
 
 const BALANCE: &str = "See `bursar balance`";
 

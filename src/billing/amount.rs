@@ -6,7 +6,7 @@ use std::ops::{Add, AddAssign, Neg, Sub, SubAssign};
 
 use serde::{Deserialize, Serialize};
 
-use crate::policy::MOST_UNITS;
+use crate::input::MOST_UNITS;
 
 /// Unit-milliseconds: a core-hour is 3,600,000 of them. Sums cannot overflow, since each term is at most [`Self::MOST`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

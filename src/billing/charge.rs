@@ -4,9 +4,10 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use super::{Amount, Terms};
+use crate::calendar::Calendar;
 use crate::job::{Cluster, Count, Name, Outcome, Run, Submission, UnixTime};
+use crate::policy::Policy;
 use crate::policy::expr::{Facts, Funds};
-use crate::policy::{Calendar, Policy};
 
 /// Whose books an amount goes to. The account is as Slurm names it, which may be an alias.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -129,7 +130,7 @@ mod tests {
 
     fn shares(start: &str, end: &str, amount: i128) -> Vec<(String, i128)> {
         let calendar = Policy::of("timezone = 'Europe/Rome'").calendar;
-        let time = |text| calendar.parse(text, false).unwrap().time;
+        let time = |text| calendar.parse(text, crate::calendar::BareDate::StartOfDay).unwrap().time;
         day_shares(&calendar, time(start), time(end), Amount(amount))
             .map(|(day, share)| (day.to_string(), share.0))
             .collect()

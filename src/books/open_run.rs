@@ -4,8 +4,8 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use crate::billing::{Amount, PricedRun, day_shares};
+use crate::calendar::Calendar;
 use crate::job::{TimeLimit, UnixTime};
-use crate::policy::Calendar;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OpenRun {

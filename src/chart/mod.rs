@@ -34,7 +34,7 @@ struct Series<X> {
 
 /// Lines and stacked bars over dates or whole numbers. It displays as HTML, and the vertical axis includes zero.
 #[derive(Template)]
-#[template(path = "chart/chart.html")]
+#[template(path = "chart.html")]
 pub struct Chart<X: Position = Date> {
     title: String,
     unit: String,

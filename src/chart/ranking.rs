@@ -6,7 +6,7 @@ use super::axis::{Axis, figure};
 
 /// Horizontal bars in the order given, with negative ones to the left. It displays as HTML.
 #[derive(Template)]
-#[template(path = "chart/ranking.html")]
+#[template(path = "ranking.html")]
 pub struct Ranking {
     title: String,
     unit: String,

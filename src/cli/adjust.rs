@@ -4,14 +4,16 @@ use anyhow::{Context, bail};
 use jiff::civil::Date;
 use serde_json::json;
 
+use super::ledger_file::{IfMissing, ledger_error, open_ledger};
 use super::output::{self, Cell, Table};
-use super::setting::{IfMissing, ledger_error, open_ledger, signature};
-use super::{Answer, Outcome, Refused, Setting};
+use super::user::signature;
+use super::{Answer, GlobalOptions, Outcome, Refused};
 use crate::billing::{Amount, Payer};
+use crate::input::sheet::{Column, Row, Sheet};
+use crate::input::{MOST_UNITS, Problem, Problems, read_text, suggestion};
 use crate::job::{Name, Shown, counted, folded};
 use crate::ledger::{Adjustment, Ledger};
-use crate::policy::sheet::{Column, Row, Sheet};
-use crate::policy::{AccountId, DEFAULT_POOL, Grant, MOST_UNITS, Policy, Problem, Problems, Sources, suggestion};
+use crate::policy::{AccountId, DEFAULT_POOL, Grant, Policy};
 
 const COLUMNS: &[Column] = &[
     Column::required("account", &["project"]),
@@ -85,7 +87,7 @@ pub fn payer(policy: &Policy, account: &str, pool: Option<&str>, user: Option<&s
         return Err(format!(
             "the policy has no account `{}`{}",
             Shown(account),
-            suggestion(account, accounts.names().map(|(name, _)| name.as_str()))
+            suggestion(account, accounts.names().map(|name| name.as_str()))
         ));
     }
     let mut granted: Vec<Name> =
@@ -125,7 +127,7 @@ fn row_entry(policy: &Policy, args: &Args, row: &Row<'_>) -> Result<Adjustment, 
 }
 
 fn file_entries(policy: &Policy, args: &Args, path: &Path) -> anyhow::Result<Vec<Adjustment>> {
-    let text = Sources::default().text(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let text = read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
     let sheet = Sheet::read(path, &text, COLUMNS).map_err(Problems::from)?;
     let mut problems = Vec::new();
     let entries = sheet
@@ -145,7 +147,13 @@ fn twins(policy: &Policy, ledger: &Ledger, entries: &[Adjustment]) -> anyhow::Re
 }
 
 /// Enters all or none.
-pub fn enter(setting: &Setting, policy: &Policy, ledger: &Ledger, entries: &[Adjustment], dry_run: bool) -> Outcome {
+pub fn enter(
+    options: &GlobalOptions,
+    policy: &Policy,
+    ledger: &Ledger,
+    entries: &[Adjustment],
+    dry_run: bool,
+) -> Outcome {
     let twins = twins(policy, ledger, entries)?;
     let write = || {
         let writer = ledger.write(&policy.calendar)?;
@@ -172,7 +180,7 @@ pub fn enter(setting: &Setting, policy: &Policy, ledger: &Ledger, entries: &[Adj
             Shown(&payer.account)
         );
     }
-    if setting.json {
+    if options.json {
         let entry = |Adjustment { payer, day, amount, signature }: &Adjustment| {
             json!({
                 "account": payer.account, "pool": payer.pool, "user": payer.user,
@@ -203,8 +211,8 @@ pub fn enter(setting: &Setting, policy: &Policy, ledger: &Ledger, entries: &[Adj
     .map(|()| Answer::Yes)
 }
 
-pub fn run(setting: &Setting, args: &Args) -> Outcome {
-    let policy = setting.policy()?;
+pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+    let policy = options.policy()?;
     let entries = match &args.file {
         Some(path) => file_entries(&policy, args, path)?,
         None => vec![Adjustment {
@@ -225,5 +233,5 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
             path.display()
         )));
     }
-    enter(setting, &policy, &ledger, &entries, args.dry_run)
+    enter(options, &policy, &ledger, &entries, args.dry_run)
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use serde_json::json;
 
-use super::setting::{is_same_file, ledger_error};
-use super::{Answer, Outcome, Refused, Setting, output};
+use super::ledger_file::{is_same_file, ledger_error};
+use super::{Answer, GlobalOptions, Outcome, Refused, output};
 use crate::job::counted;
 use crate::ledger;
 use crate::ledger::backup::{Archive, Contents};
@@ -28,8 +28,8 @@ fn may_replace(file: &Path, id: &str) -> bool {
     found.is_file() && (found.len() == 0 || Archive::open(file).and_then(|old| old.id()).is_ok_and(|old| old == id))
 }
 
-pub fn run(setting: &Setting, Args { file, dry_run }: &Args) -> Outcome {
-    let (policy, _) = setting.policy_in_force()?;
+pub fn run(options: &GlobalOptions, Args { file, dry_run }: &Args) -> Outcome {
+    let policy = options.policy_in_force()?;
     let unusable = |error| ledger_error(&policy, error);
     let ledger = Archive::open(&policy.ledger).map_err(unusable)?;
     let name = file.display();
@@ -42,7 +42,7 @@ pub fn run(setting: &Setting, Args { file, dry_run }: &Args) -> Outcome {
         Err(error @ (ledger::Error::Damaged | ledger::Error::Locked)) => return Err(unusable(error)),
         saved => saved.with_context(|| format!("cannot write {name}"))?,
     };
-    if setting.json {
+    if options.json {
         output::json(&json!({"file": file, "dry_run": dry_run, "backup": contents}))?;
     } else {
         output::text(format!("{} {} to {name}.", if *dry_run { "Would copy" } else { "Copied" }, in_words(&contents)))?;

@@ -6,9 +6,9 @@ use anyhow::Context;
 
 use super::output::{self, Cell, Table};
 use super::page::{PageFile, file_name};
-use super::{Answer, Outcome, Setting};
+use super::{Answer, GlobalOptions, Outcome};
+use crate::input::{Place, Problem, Problems, read_text};
 use crate::planning::capacity::{Model, Page, Plan};
-use crate::policy::{Place, Problem, Problems, Sources};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,14 +18,14 @@ pub struct Args {
     page: PageFile,
 }
 
-pub fn run(setting: &Setting, args: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
     let file = &args.file;
-    let text = Sources::default().text(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let text = read_text(file).with_context(|| format!("cannot read {}", file.display()))?;
     let model = Model::read(file, &text)?;
-    let policy = model.uses_grants().then(|| setting.policy()).transpose()?;
+    let policy = model.uses_grants().then(|| options.policy()).transpose()?;
     let plan = model.plan(policy).map_err(|cause| Problems::from(Problem::new(Place::line(file, 0), cause)))?;
     args.page.write(Page { file: &file_name(file), plan: &plan })?;
-    if setting.json { output::json(&plan) } else { print(&plan) }.map(|()| Answer::Yes)
+    if options.json { output::json(&plan) } else { print(&plan) }.map(|()| Answer::Yes)
 }
 
 fn whole(number: f64) -> Cell {

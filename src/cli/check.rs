@@ -3,13 +3,16 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::setting::{IfMissing, load_policy, open_ledger, report_error};
-use super::{Answer, Outcome, Setting, output};
+use super::ledger_file::{IfMissing, open_ledger};
+use super::options::report_error;
+use super::policy_file::load_for_comparison;
+use super::{Answer, GlobalOptions, Outcome, output};
+use crate::input::{Place, Problem, Problems};
 use crate::job::counted;
 use crate::ledger::Ledger;
-use crate::policy::{Place, Policy, Problem, Problems};
+use crate::policy::Policy;
 use crate::reports::diff::{self, Effect};
-use crate::reports::quote::Site;
+use crate::reports::quote::SlurmRecords;
 use crate::reports::{Records, examples};
 
 #[derive(clap::Args)]
@@ -31,21 +34,21 @@ struct Findings {
 }
 
 fn examine(policy: &Arc<Policy>, args: &Args) -> anyhow::Result<Findings> {
-    let mut warnings = policy.doubts.clone();
+    let mut warnings = policy.warnings.clone();
     let mut warn = |cause: String| warnings.push(Problem::new(Place::line(&policy.path, 0), cause));
     // A policy can be checked by somebody who may not read the ledger.
     let ledger = open_ledger(policy, IfMissing::TakeAsEmpty)
         .map_err(|error| warn(error.to_string()))
         .or_else(|()| Ledger::scratch())?;
     let records = Records { policy, ledger: &ledger };
-    let site = Site::read(records).map_err(|error| report_error(policy, error))?;
-    let partitions = site.cluster.iter().flat_map(|cluster| &cluster.partitions);
+    let slurm = SlurmRecords::read(records).map_err(|error| report_error(policy, error))?;
+    let partitions = slurm.cluster.iter().flat_map(|cluster| &cluster.partitions);
     for partition in partitions.filter(|partition| policy.tariffs.partition(&partition.name).is_none()) {
         warn(format!("Slurm's partition {} has no tariff, so jobs that rules leave there are refused", partition.name));
     }
     let at = args.at.as_deref();
     let now = records.moment(at)?.unwrap_or_else(|| policy.calendar.now());
-    let old = args.diff.as_deref().map(load_policy).transpose()?;
+    let old = args.diff.as_deref().map(load_for_comparison).transpose()?;
     let counts = [
         (policy.tariffs.partitions.len(), "partition"),
         (policy.accounts.iter().map(|(_, account)| account.grants.len()).sum(), "grant"),
@@ -53,7 +56,7 @@ fn examine(policy: &Arc<Policy>, args: &Args) -> anyhow::Result<Findings> {
         (policy.examples.len(), "example"),
     ];
     Ok(Findings {
-        errors: examples::failures(policy, &site, now),
+        errors: examples::failures(policy, &slurm, now),
         warnings,
         effects: old
             .map(|old| diff::effects(&old, records, at, now))
@@ -67,12 +70,12 @@ fn examine(policy: &Arc<Policy>, args: &Args) -> anyhow::Result<Findings> {
     })
 }
 
-pub fn run(setting: &Setting, args: &Args) -> Outcome {
-    let Findings { errors, warnings, effects, summary } = match setting.policy() {
+pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+    let Findings { errors, warnings, effects, summary } = match options.policy() {
         Ok(policy) => examine(&policy, args)?,
         Err(error) => Findings { errors: error.downcast::<Problems>()?.0, ..Findings::default() },
     };
-    if setting.json {
+    if options.json {
         let entry = |Problem { place, cause, .. }: &Problem| json!({"file": place.file, "line": place.line, "column": place.column, "message": cause});
         let [errors, warnings] = [&errors, &warnings].map(|problems| problems.iter().map(entry).collect::<Vec<_>>());
         output::json(&json!({"valid": errors.is_empty(), "errors": errors, "warnings": warnings, "changes": effects}))?;
@@ -90,5 +93,5 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
         eprintln!("bursar: {} in the policy", counted(errors.len() as u64, "mistake"));
         return Ok(Answer::No);
     }
-    output::text(format!("{} is valid: {summary}.", setting.policy_path().display())).map(|()| Answer::Yes)
+    output::text(format!("{} is valid: {summary}.", options.policy_path().display())).map(|()| Answer::Yes)
 }

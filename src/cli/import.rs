@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::setting::{IfMissing, ledger_error, open_ledger};
-use super::{Outcome, Setting, output};
+use super::ledger_file::{IfMissing, ledger_error, open_ledger};
+use super::{GlobalOptions, Outcome, output};
 
 use crate::history::{self, Finding, Import, ImportError, Summary};
+use crate::input::Place;
 use crate::job::{self, Run, Shown, counted};
 use crate::ledger::{Ledger, Posted};
-use crate::policy::{Place, Policy};
+use crate::policy::Policy;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -51,7 +52,7 @@ pub fn charge(
         Finding::Posted { run, outcome, posted: how } => posted(run, outcome, how),
     });
     bar.finish_and_clear();
-    tell_doubts(&import.summary);
+    print_warnings(&import.summary);
     let error = match result {
         Ok(()) => return Ok(()),
         Err(ImportError::Unreadable(unreadable)) => anyhow!("{}: {unreadable}", Place::line(name, unreadable.line)),
@@ -65,18 +66,18 @@ pub fn charge(
     }
 }
 
-fn tell_doubts(Summary { doubts, .. }: &Summary) {
+fn print_warnings(Summary { warnings, .. }: &Summary) {
     let kinds = [
         (
-            &doubts.blind_partitions,
+            &warnings.blind_partitions,
             "rows without AllocTRES are charged for CPUs and memory alone, on partitions that also bill GPUs or other GRES",
         ),
-        (&doubts.unlisted_accounts, "runs are charged to accounts that the policy does not list"),
-        (&doubts.other_clusters, "runs of other clusters than this ledger's own are charged in it"),
+        (&warnings.unlisted_accounts, "runs are charged to accounts that the policy does not list"),
+        (&warnings.other_clusters, "runs of other clusters than this ledger's own are charged in it"),
     ];
-    for (names, doubt) in kinds.into_iter().filter(|(names, _)| !names.is_empty()) {
+    for (names, warning) in kinds.into_iter().filter(|(names, _)| !names.is_empty()) {
         let names: Vec<String> = names.iter().map(|name| Shown(name).to_string()).collect();
-        eprintln!("bursar: {doubt}, such as {}", names.join(", "));
+        eprintln!("bursar: {warning}, such as {}", names.join(", "));
     }
 }
 
@@ -101,13 +102,13 @@ pub fn importer<'a>(policy: &'a Policy, ledger: &'a Ledger, dry_run: bool) -> Im
     Import { policy, ledger, dry_run, summary: Summary::default() }
 }
 
-pub fn run(setting: &Setting, args: &Args) -> Outcome {
-    let policy = setting.policy()?;
+pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+    let policy = options.policy()?;
     let (bytes, bar) = open_with_progress(&args.file)?;
     let ledger = open_ledger(&policy, IfMissing::for_writing(args.dry_run))?;
     let mut import = importer(&policy, &ledger, args.dry_run);
     charge(&mut import, &args.file, bytes, &bar, |_, _, _| {})?;
     let text = summary_text(&import.summary, &policy, args.dry_run);
-    if setting.json { output::json(&import.summary) } else { output::text(text) }?;
+    if options.json { output::json(&import.summary) } else { output::text(text) }?;
     Ok((import.summary.set_aside == 0).into())
 }

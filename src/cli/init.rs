@@ -6,13 +6,10 @@ use anyhow::{Context, ensure};
 use jiff::tz::TimeZone;
 use serde_json::json;
 
-use super::slurm::{Conf, Survey};
-use super::{Answer, Outcome, Refused, Setting, output};
+use super::slurm::{Conf, LiveCluster, heaviest_factor, pacing_weight_beside};
+use super::{Answer, GlobalOptions, Outcome, Refused, output};
 use crate::job::{NodeShape, counted, spelling};
-use crate::policy::{DEFAULT_LEDGER, Pacing};
-
-/// Round, and below the largest site factor that Slurm takes.
-const HEAVIEST_WEIGHT: u64 = 2_000_000_000;
+use crate::policy::DEFAULT_LEDGER;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,11 +35,6 @@ pub fn node_line(shape: &NodeShape) -> String {
     format!("node = {{ cpus = {}{}{} }}", shape.cpus, gpus.unwrap_or_default(), memory.unwrap_or_default())
 }
 
-/// A weight with which the quota counts as much as any of Slurm's own factors.
-pub fn weight_beside(heaviest: u64) -> u64 {
-    heaviest.clamp(Pacing::default().weight.into(), HEAVIEST_WEIGHT)
-}
-
 fn tariff(name: &str, shapes: &[NodeShape]) -> String {
     let mut lines = vec![format!("[partition.{}]", key(name))];
     let Some((commonest, others)) = shapes.split_first() else {
@@ -56,14 +48,14 @@ fn tariff(name: &str, shapes: &[NodeShape]) -> String {
     lines.join("\n") + "\n"
 }
 
-fn starter(conf: &Conf, survey: &Survey) -> String {
+fn starter(conf: &Conf, live: &LiveCluster) -> String {
     let zone = TimeZone::system();
     let ledger = match conf.has_backup_controller() {
         true => conf.state_folder().join("bursar/ledger.db"),
         false => PathBuf::from(DEFAULT_LEDGER),
     };
-    let tariffs: Vec<String> = survey.partitions.iter().map(|(name, shapes)| tariff(name, shapes)).collect();
-    let accounts = survey.accounts.iter().map(|(name, account)| {
+    let tariffs: Vec<String> = live.partitions.iter().map(|(name, shapes)| tariff(name, shapes)).collect();
+    let accounts = live.accounts.iter().map(|(name, account)| {
         let parent = account.parent.as_ref().map(|parent| format!("parent = {}\n", quoted(parent)));
         format!("[account.{}]\n{}", key(name), parent.unwrap_or_default())
     });
@@ -72,6 +64,8 @@ fn starter(conf: &Conf, survey: &Survey) -> String {
 version = 1
 timezone = {zone}
 mode = "shadow"  # charge, and log what would be refused, but change no job; later "enforce"
+on_overspend = "trim"  # cut the time limit of a job that starts at a higher cost than its account can pay
+overrides = "operators"  # root and Slurm's operators may extend or release a job past its funds
 # contact = "hpc-support@example.org"  # ends every refusal
 
 # Budgets go in such files beside this one. A spreadsheet has the columns account, start, end and budget.
@@ -90,24 +84,24 @@ weight = {weight}  # what a whole month's quota left adds to a job's priority
 # Once the mode is "enforce", an account needs a grant of its own or of a parent.
 
 {accounts}"#,
-        cluster = survey.running.get("ClusterName").unwrap_or(""),
+        cluster = live.conf.get("ClusterName").unwrap_or(""),
         zone = zone.iana_name().map_or("\"UTC\"  # this machine's zone has no name; give yours".into(), quoted),
         ledger = quoted(&ledger.to_string_lossy()),
-        weight = weight_beside(survey.running.heaviest_factor(Some(survey)).1),
+        weight = pacing_weight_beside(heaviest_factor(&live.conf, Some(live))),
         tariffs = tariffs.join("\n"),
         accounts = accounts.collect::<String>(),
     )
 }
 
-pub fn run(setting: &Setting, args: &Args) -> Outcome {
-    let path = setting.policy_path();
+pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+    let path = options.policy_path();
     ensure!(
         args.dry_run || !path.exists(),
         Refused(format!("{} exists, and is left as it is; --dry-run prints a new one", path.display()))
     );
-    let survey = Survey::take().context("cannot ask Slurm for its partitions and accounts")?;
+    let live = LiveCluster::query().context("cannot ask Slurm for its partitions and accounts")?;
     // Where the command runs without slurm.conf, Slurm's own commands fetch it from the controller.
-    let policy = starter(&Conf::read().unwrap_or_default(), &survey);
+    let policy = starter(&Conf::read().unwrap_or_default(), &live);
     let grants = path.with_file_name("grants.csv");
     if !args.dry_run {
         File::create_new(&path)
@@ -115,13 +109,13 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     match args.dry_run {
-        _ if setting.json => output::json(&json!({"file": path, "dry_run": args.dry_run, "policy": policy})),
+        _ if options.json => output::json(&json!({"file": path, "dry_run": args.dry_run, "policy": policy})),
         true => output::text(policy.trim_end()),
         false => output::text(format!(
             "Wrote {}, in shadow mode, with {} and {}.\nPut the grants in {}, then run `bursar doctor`.",
             path.display(),
-            counted(survey.partitions.len() as u64, "partition"),
-            counted(survey.accounts.len() as u64, "account"),
+            counted(live.partitions.len() as u64, "partition"),
+            counted(live.accounts.len() as u64, "account"),
             grants.display()
         )),
     }

@@ -10,7 +10,7 @@ use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, italic, roman};
 use serde_json::Value;
 
-use super::{Answer, Cli, Outcome, Setting};
+use super::{Answer, Cli, GlobalOptions, Outcome};
 
 const SOURCE: &str = concat!("bursar ", env!("CARGO_PKG_VERSION"));
 
@@ -117,7 +117,7 @@ fn policy_page() -> String {
     page.control("SH", ["SEE ALSO"]).text([bold("bursar"), roman("(1), "), bold("slurm.conf"), roman("(5)")]).render()
 }
 
-pub fn run(_: &Setting, Args { folder }: &Args) -> Outcome {
+pub fn run(_: &GlobalOptions, Args { folder }: &Args) -> Outcome {
     let mut bursar = Cli::command().disable_help_subcommand(true);
     let saldo = bursar.find_subcommand("saldo").context("there is no saldo")?.clone();
     let saldo = saldo.args(bursar.get_arguments().filter(|option| option.is_global_set()).cloned());

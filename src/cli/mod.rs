@@ -8,10 +8,13 @@ mod check;
 mod doctor;
 mod import;
 mod init;
+mod ledger_file;
 mod manuals;
 mod notify;
+mod options;
 mod output;
 mod page;
+mod policy_file;
 mod portal;
 mod quote;
 mod reconcile;
@@ -21,12 +24,12 @@ mod report;
 mod restore;
 mod saldo;
 mod serve;
-mod setting;
 mod shadow;
 mod slurm;
 mod statement;
 mod status;
 mod transfer;
+mod user;
 
 use std::ffi::OsString;
 use std::io;
@@ -35,10 +38,11 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::client::QueryError;
+use crate::input::Problems;
 use crate::job::sbatch;
-use crate::policy::Problems;
-use crate::reports;
-use setting::Setting;
+use crate::reports::{self, ErrorKind};
+use options::GlobalOptions;
 
 /// The allocation office of a Slurm cluster: grants, charges and priority.
 #[derive(Parser)]
@@ -49,7 +53,7 @@ use setting::Setting;
 )]
 struct Cli {
     #[command(flatten)]
-    setting: Setting,
+    options: GlobalOptions,
     #[command(subcommand)]
     command: Command,
 }
@@ -128,31 +132,31 @@ type Outcome = anyhow::Result<Answer>;
 #[error("{0}")]
 struct Refused(String);
 
-fn run(Cli { setting, command }: Cli) -> Outcome {
+fn run(Cli { options, command }: Cli) -> Outcome {
     match command {
-        Command::Check(args) => check::run(&setting, &args),
-        Command::Quote(args) => quote::run(&setting, &args),
-        Command::Balance(query) => balance::run(&setting, &query),
-        Command::Statement(query) => statement::run(&setting, &query),
-        Command::Report(args) => report::run(&setting, &args),
-        Command::Saldo(args) => saldo::run(&setting, args),
-        Command::Status => status::run(&setting),
-        Command::Shadow(args) => shadow::run(&setting, &args),
-        Command::Import(args) => import::run(&setting, &args),
-        Command::Reconcile(args) => reconcile::run(&setting, &args),
-        Command::Refund(args) => refund::run(&setting, &args),
-        Command::Adjust(args) => adjust::run(&setting, &args),
-        Command::Transfer(args) => transfer::run(&setting, &args),
-        Command::Init(args) => init::run(&setting, &args),
-        Command::Doctor(args) => doctor::run(&setting, &args),
-        Command::Backup(args) => backup::run(&setting, &args),
-        Command::Restore(args) => restore::run(&setting, &args),
-        Command::Serve(args) => serve::run(&setting, &args),
-        Command::Portal(args) => portal::run(&setting, &args),
-        Command::Notify(args) => notify::run(&setting, &args),
-        Command::Replay(args) => replay::run(&setting, &args),
-        Command::Capacity(args) => capacity::run(&setting, &args),
-        Command::Manuals(args) => manuals::run(&setting, &args),
+        Command::Check(args) => check::run(&options, &args),
+        Command::Quote(args) => quote::run(&options, &args),
+        Command::Balance(query) => balance::run(&options, &query),
+        Command::Statement(query) => statement::run(&options, &query),
+        Command::Report(args) => report::run(&options, &args),
+        Command::Saldo(args) => saldo::run(&options, args),
+        Command::Status => status::run(&options),
+        Command::Shadow(args) => shadow::run(&options, &args),
+        Command::Import(args) => import::run(&options, &args),
+        Command::Reconcile(args) => reconcile::run(&options, &args),
+        Command::Refund(args) => refund::run(&options, &args),
+        Command::Adjust(args) => adjust::run(&options, &args),
+        Command::Transfer(args) => transfer::run(&options, &args),
+        Command::Init(args) => init::run(&options, &args),
+        Command::Doctor(args) => doctor::run(&options, &args),
+        Command::Backup(args) => backup::run(&options, &args),
+        Command::Restore(args) => restore::run(&options, &args),
+        Command::Serve(args) => serve::run(&options, &args),
+        Command::Portal(args) => portal::run(&options, &args),
+        Command::Notify(args) => notify::run(&options, &args),
+        Command::Replay(args) => replay::run(&options, &args),
+        Command::Capacity(args) => capacity::run(&options, &args),
+        Command::Manuals(args) => manuals::run(&options, &args),
         Command::Schema => output::json(&crate::policy::schema()).map(|()| Answer::Yes),
     }
 }
@@ -170,6 +174,15 @@ fn arguments() -> Vec<OsString> {
     saldo::spell_out_pools(words)
 }
 
+/// Says whether the command could run and its answer is no. A query has the same result with and without a server.
+fn means_no(error: &anyhow::Error) -> bool {
+    let local = error.downcast_ref::<reports::Error>().map(reports::Error::kind);
+    let remote = error.downcast_ref::<QueryError>().map(|error| error.kind);
+    error.is::<Problems>()
+        || error.is::<Refused>()
+        || matches!(local.or(remote), Some(ErrorKind::NotFound | ErrorKind::Forbidden))
+}
+
 pub fn main() -> ExitCode {
     let error = match run(Cli::parse_from(arguments())) {
         Ok(answer) => return ExitCode::from(u8::from(answer == Answer::No)),
@@ -185,5 +198,5 @@ pub fn main() -> ExitCode {
         Some(problems) => eprintln!("{problems}"),
         None => eprintln!("bursar: {error:#}"),
     }
-    ExitCode::from(if error.is::<Problems>() || error.is::<Refused>() { 1 } else { 2 })
+    ExitCode::from(if means_no(&error) { 1 } else { 2 })
 }

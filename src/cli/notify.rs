@@ -1,10 +1,11 @@
 //! `bursar notify`
 
-use super::setting::{IfMissing, open_ledger};
-use super::{Outcome, Setting, output};
+use super::ledger_file::{IfMissing, ledger_error, open_ledger};
+use super::options::print_notes;
+use super::{GlobalOptions, Outcome, output};
 use crate::job::Shown;
+use crate::mail;
 use crate::reports::Records;
-use crate::server::notify;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -13,27 +14,34 @@ pub struct Args {
     dry_run: bool,
 }
 
-pub fn run(setting: &Setting, args: &Args) -> Outcome {
-    let due = setting.report(IfMissing::Fail, |records| Ok(notify::due(records)?))?.data;
-    let (policy, _) = setting.policy_in_force()?;
+pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+    let loaded = options.load_policy()?;
+    let policy = loaded.in_force()?;
     let records = Records { policy: &policy, ledger: &open_ledger(&policy, IfMissing::Fail)? };
-    let (mut sent, mut has_failed) = (Vec::new(), false);
-    for letter in due {
+    let mut due = mail::due(records).map_err(|error| ledger_error(&policy, error))?;
+    due.notes.extend(loaded.note());
+    let mut sent = Vec::new();
+    let mut has_failed = false;
+    for letter in print_notes(due).data {
         match if args.dry_run { Ok(true) } else { letter.send(records) } {
-            Ok(is_sent) => sent.extend(is_sent.then_some(letter)),
+            Ok(true) => sent.push(letter),
+            // Another run has sent it in the meantime.
+            Ok(false) => {}
             Err(error) => {
                 eprintln!("bursar: cannot mail {} about {}: {error:#}", Shown(&letter.to), letter.account);
                 has_failed = true;
             }
         }
     }
-    if setting.json {
+    if options.json {
         output::json(&sent)?;
     } else if sent.is_empty() && args.dry_run {
         output::text("No mail is due.")?;
     } else {
         let verb = if args.dry_run { "would mail" } else { "mailed" };
-        sent.iter().try_for_each(|letter| output::text(format!("{verb} {}: {}", Shown(&letter.to), letter.subject)))?;
+        for letter in &sent {
+            output::text(format!("{verb} {}: {}", Shown(&letter.to), letter.subject))?;
+        }
     }
     Ok((!has_failed).into())
 }

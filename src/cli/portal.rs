@@ -2,24 +2,24 @@
 
 use anyhow::Context;
 
-use super::setting::slurm_munge_socket;
-use super::{Answer, Outcome, Setting, output};
-use crate::server::client::{Client, Config};
+use super::slurm::slurm_munge_socket;
+use super::{Answer, GlobalOptions, Outcome, output};
+use crate::client::{Client, Config};
 
 #[derive(clap::Args)]
 pub struct Args {}
 
 /// On the server's own machine, the policy says where it is.
-fn neighbour(setting: &Setting) -> anyhow::Result<Client> {
-    let (policy, _) = setting.policy_in_force().context("no server is named: use --server or BURSAR_SERVER")?;
+fn neighbour(options: &GlobalOptions) -> anyhow::Result<Client> {
+    let policy = options.policy_in_force().context("no server is named: use --server or BURSAR_SERVER")?;
     let server = &policy.services.server;
     let munge_socket = server.munge_socket.clone().or_else(slurm_munge_socket);
     Client::new(&format!("http://{}", server.listen()), Config { munge_socket, ..Config::default() })
 }
 
-pub fn run(setting: &Setting, _args: &Args) -> Outcome {
-    let (link, seconds) = setting.client()?.map_or_else(|| neighbour(setting), Ok)?.link()?;
-    if setting.json {
+pub fn run(options: &GlobalOptions, _args: &Args) -> Outcome {
+    let (link, seconds) = options.client()?.map_or_else(|| neighbour(options), Ok)?.link()?;
+    if options.json {
         output::json(&serde_json::json!({ "link": link, "seconds": seconds }))?;
     } else {
         output::text(link)?;

@@ -7,12 +7,14 @@ use anyhow::{Context, bail};
 use clap::{ArgMatches, Command, FromArgMatches};
 use nix::unistd::Uid;
 
-use super::setting::{IfMissing, told, user_name};
-use super::{Outcome, Setting, output};
+use super::ledger_file::IfMissing;
+use super::options::print_notes;
+use super::user::user_name;
+use super::{GlobalOptions, Outcome, output};
+use crate::client::Client;
 use crate::job::sbatch::{self, CommandLine};
 use crate::reports::quote::{self, Query, Quote};
 use crate::reports::{Report, Viewer};
-use crate::server::client::Client;
 
 /// Slurm's own default limit on a script.
 const LONGEST_SCRIPT: u64 = 4 << 20;
@@ -88,17 +90,17 @@ fn ask(client: &Client, query: Query) -> anyhow::Result<Report<Quote>> {
         .script
         .split_inclusive('\n')
         .take_while(|line| line.trim_start().chars().next().is_none_or(|first| first == '#'));
-    told(client.quote(&Query { script: head.collect(), ..query }))
+    client.quote(&Query { script: head.collect(), ..query }).map(print_notes)
 }
 
-pub fn run(setting: &Setting, args: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
     let query = query(args)?;
-    let report = match setting.client()? {
+    let report = match options.client()? {
         Some(client) => ask(&client, query),
-        None => setting.report(IfMissing::TakeAsEmpty, |records| quote::report(records, &Viewer::Admin, &query)),
+        None => options.report(IfMissing::TakeAsEmpty, |records| quote::report(records, &Viewer::Admin, &query)),
     }?;
     let quote = &report.data;
-    if setting.json {
+    if options.json {
         output::json(quote)?;
     } else {
         let verdict = match (quote.reason, quote.cost) {

@@ -7,9 +7,10 @@ use anyhow::{Context, ensure};
 use indicatif::ProgressBar;
 use serde::Serialize;
 
-use super::setting::{IfMissing, ledger_error, open_ledger};
-use super::{Outcome, Setting, import, output};
+use super::ledger_file::{IfMissing, ledger_error, open_ledger};
+use super::{GlobalOptions, Outcome, import, output};
 use crate::billing::{Charge, Source};
+use crate::calendar::BareDate;
 use crate::history::{Summary, sacct};
 use crate::job::{self, Name, Run, UnixTime, counted};
 use crate::ledger::{self, Ledger, Posted};
@@ -117,11 +118,15 @@ fn unlisted(
     Ok(found)
 }
 
-pub fn run(setting: &Setting, args: &Args) -> Outcome {
-    let policy = setting.policy()?;
+pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+    let policy = options.policy()?;
     let now = policy.calendar.now().time;
-    let since =
-        args.since.as_deref().map(|text| policy.calendar.parse(text, false)).transpose().map_err(anyhow::Error::msg)?;
+    let since = args
+        .since
+        .as_deref()
+        .map(|text| policy.calendar.parse(text, BareDate::StartOfDay))
+        .transpose()
+        .map_err(anyhow::Error::msg)?;
     let since = since.map_or(now - DEFAULT_DAYS * 86_400, |moment| moment.time);
     ensure!(since < now, "--since must be in the past");
     let ledger = open_ledger(&policy, IfMissing::Fail)?;
@@ -147,7 +152,7 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
     );
 
     let (summary, is_clean) = (&import.summary, differences.is_empty() && import.summary.set_aside == 0);
-    if setting.json {
+    if options.json {
         output::json(&Reconciled { summary, differences })?;
     } else if is_clean && summary.added + summary.mended == 0 {
         output::text(format!("The ledger agrees with sacct on {}.", counted(summary.known, "run")))?;

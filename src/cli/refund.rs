@@ -1,12 +1,15 @@
 use serde_json::json;
 
+use super::ledger_file::{IfMissing, ledger_error, open_ledger};
 use super::output::{self, Cell, Table};
-use super::setting::{IfMissing, ledger_error, open_ledger, signature};
-use super::{Answer, Outcome, Refused, Setting};
+use super::user::signature;
+use super::{Answer, GlobalOptions, Outcome, Refused};
 use crate::billing::{Amount, Charge, part_within};
+use crate::calendar::BareDate;
+use crate::input::suggestion;
 use crate::job::{Run, Shown, UnixTime, counted, folded};
 use crate::ledger::{self, Ledger};
-use crate::policy::{Policy, suggestion};
+use crate::policy::Policy;
 
 /// Runs further apart than this are more likely two jobs that got one id than one job that was requeued.
 const LONGEST_GAP: i64 = 30 * 86_400;
@@ -82,7 +85,7 @@ fn check_names(policy: &Policy, args: &Args, charges: &[Charge]) -> Result<(), R
     if let Some(name) = args.partition.iter().find(|name| !is_partition(name)) {
         return Err(Refused(format!("no such run was on partition `{}`{}", Shown(name), suggestion(name, tariffs()))));
     }
-    let accounts = || policy.accounts.names().map(|(name, _)| name.as_str());
+    let accounts = || policy.accounts.names().map(|name| name.as_str());
     let is_account = |name: &str| accounts().any(|own| own == name) || runs().any(|run| run.account == name);
     match args.account.as_deref().map(folded).filter(|name| !is_account(name)) {
         Some(name) => {
@@ -96,7 +99,7 @@ fn check_names(policy: &Policy, args: &Args, charges: &[Charge]) -> Result<(), R
 type Refund<'a> = (&'a Run, Amount);
 
 fn print(
-    setting: &Setting,
+    options: &GlobalOptions,
     policy: &Policy,
     refunds: &[Refund<'_>],
     passed: usize,
@@ -104,7 +107,7 @@ fn print(
 ) -> anyhow::Result<()> {
     let total: Amount = refunds.iter().map(|(_, amount)| *amount).sum();
     let start = |run: &Run| policy.calendar.written(run.key.start);
-    if setting.json {
+    if options.json {
         let row = |(run, amount): &Refund<'_>| json!({"job": run.job(), "account": run.account, "user": run.user, "start": start(run), "amount": amount});
         let runs: Vec<_> = refunds.iter().map(row).collect();
         return output::json(&json!({"refunded": total, "runs": runs, "passed_over": passed}));
@@ -120,19 +123,18 @@ fn print(
     output::text(format!("{verb} {total} {} for {}.{passed}", policy.unit, counted(refunds.len() as u64, "run")))
 }
 
-pub fn run(setting: &Setting, args: &Args) -> Outcome {
-    let policy = setting.policy()?;
+pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+    let policy = options.policy()?;
     let (calendar, signature) = (&policy.calendar, signature(&policy, &args.reason)?);
-    let time = |text: &Option<String>, late: bool, otherwise: UnixTime| {
+    let time = |text: &Option<String>, late: BareDate, otherwise: UnixTime| {
         let moment = text.as_deref().map(|text| calendar.parse(text, late)).transpose().map_err(anyhow::Error::msg)?;
         anyhow::Ok(moment.map_or(otherwise, |moment| moment.time))
     };
-    let (from, to) = (time(&args.from, false, 0)?, time(&args.to, true, UnixTime::MAX)?);
+    let (from, to) = (time(&args.from, BareDate::StartOfDay, 0)?, time(&args.to, BareDate::EndOfDay, UnixTime::MAX)?);
     anyhow::ensure!(from < to, "--to must be after --from");
-    let accounts = args.account.as_deref().map(|account| policy.accounts.descendants(&folded(account)));
     let is_meant = |run: &Run| {
         (args.partition.is_empty() || args.partition.iter().any(|name| run.partition == name))
-            && accounts.as_ref().is_none_or(|names| names.contains(&run.account))
+            && args.account.as_ref().is_none_or(|account| policy.accounts.counts_for(&run.account, &folded(account)))
     };
     let is_named = |run: &Run| {
         let whole = run.job().split(['_', '+']).next();
@@ -170,5 +172,5 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
             "bursar: still running, and so not refunded: {running}; repeat this later, and nothing is refunded twice"
         );
     }
-    print(setting, &policy, &refunds, charges.len() - refunds.len(), args.dry_run).map(|()| Answer::Yes)
+    print(options, &policy, &refunds, charges.len() - refunds.len(), args.dry_run).map(|()| Answer::Yes)
 }

@@ -7,15 +7,17 @@ use anyhow::{Context, anyhow};
 use jiff::civil::Date;
 
 use super::import::open_with_progress;
+use super::ledger_file::{IfMissing, ledger_error, open_ledger};
 use super::output::{self, Cell, Table};
 use super::page::{PageFile, file_name};
-use super::setting::{IfMissing, ledger_error, load_policy, open_ledger};
-use super::{Outcome, Setting};
+use super::policy_file::{LoadedPolicy, load_for_comparison};
+use super::{GlobalOptions, Outcome};
 use crate::billing::Amount;
 use crate::history;
+use crate::input::Place;
 use crate::job::counted;
 use crate::planning::replay::{Comparison, Effect, Figures, Page, Replay, Trace, replay};
-use crate::policy::{Mode, Place, Policy};
+use crate::policy::{Mode, Policy};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,8 +34,7 @@ pub struct Args {
 }
 
 /// A site in shadow wants to know what going live would do.
-fn live_policy(path: &Path) -> anyhow::Result<Arc<Policy>> {
-    let policy = load_policy(path)?;
+fn enforced(path: &Path, policy: Arc<Policy>) -> anyhow::Result<Arc<Policy>> {
     if policy.mode != Mode::Shadow {
         return Ok(policy);
     }
@@ -54,13 +55,16 @@ fn read(args: &Args, policy: &Policy) -> anyhow::Result<Trace> {
     });
     bar.finish_and_clear();
     let mut trace = trace.map_err(|unreadable| anyhow!("{}: {unreadable}", Place::line(path, unreadable.line)))?;
-    args.start.into_iter().for_each(|day| trace.move_to(day, &policy.calendar));
+    if let Some(day) = args.start {
+        trace.move_to(day, &policy.calendar);
+    }
     Ok(trace)
 }
 
-pub fn run(setting: &Setting, args: &Args) -> Outcome {
-    let policy = live_policy(&setting.policy_path())?;
-    let other = args.against.as_deref().map(live_policy).transpose()?;
+pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+    let path = options.policy_path();
+    let policy = enforced(&path, LoadedPolicy::new(&path).as_written()?)?;
+    let other = args.against.as_deref().map(|path| enforced(path, load_for_comparison(path)?)).transpose()?;
     if let Some(other) = other.as_ref().filter(|other| other.unit != policy.unit) {
         eprintln!("bursar: one policy charges in {} and the other in {}", policy.unit, other.unit);
     }
@@ -74,7 +78,7 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
         result.against = Some(Comparison::new(path.display().to_string(), &before, &result));
     }
     args.page.write(Page { trace: &file_name(&args.trace), policy: &file_name(&policy.path), replay: &result })?;
-    if setting.json { output::json(&result) } else { print(&result) }?;
+    if options.json { output::json(&result) } else { print(&result) }?;
     Ok((trace.set_aside == 0).into())
 }
 

@@ -1,5 +1,5 @@
 use super::output::{self, Cell, Table};
-use super::{Answer, Outcome, Setting};
+use super::{Answer, GlobalOptions, Outcome};
 use crate::billing::Amount;
 use crate::reports::totals::{Query, Row};
 
@@ -12,8 +12,8 @@ pub struct Args {
     csv: bool,
 }
 
-pub fn run(setting: &Setting, Args { query, csv }: &Args) -> Outcome {
-    let report = setting.list(query)?;
+pub fn run(options: &GlobalOptions, Args { query, csv }: &Args) -> Outcome {
+    let report = options.list(query)?;
     let columns = query.columns();
     let cells = |row: &Row| {
         let key = columns.iter().map(|by| Cell::from(&row.key[by]));
@@ -24,7 +24,7 @@ pub fn run(setting: &Setting, Args { query, csv }: &Args) -> Outcome {
     let headings =
         columns.iter().map(output::word).chain(["runs", "charged", "refunded", "adjusted", "used"].map(String::from));
     let table = Table { headings: headings.collect(), rows: report.data.iter().map(cells).collect() };
-    if setting.json {
+    if options.json {
         output::json(&report.data)?;
     } else if *csv {
         table.print_csv()?;

@@ -4,9 +4,9 @@ use anyhow::{anyhow, bail, ensure};
 use serde_json::json;
 
 use super::backup::in_words;
-use super::setting::{is_same_file, ledger_error};
+use super::ledger_file::{is_same_file, ledger_error};
 use super::slurm::Conf;
-use super::{Answer, Outcome, Refused, Setting, output};
+use super::{Answer, GlobalOptions, Outcome, Refused, output};
 use crate::ledger::Error;
 use crate::ledger::backup::{Archive, Contents};
 use crate::policy::Policy;
@@ -43,23 +43,25 @@ fn present(policy: &Policy) -> anyhow::Result<Option<Contents>> {
 }
 
 fn next_steps(policy: &Policy, backup: &Contents, old: Option<&Contents>) -> Vec<String> {
-    let stamp = Conf::read().ok().and_then(|conf| conf.stamp()).filter(|(_, id)| *id != backup.id);
-    let stamp = stamp.map(|(path, _)| {
-        format!("The controller expects another ledger. To have it take this one, remove {}.", path.display())
-    });
-    let runs = backup.controller.as_ref().map(|status| {
-        format!(
-            "Run `bursar reconcile --since {}` to add the runs that ended later.",
-            policy.calendar.moment(status.heartbeat).day
-        )
-    });
-    let corrections = old.filter(|old| old.corrections > backup.corrections);
-    let corrections = corrections.map(|_| "Enter the later refunds and adjustments again.".to_owned());
-    stamp.into_iter().chain(runs).chain(corrections).collect()
+    let mut steps = Vec::new();
+    if let Some(id_file) = Conf::read().ok().and_then(|conf| conf.ledger_id_file())
+        && id_file.id != backup.id
+    {
+        let path = id_file.path.display();
+        steps.push(format!("The controller expects another ledger. To have it take this one, remove {path}."));
+    }
+    if let Some(status) = &backup.controller {
+        let day = policy.calendar.moment(status.heartbeat).day;
+        steps.push(format!("Run `bursar reconcile --since {day}` to add the runs that ended later."));
+    }
+    if old.is_some_and(|old| old.corrections > backup.corrections) {
+        steps.push("Enter the later refunds and adjustments again.".into());
+    }
+    steps
 }
 
-pub fn run(setting: &Setting, Args { file, dry_run }: &Args) -> Outcome {
-    let (policy, _) = setting.policy_in_force()?;
+pub fn run(options: &GlobalOptions, Args { file, dry_run }: &Args) -> Outcome {
+    let policy = options.policy_in_force()?;
     ensure!(!is_same_file(file, &policy.ledger), Refused(format!("{} is the ledger itself", file.display())));
     let (backup, contents) = open_backup(file)?;
     let old = present(&policy)?;
@@ -79,7 +81,7 @@ pub fn run(setting: &Setting, Args { file, dry_run }: &Args) -> Outcome {
     }
 
     let steps = next_steps(&policy, &contents, old.as_ref());
-    if setting.json {
+    if options.json {
         let report = json!({"dry_run": dry_run, "backup": contents, "replaced": old, "kept_as": kept, "next": steps});
         return output::json(&report).map(|()| Answer::Yes);
     }
@@ -89,5 +91,8 @@ pub fn run(setting: &Setting, Args { file, dry_run }: &Args) -> Outcome {
         let state = old.as_ref().map_or("which is damaged".into(), |old| format!("with {}", in_words(old)));
         output::text(format!("The old ledger, {state}, {is} kept as {}.", kept.display()))?;
     }
-    steps.iter().try_for_each(output::text).map(|()| Answer::Yes)
+    for step in steps {
+        output::text(step)?;
+    }
+    Ok(Answer::Yes)
 }

@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use clap::CommandFactory;
 use nix::unistd::Uid;
 
-use super::setting::user_name;
-use super::{Answer, Cli, Outcome, Setting, output};
+use super::user::user_name;
+use super::{Answer, Cli, GlobalOptions, Outcome, output};
 use crate::billing::Amount;
 use crate::job::Shown;
 use crate::reports::totals::By;
@@ -58,16 +58,16 @@ pub fn spell_out_pools(mut words: Vec<OsString>) -> Vec<OsString> {
     words
 }
 
-pub fn run(setting: &Setting, Args { budgets, account, pool, window, at }: Args) -> Outcome {
+pub fn run(options: &GlobalOptions, Args { budgets, account, pool, window, at }: Args) -> Outcome {
     if let Some(user) = budgets {
         let user = user.or_else(|| Some(Uid::current()).filter(|uid| !uid.is_root()).map(user_name));
         let query = saldo::Query { balance: balance::Query { account: None, user, pool, at }, window };
-        let rows = setting.list(&query)?.data;
-        if setting.json { output::json(&rows) } else { output::text(budget_tables(&rows)) }?;
+        let rows = options.list(&query)?.data;
+        if options.json { output::json(&rows) } else { output::text(budget_tables(&rows)) }?;
     } else {
         let query = totals::Query { by: vec![By::Day, By::User, By::Account], account, user: None, pool, window, at };
-        let rows = setting.list(&query)?.data;
-        if setting.json { output::json(&rows) } else { output::text(usage_table(&rows, &query.window)?) }?;
+        let rows = options.list(&query)?.data;
+        if options.json { output::json(&rows) } else { output::text(usage_table(&rows, &query.window)?) }?;
     }
     Ok(Answer::Yes)
 }

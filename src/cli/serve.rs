@@ -4,8 +4,8 @@ use std::net::TcpListener;
 
 use anyhow::Context;
 
-use super::setting::slurm_munge_socket;
-use super::{Answer, Outcome, Setting};
+use super::slurm::slurm_munge_socket;
+use super::{Answer, GlobalOptions, Outcome};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,9 +14,10 @@ pub struct Args {
     listen: Option<String>,
 }
 
-pub fn run(setting: &Setting, args: &Args) -> Outcome {
-    let (policy, _) = setting.policy_in_force()?;
+pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+    let loaded = options.load_policy()?;
+    let policy = loaded.in_force()?;
     let address = args.listen.clone().unwrap_or_else(|| policy.services.server.listen().to_string());
     let listener = TcpListener::bind(&address).with_context(|| format!("cannot listen on {address}"))?;
-    crate::server::serve(policy, listener, slurm_munge_socket()).map(|()| Answer::Yes)
+    crate::server::serve(loaded.into_loader(), listener, slurm_munge_socket()).map(|()| Answer::Yes)
 }

@@ -1,8 +1,8 @@
 use jiff::civil::Date;
 
+use super::ledger_file::IfMissing;
 use super::output::{self, Cell, Table};
-use super::setting::IfMissing;
-use super::{Answer, Outcome, Setting};
+use super::{Answer, GlobalOptions, Outcome};
 use crate::ledger::VerdictCount;
 
 #[derive(clap::Args)]
@@ -15,8 +15,8 @@ pub struct Args {
     enforced: bool,
 }
 
-pub fn run(setting: &Setting, args: &Args) -> Outcome {
-    let mut rows = setting
+pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+    let mut rows = options
         .report(IfMissing::Fail, |records| {
             Ok(records.report(records.ledger.verdicts(args.since.unwrap_or(Date::ZERO))?, None))
         })?
@@ -25,7 +25,7 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
     let count = |rows: &[VerdictCount]| rows.iter().map(|row| row.count).sum::<u64>();
     let all = count(&rows);
     rows.retain(|row| !row.key.reason.is_empty());
-    if setting.json {
+    if options.json {
         return output::json(&rows).map(|()| Answer::Yes);
     }
     if !rows.is_empty() {

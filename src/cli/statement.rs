@@ -1,12 +1,12 @@
 use super::output::{self, Cell, Table};
-use super::{Answer, Outcome, Setting};
+use super::{Answer, GlobalOptions, Outcome};
 use crate::billing::Amount;
 use crate::reports::statement::{Kind, Query, Row};
 
-pub fn run(setting: &Setting, query: &Query) -> Outcome {
-    let report = setting.list(query)?;
+pub fn run(options: &GlobalOptions, query: &Query) -> Outcome {
+    let report = options.list(query)?;
     let rows = &report.data;
-    if setting.json {
+    if options.json {
         return output::json(rows).map(|()| Answer::Yes);
     }
     let cells = |row: &Row| {

@@ -1,11 +1,11 @@
 use jiff::tz::TimeZone;
 
+use super::ledger_file::IfMissing;
 use super::output::{self, Cell, Table};
-use super::setting::IfMissing;
-use super::{Outcome, Setting};
+use super::{GlobalOptions, Outcome};
+use crate::calendar::Calendar;
 use crate::job::counted;
 use crate::ledger::ControllerStatus;
-use crate::policy::Calendar;
 use crate::reports::status::{self, Status};
 
 fn lines(status: &Status, controller: &ControllerStatus) -> Vec<(&'static str, String)> {
@@ -54,10 +54,10 @@ fn lines(status: &Status, controller: &ControllerStatus) -> Vec<(&'static str, S
     lines
 }
 
-pub fn run(setting: &Setting) -> Outcome {
-    let status = setting.report(IfMissing::Fail, status::report)?.data;
+pub fn run(options: &GlobalOptions) -> Outcome {
+    let status = options.report(IfMissing::Fail, status::report)?.data;
     match &status.controller {
-        _ if setting.json => output::json(&status)?,
+        _ if options.json => output::json(&status)?,
         None => output::text("No controller has written to this ledger. If one should have, run `bursar doctor`.")?,
         Some(controller) => {
             lines(&status, controller)

@@ -2,8 +2,9 @@ use anyhow::{bail, ensure};
 use jiff::civil::Date;
 
 use super::adjust::{self, amount, date, is_granted, payer};
-use super::setting::{IfMissing, ledger_error, open_ledger, signature};
-use super::{Outcome, Refused, Setting};
+use super::ledger_file::{IfMissing, ledger_error, open_ledger};
+use super::user::signature;
+use super::{GlobalOptions, Outcome, Refused};
 use crate::billing::{Amount, Payer};
 use crate::job::Shown;
 use crate::ledger::{Adjustment, Signature};
@@ -36,8 +37,8 @@ pub struct Args {
     dry_run: bool,
 }
 
-pub fn run(setting: &Setting, args: &Args) -> Outcome {
-    let policy = setting.policy()?;
+pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+    let policy = options.policy()?;
     let giver = payer(&policy, &args.from, args.pool.as_deref(), None).map_err(Refused)?;
     let receiver = payer(&policy, &args.to, args.to_pool.as_deref().or(Some(&giver.pool)), None).map_err(Refused)?;
     ensure!(
@@ -79,5 +80,5 @@ pub fn run(setting: &Setting, args: &Args) -> Outcome {
         Adjustment { payer: payer.clone(), day, amount, signature: Signature { reason, ..signature.clone() } }
     };
     let entries = [entry(&giver, args.amount, "to", &receiver), entry(&receiver, -args.amount, "from", &giver)];
-    adjust::enter(setting, &policy, &ledger, &entries, args.dry_run)
+    adjust::enter(options, &policy, &ledger, &entries, args.dry_run)
 }

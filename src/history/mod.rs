@@ -14,5 +14,5 @@ pub fn text<'a>(bytes: impl Read + Send + 'a) -> io::Result<impl BufRead + Send 
     let is_gzipped = bytes.fill_buf()?.starts_with(&[0x1f, 0x8b]);
     let plain: Box<dyn Read + Send + 'a> =
         if is_gzipped { Box::new(flate2::bufread::MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
-    Ok(BufReader::with_capacity(1 << 16, crate::policy::decoded(plain)))
+    Ok(BufReader::with_capacity(1 << 16, crate::input::decoded(plain)))
 }

@@ -8,7 +8,7 @@ use rusqlite::backup::{Backup, StepResult};
 use rusqlite::{Connection, OpenFlags};
 use serde::Serialize;
 
-use super::{ControllerStatus, Error, Ledger, PATIENCE, Result};
+use super::{ControllerStatus, Error, LOCK_TIMEOUT, Ledger, Result};
 use crate::job::Name;
 
 /// What a ledger has in it.
@@ -65,7 +65,7 @@ impl Archive {
             return Err(Error::Missing);
         }
         let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        connection.busy_timeout(PATIENCE)?;
+        connection.busy_timeout(LOCK_TIMEOUT)?;
         let ledger = Ledger { connection, path: path.into() };
         ledger.read(|| ledger.check_format())?;
         Ok(Self(ledger))
@@ -124,7 +124,7 @@ impl Archive {
             let owner = fs::metadata(&folder)?;
             std::os::unix::fs::chown(&draft.0, Some(owner.uid()), Some(owner.gid()))?;
         }
-        let restored = Ledger::open(&draft.0, PATIENCE)?;
+        let restored = Ledger::open(&draft.0, LOCK_TIMEOUT)?;
         // Readers take a generation that they have not seen for a restore.
         restored.connection.execute(
             "INSERT OR REPLACE INTO meta VALUES ('generation', ?)",

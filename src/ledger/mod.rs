@@ -30,15 +30,15 @@ pub use totals::{DayTotal, Sums};
 pub use verdicts::{VerdictCount, VerdictKey};
 pub use view::View;
 
+use crate::calendar::Calendar;
 use crate::job::Name;
-use crate::policy::Calendar;
 
 /// "BRSR"
 const APPLICATION_ID: i32 = 0x4252_5352;
 /// Entry `n` takes a ledger from format `n` to the next. A released one never changes.
 const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
 /// How long a command waits for another process to let go of the file.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const LOCK_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -104,7 +104,12 @@ impl Ledger {
 
     /// An empty one that leaves no file.
     pub fn scratch() -> Result<Self> {
-        Self::connect(Path::new(""), OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE, PATIENCE, true)
+        Self::connect(
+            Path::new(""),
+            OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
+            LOCK_TIMEOUT,
+            true,
+        )
     }
 
     fn connect(path: &Path, flags: OpenFlags, patience: Duration, may_be_empty: bool) -> Result<Self> {

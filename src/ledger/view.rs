@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::{ControllerStatus, DayTotal, HoldRow, Ledger, Peers, Result, Sums};
 use crate::billing::{Amount, part_within};
 use crate::books::{Books, FundsHold};
+use crate::calendar::Moment;
 use crate::job::{Name, UnixTime};
-use crate::policy::{Moment, Policy};
+use crate::policy::Policy;
 
 /// A reader keeps the controller from writing, so it lets go of the ledger after so many accounts.
 const ACCOUNTS_PER_READ: usize = 32;
@@ -45,6 +46,29 @@ impl View {
 }
 
 impl Ledger {
+    /// Lists the account names whose entries count for any of `accounts`, in order.
+    pub fn names_counting_for(&self, policy: &Policy, accounts: &BTreeSet<Name>) -> Result<Vec<Name>> {
+        let listed = &policy.accounts;
+        let wanted: BTreeSet<&str> = accounts.iter().map(|account| listed.canonical(account)).collect();
+        let counts = |name: &str| listed.counted_in(name).any(|account| wanted.contains(account));
+        let mut names: BTreeSet<Name> = listed.names().chain(accounts).filter(|name| counts(name)).cloned().collect();
+        // Only the ledger knows the names of unlisted accounts.
+        if counts("*") {
+            names.extend(self.accounts_in_use()?.into_iter().filter(|name| counts(name)));
+        }
+        Ok(names.into_iter().collect())
+    }
+
+    /// Lists every account that has an entry, or a queued or running job.
+    pub fn accounts_in_use(&self) -> Result<BTreeSet<Name>> {
+        self.read(|| {
+            let mut names = BTreeSet::from_iter(self.accounts()?);
+            names.extend(self.holds()?.into_iter().map(|row| row.payer.account));
+            names.extend(self.open_runs()?.into_iter().map(|(_, open)| open.priced.run.account));
+            names.extend(self.parked_jobs()?.into_iter().map(|job| job.account));
+            Ok(names)
+        })
+    }
     /// The books now, or `at` another moment: of the past, no hold is on record; into the future, nothing more is run.
     /// With `accounts`, only their entries are read.
     pub fn view(&self, policy: &Arc<Policy>, at: Option<Moment>, accounts: Option<&[Name]>) -> Result<View> {

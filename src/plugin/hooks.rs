@@ -9,8 +9,9 @@ use super::office::Office;
 use crate::admission::parking::MARK;
 use crate::admission::{Admission, Occasion, Offer, Reason, Refusal, Review, Update, Verdict};
 use crate::billing::Amount;
+use crate::calendar::Moment;
 use crate::job::{Count, Name, Roster, Submission, Text, TimeLimit, UnixTime};
-use crate::policy::{AccountId, Mode, Moment, RefusalCode};
+use crate::policy::{AccountId, Mode, RefusalCode};
 
 /// A queue up to this long is walked before a job is refused for others' holds. That takes under a millisecond.
 const SHORT_QUEUE: usize = 2000;
@@ -273,7 +274,7 @@ impl Office {
             objection: None,
         };
         let mut answer = Answer { changed: review.changed, ..Answer::default() };
-        if !review.steps.is_empty() || self.books.policy().warnings {
+        if !review.steps.is_empty() || self.books.policy().warns_users {
             answer.message = self.admission(slurm, now).warnings(review, &verdict);
         }
         if offer.is_none() || !matches!(verdict, Verdict::Accept) {

@@ -8,8 +8,8 @@ use super::journal::Journal;
 use super::queue::Queue;
 use crate::admission::Admission;
 use crate::books::Books;
+use crate::calendar::Moment;
 use crate::job::{Cluster, Count, Directory, UnixTime};
-use crate::policy::Moment;
 
 pub struct Office {
     pub books: Books,

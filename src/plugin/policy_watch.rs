@@ -1,4 +1,4 @@
-//! Keeps the last good policy in force, across edits and restarts.
+//! Follows the policy's files for the controller: it logs what an edit leads to, and saves the last good policy.
 
 use std::fs;
 use std::io;
@@ -6,21 +6,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::NOTABLE;
-use crate::policy::{Place, Policy, Problem, Problems, SAVED_COPY, Sources, Stamps};
+use crate::policy::{Policy, PolicyLoader, Reload};
 
 pub struct PolicyWatch {
-    pub path: PathBuf,
+    loader: PolicyLoader,
     state_folder: PathBuf,
-    pub policy: Option<Arc<Policy>>,
-    /// What is wrong with the files as they stand.
-    pub problems: Vec<String>,
-    /// As they were when last read, and when last looked at.
-    read: Option<Stamps>,
-    seen: Stamps,
-    unsaved: Option<Sources>,
+    errors: Vec<String>,
 }
 
-/// A crash leaves the old file or the new one, never a part.
+/// After a crash, the file has its old content or its new content, and never a part of either.
 pub fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
     let draft = path.with_added_extension("new");
     fs::write(&draft, content)?;
@@ -30,86 +24,60 @@ pub fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
 
 impl PolicyWatch {
     pub fn new(path: PathBuf, state_folder: &Path) -> Self {
-        Self {
-            path,
-            state_folder: state_folder.into(),
-            policy: None,
-            problems: Vec::new(),
-            read: None,
-            seen: Stamps::default(),
-            unsaved: None,
-        }
+        let loader = PolicyLoader::for_controller(path, state_folder);
+        Self { loader, state_folder: state_folder.into(), errors: Vec::new() }
     }
 
-    /// Says whether a new policy is in force. Unless `at_once`, files must rest for a round, since one may be half written.
+    pub fn path(&self) -> &Path {
+        self.loader.path()
+    }
+
+    /// The policy in force. There is none until a good one has been read.
+    pub fn policy(&self) -> Option<&Arc<Policy>> {
+        self.loader.policy()
+    }
+
+    /// The errors that keep the files, as they are now, from being in force.
+    pub fn errors(&self) -> &[String] {
+        &self.errors
+    }
+
+    /// Says whether a new policy is in force. See [`PolicyLoader::poll`] for `at_once`.
     pub fn poll(&mut self, at_once: bool) -> bool {
-        if let Some(read) = &self.read {
-            let now = read.renewed();
-            let has_rested = std::mem::replace(&mut self.seen, now) == self.seen;
-            if self.seen == *read || !(has_rested || at_once) {
-                return false;
+        let reload = self.loader.poll(at_once);
+        match reload {
+            Reload::Skipped => {}
+            Reload::Loaded => {
+                self.errors.clear();
+                for warning in self.policy().iter().flat_map(|policy| &policy.warnings) {
+                    log::warn!(target: NOTABLE, "{warning}");
+                }
             }
+            Reload::Restored | Reload::Rejected => self.log_new_errors(),
         }
-        let mut sources = Sources::default();
-        let result =
-            Policy::read(&self.path, &mut sources).and_then(|policy| self.check_folders(&sources).map(|()| policy));
-        self.read = Some(sources.stamps().clone());
-        match result {
-            Ok(policy) => {
-                policy.doubts.iter().for_each(|doubt| log::warn!(target: NOTABLE, "{doubt}"));
-                (self.policy, self.unsaved) = (Some(Arc::new(policy)), Some(sources));
-                self.problems.clear();
-                true
-            }
-            Err(problems) => {
-                let restored = self.policy.is_none() && self.restore();
-                self.complain(&problems);
-                restored
-            }
-        }
+        matches!(reload, Reload::Loaded | Reload::Restored)
     }
 
-    /// A folder that had files and is gone, as with a mount that failed, must not pass for grants withdrawn.
-    fn check_folders(&self, sources: &Sources) -> Result<(), Problems> {
-        let had_files = |folder: &&PathBuf| {
-            Sources::saved(&self.state_folder).is_some_and(|saved| saved.paths().any(|file| file.starts_with(folder)))
+    fn log_new_errors(&mut self) {
+        let errors: Vec<String> = self.loader.errors().iter().map(ToString::to_string).collect();
+        if errors == self.errors {
+            return;
+        }
+        let others = match errors.len() {
+            ..=1 => String::new(),
+            count => format!(" (and {} more: see `bursar check`)", count - 1),
         };
-        let gone = |folder: &PathBuf| {
-            Problem::new(Place::line(folder, 0), "this folder is gone; if that is meant, take it out of `include`")
+        let effect = match self.policy() {
+            Some(_) => "the last good policy stays in force",
+            None => "every job is refused until there is a good policy",
         };
-        sources.missing_folders.iter().find(had_files).map_or(Ok(()), |folder| Err(gone(folder).into()))
+        log::error!("{}{others}; {effect}", errors[0]);
+        self.errors = errors;
     }
 
-    fn restore(&mut self) -> bool {
-        self.policy = Policy::saved(&self.path, &self.state_folder).map(Arc::new);
-        self.policy.is_some()
-    }
-
-    fn complain(&mut self, problems: &Problems) {
-        let lines: Vec<String> = problems.0.iter().map(ToString::to_string).collect();
-        if lines != self.problems {
-            let others = if lines.len() > 1 {
-                format!(" (and {} more: see `bursar check`)", lines.len() - 1)
-            } else {
-                String::new()
-            };
-            let effect = if self.policy.is_some() {
-                "the last good policy stays in force"
-            } else {
-                "every job is refused until there is a good policy"
-            };
-            log::error!("{}{others}; {effect}", lines[0]);
-            self.problems = lines;
-        }
-    }
-
-    /// Only the controller in charge may write to its state folder.
+    /// Only the controller in charge may call this, because it writes to the state folder.
     pub fn save(&mut self) {
-        if let Some(sources) = self.unsaved.take()
-            && let Err(error) = serde_json::to_vec(&sources)
-                .map_err(io::Error::from)
-                .and_then(|json| replace_file(&self.state_folder.join(SAVED_COPY), &json))
-        {
+        if let Err(error) = self.loader.save(replace_file) {
             log::error!("cannot keep a copy of the policy in {}: {error}", self.state_folder.display());
         }
     }

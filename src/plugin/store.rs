@@ -13,7 +13,7 @@ use super::usage::{Entry, Usage};
 use crate::ledger::{self, Ledger};
 
 /// The bookkeeper tries again in its next round, so it need not wait long for a lock.
-const PATIENCE: Duration = Duration::from_millis(300);
+const LOCK_TIMEOUT: Duration = Duration::from_millis(300);
 /// Before the first verdict it is worth waiting out an import's batch.
 const FIRST_PATIENCE: Duration = Duration::from_secs(1);
 /// With more changes than this, new books are made outside the office.
@@ -103,7 +103,7 @@ impl Store {
             .try_exists()
             .and_then(|exists| exists.then(|| fs::read_to_string(&self.stamp)).transpose())
             .map_err(unusable)?;
-        let patience = if is_in_charge { PATIENCE } else { FIRST_PATIENCE };
+        let patience = if is_in_charge { LOCK_TIMEOUT } else { FIRST_PATIENCE };
         let opened = if stamped.is_none() && is_in_charge {
             Ledger::open_or_create(path, patience)
         } else {

@@ -5,7 +5,8 @@ use std::io;
 
 use toml::{Table, Value};
 
-use super::{Policy, Sources};
+use super::Policy;
+use crate::input::read_text;
 
 /// Each part's keys with their values. A part that is a single value has it under the empty key.
 pub type Definitions = BTreeMap<String, BTreeMap<String, String>>;
@@ -16,7 +17,7 @@ impl Policy {
         let mut found = Definitions::new();
         let mut counts: BTreeMap<String, usize> = BTreeMap::new();
         for path in &self.files {
-            let document: Table = Sources::default().text(path)?.parse().map_err(io::Error::other)?;
+            let document: Table = read_text(path)?.parse().map_err(io::Error::other)?;
             for (kind, value) in document {
                 let parts = match (kind.as_str(), value) {
                     ("version" | "include" | "grant" | "example", _) => Vec::new(),

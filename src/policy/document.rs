@@ -11,6 +11,21 @@ use super::expr::{Kind, Target, VARIABLES, Variable};
 use super::scalars::{At, Day, Formula, Megabytes, Quantity, Seconds, Units};
 use super::services::{NotifyTable, ServerTable, SharingTable};
 
+/// These keys belong at the top of a file. In TOML, a key that is written after a table belongs to that table.
+pub const TOP_LEVEL_KEYS: &[&str] = &[
+    "version",
+    "timezone",
+    "unit",
+    "contact",
+    "include",
+    "mode",
+    "on_error",
+    "short_of_funds",
+    "on_overspend",
+    "overrides",
+    "warnings",
+];
+
 pub fn schema() -> serde_json::Value {
     schemars::schema_for!(Document).to_value()
 }
@@ -62,6 +77,10 @@ pub struct Document {
     pub on_error: Option<At<OnError>>,
     /// What happens to a job that would fit but for other jobs' holds. By default it is refused.
     pub short_of_funds: Option<At<ShortOfFunds>>,
+    /// What happens to a job that starts at a higher cost than its account can pay. By default it runs.
+    pub on_overspend: Option<At<OnOverspend>>,
+    /// Who may extend a job, or release a parked one, past its funds. By default nobody may.
+    pub overrides: Option<At<Overrides>>,
     /// Whether sbatch tells of a spent quota or a grant near its end.
     pub warnings: Option<At<bool>>,
     /// Where the books are kept.
@@ -124,6 +143,28 @@ pub enum ShortOfFunds {
     #[default]
     Reject,
     Park,
+}
+
+/// What happens to a job that starts at a higher cost than its account can pay.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OnOverspend {
+    /// The job keeps its time limit, and the account may go below zero.
+    #[default]
+    Allow,
+    /// The job's time limit is cut to what the funds cover.
+    Trim,
+}
+
+/// Who may extend a job, or release a parked one, past its funds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Overrides {
+    /// The funds limit every caller, root included.
+    #[default]
+    Nobody,
+    /// Root and Slurm's operators may. The job is still charged, and the override is logged.
+    Operators,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

@@ -1,38 +1,35 @@
 //! What admins decide: from TOML to a validated policy.
 
 mod accounts;
-mod calendar;
 mod compile;
 mod definitions;
 mod document;
 pub mod expr;
-mod grant_sheet;
-mod problem;
-pub mod recovery;
+mod loader;
 mod rules;
 mod scalars;
 pub mod services;
-pub mod sheet;
 mod sources;
 mod tariffs;
 
 use std::path::{Path, PathBuf};
 
 pub use accounts::{AccountId, Accounts, Grant};
-pub use calendar::{Calendar, Moment};
 pub use document::{
-    Expectation, Facility, Level, Mode, OnError, Pacing, Per, Period, RefusalCode, ShortOfFunds, Throttle, schema,
+    Expectation, Facility, Level, Mode, OnError, OnOverspend, Overrides, Pacing, Per, Period, RefusalCode,
+    ShortOfFunds, Throttle, schema,
 };
-pub use problem::{Place, Problem, Problems, nearest, suggestion};
+pub use loader::{PolicyLoader, Reload, folder_is_gone};
 pub use rules::{Action, Change, Edit, Rule};
-pub use scalars::{At, Day, MOST_UNITS, Units};
-pub use sources::{Sources, Stamps, decoded};
+pub use scalars::{At, Day, Units};
+pub use sources::Sources;
 pub use tariffs::{DEFAULT_POOL, Tariff, Tariffs};
 
+use crate::calendar::Calendar;
+use crate::input::{Place, Problem, Problems};
 use crate::job::Name;
+use compile::Shadow;
 
-/// Holds the text of every file of the last good policy.
-pub const SAVED_COPY: &str = "bursar.policy";
 pub const DEFAULT_LEDGER: &str = "/var/lib/bursar/ledger.db";
 
 #[derive(Debug)]
@@ -44,7 +41,10 @@ pub struct Policy {
     pub mode: Mode,
     pub on_error: OnError,
     pub short_of_funds: ShortOfFunds,
-    pub warnings: bool,
+    pub on_overspend: OnOverspend,
+    pub overrides: Overrides,
+    /// This is the key `warnings`: sbatch tells users of a spent quota, or of a grant near its end.
+    pub warns_users: bool,
     pub ledger: PathBuf,
     /// Runs before this day are on record, but cost nothing.
     pub since: Option<jiff::civil::Date>,
@@ -60,8 +60,10 @@ pub struct Policy {
     pub needs: expr::Needs,
     /// Its TOML files, in order.
     files: Vec<PathBuf>,
+    /// The folders that `include` has a wildcard in, and that do not exist.
+    pub missing_folders: Vec<PathBuf>,
     /// What is allowed, but probably a mistake.
-    pub doubts: Vec<Problem>,
+    pub warnings: Vec<Problem>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -87,19 +89,12 @@ impl Policy {
 
     /// `sources` keeps every file that was read, or supplies them if it is a saved copy.
     pub fn read(path: &Path, sources: &mut Sources) -> Result<Self, Problems> {
-        compile::policy(path, sources, false)
+        compile::policy(path, sources, Shadow::Keep)
     }
 
     /// The policy as it will be once the site and every account have left shadow mode.
     pub fn load_live(path: &Path) -> Result<Self, Problems> {
-        let mut policy = compile::policy(path, &mut Sources::default(), true)?;
-        policy.accounts.leave_shadow();
-        Ok(policy)
-    }
-
-    /// The last good policy at `path`, from the copy that a controller keeps in its state folder.
-    pub fn saved(path: &Path, state_folder: &Path) -> Option<Self> {
-        Self::read(path, &mut Sources::saved(state_folder)?).ok()
+        compile::policy(path, &mut Sources::default(), Shadow::Enforce)
     }
 
     /// A policy in UTC from its text alone.

@@ -10,10 +10,8 @@ use serde::{Deserialize, Deserializer};
 use toml::Value;
 
 use super::expr;
+use crate::input::MOST_UNITS;
 use crate::job::spelling;
-
-/// The largest budget, adjustment or charge. Its unit-milliseconds fit the ledger's integers.
-pub const MOST_UNITS: f64 = 1e12;
 
 /// A value with its place in the file.
 #[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]

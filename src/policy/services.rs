@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroU16;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-
-use super::compile::{Compiler, File};
 
 /// Declares a text that is checked as it is read.
 macro_rules! checked {
@@ -73,6 +71,10 @@ pub struct ServerTable {
 }
 
 impl ServerTable {
+    pub fn secret_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.metrics_token_file.iter().chain(self.proxy.iter().map(|proxy| &proxy.secret_file))
+    }
+
     pub fn listen(&self) -> SocketAddr {
         self.listen.unwrap_or((Ipv4Addr::LOCALHOST, 6880).into())
     }
@@ -156,38 +158,4 @@ pub struct Services {
     pub server: ServerTable,
     pub notify: NotifyTable,
     pub sharing: Option<SharingTable>,
-}
-
-/// Relative paths start at the file that holds them.
-fn anchor<'a>(file: &File, paths: impl IntoIterator<Item = &'a mut PathBuf>) {
-    paths.into_iter().for_each(|path| *path = file.path.parent().unwrap_or(Path::new("/")).join(&path));
-}
-
-pub fn compile(files: &[File], compiler: &mut Compiler<'_>) -> Services {
-    let server = compiler.setting(files, |document| &document.server).map(|(file, table)| {
-        let mut server = ServerTable::clone(table);
-        let secret = server.proxy.iter_mut().map(|proxy| &mut proxy.secret_file);
-        anchor(file, secret.chain(&mut server.metrics_token_file).chain(&mut server.munge_socket));
-        server
-    });
-    let notify = compiler.setting(files, |document| &document.notify).map(|(file, table)| {
-        let mut notify = NotifyTable::clone(table);
-        anchor(file, &mut notify.sendmail);
-        notify
-    });
-    let sharing = compiler.setting(files, |document| &document.sharing).map(|(file, table)| {
-        if table.host.is_some() == table.socket.is_some() {
-            compiler.fail(file, table.span(), "[sharing] needs MariaDB's `host` or its `socket`, and not both");
-        }
-        let mut sharing = SharingTable::clone(table);
-        anchor(file, sharing.socket.iter_mut().chain(&mut sharing.password_file));
-        sharing
-    });
-    Services { server: server.unwrap_or_default(), notify: notify.unwrap_or_default(), sharing }
-}
-
-impl ServerTable {
-    pub fn secret_files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.metrics_token_file.iter().chain(self.proxy.iter().map(|proxy| &proxy.secret_file))
-    }
 }

@@ -211,8 +211,13 @@ pub fn scope(records: Records<'_>, viewer: &Viewer, query: &Query) -> Result<(Vi
     let (policy, at) = (records.policy, query.at.as_deref());
     let account = query.account.as_deref().map(|typed| viewer.account_or_funder(records, typed)).transpose()?;
     let other = query.user.as_deref().filter(|user| !viewer.is(user));
-    other.map(|user| viewer.may_ask_about(policy, user, account.as_deref())).transpose()?;
-    let reach = account.clone().map(|account| [account].into()).or_else(|| viewer.accounts(policy));
+    if let Some(user) = other {
+        viewer.may_ask_about(records, user, account.as_deref())?;
+    }
+    let reach = match &account {
+        Some(account) => Some([account.clone()].into()),
+        None => viewer.accounts(records)?,
+    };
     let view = records.view(at, reach.as_ref())?;
     let accounts = match (account, other) {
         (None, Some(user)) => {

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::quote::Site;
+use super::quote::SlurmRecords;
 use super::{Error, Records, balance};
 use crate::admission::{Occasion, Review};
 use crate::billing::{Amount, Charge, PricedRun, Source};
 use crate::books::Books;
+use crate::calendar::Moment;
 use crate::job::{Count, Name, Submission, Text, counted};
-use crate::policy::{Moment, Policy};
+use crate::policy::Policy;
 
 /// Jobs of so many days are tried under both policies.
 const RECENT_DAYS: i64 = 30;
@@ -37,7 +38,7 @@ pub fn effects(old: &Arc<Policy>, new: Records<'_>, at: Option<&str>, now: Momen
 /// What differs in the settings, tariffs, accounts and rules themselves.
 fn own_changes(old: &Policy, new: &Policy) -> Result<Vec<String>, Error> {
     let read = |policy: &Policy| {
-        policy.definitions().map_err(|error| Error::Query(format!("{}: {error}", policy.path.display())))
+        policy.definitions().map_err(|cause| Error::UnreadablePolicy { path: policy.path.clone(), cause })
     };
     let (before, after, nothing) = (read(old)?, read(new)?, BTreeMap::new());
     let change = |title: &String| {
@@ -109,7 +110,7 @@ fn grant_changes(old: Records<'_>, new: Records<'_>, at: Option<&str>) -> Result
 }
 
 /// What one policy makes of a past run: its charge, and what rules or tariffs would do to a job like it.
-fn retry(books: &Books, site: &Site, now: Moment, charge: &Charge) -> (Amount, Option<(Name, Name)>) {
+fn retry(books: &Books, slurm: &SlurmRecords, now: Moment, charge: &Charge) -> (Amount, Option<(Name, Name)>) {
     let (policy, mut run) = (books.policy(), charge.priced.run.clone());
     let mut job = Submission::default();
     for (field, text) in [
@@ -142,22 +143,22 @@ fn retry(books: &Books, site: &Site, now: Moment, charge: &Charge) -> (Amount, O
     }
     // As if it ran now, since a tariff changes only what is yet to run.
     run.key.start = now.time;
-    let amount = PricedRun::new(policy, site.cluster.as_ref(), run, &job)
+    let amount = PricedRun::new(policy, slurm.cluster.as_ref(), run, &job)
         .map(|priced| priced.close(policy, &job, charge.outcome.clone(), Source::Import).amount);
     let mut review = Review::default();
-    let is_taken = site.admission(books, now).examine(&mut job, Occasion::default(), &mut review).is_ok();
+    let is_taken = slurm.admission(books, now).examine(&mut job, Occasion::default(), &mut review).is_ok();
     (amount.unwrap_or_default(), is_taken.then(|| (job.text(Text::Partition).into(), review.identity.qos)))
 }
 
 fn job_changes(old: &Arc<Policy>, new: Records<'_>, now: Moment) -> Result<Vec<(Name, String)>, Error> {
-    let (site, unit) = (Site::read(new)?, &new.policy.unit);
+    let (slurm, unit) = (SlurmRecords::read(new)?, &new.policy.unit);
     let (old_books, new_books) = (Books::new(old.clone()), Books::new(new.policy.clone()));
     let mut changes = Vec::new();
     for account in new.ledger.accounts()? {
         let charges = new.ledger.runs_of(&account, now.time - RECENT_DAYS * 86_400, now.time + 1)?;
         let tried: Vec<_> = charges
             .iter()
-            .map(|charge| (retry(&old_books, &site, now, charge), retry(&new_books, &site, now, charge)))
+            .map(|charge| (retry(&old_books, &slurm, now, charge), retry(&new_books, &slurm, now, charge)))
             .collect();
         let (before, after): (Amount, Amount) =
             (tried.iter().map(|(old, _)| old.0).sum(), tried.iter().map(|(_, new)| new.0).sum());

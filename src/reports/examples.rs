@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::quote::{self, Site};
+use super::quote::{self, SlurmRecords};
 use crate::books::Books;
+use crate::calendar::Moment;
+use crate::input::Problem;
 use crate::job::{Count, Text, sbatch};
-use crate::policy::{Example, Mode, Moment, Policy, Problem};
+use crate::policy::{Example, Mode, Policy};
 
 /// What went otherwise than expected. They are tried as if enforced, so that a policy can be proved while in shadow.
-pub fn failures(policy: &Arc<Policy>, site: &Site, now: Moment) -> Vec<Problem> {
+pub fn failures(policy: &Arc<Policy>, slurm: &SlurmRecords, now: Moment) -> Vec<Problem> {
     let has_shadow = policy.accounts.iter().any(|(_, account)| account.mode == Mode::Shadow);
     let policy = match (has_shadow && !policy.examples.is_empty()).then(|| Policy::load_live(&policy.path)) {
         None => policy.clone(),
@@ -18,14 +20,14 @@ pub fn failures(policy: &Arc<Policy>, site: &Site, now: Moment) -> Vec<Problem> 
         Some(Err(problems)) => return problems.0,
     };
     let failure = |example: &Example| {
-        run(&policy, site, example, now)
+        run(&policy, slurm, example, now)
             .err()
             .map(|cause| Problem::new(example.place.clone(), format!("the example `{}` {cause}", example.submit)))
     };
     policy.examples.iter().filter_map(failure).collect()
 }
 
-fn run(policy: &Arc<Policy>, site: &Site, example: &Example, now: Moment) -> Result<(), String> {
+fn run(policy: &Arc<Policy>, slurm: &SlurmRecords, example: &Example, now: Moment) -> Result<(), String> {
     let mut components = sbatch::from_line(&example.submit).map_err(|error| format!("cannot be read: {error}"))?;
     for job in &mut components {
         job[Text::User] = example.user.as_ref().map(|user| user.to_string().into());
@@ -33,7 +35,7 @@ fn run(policy: &Arc<Policy>, site: &Site, example: &Example, now: Moment) -> Res
     }
     let calendar = &policy.calendar;
     let now = example.at.map_or(now, |day| calendar.moment(calendar.start_of(day)));
-    let quote = quote::quote(&mut Books::new(policy.clone()), site, now, &components);
+    let quote = quote::quote(&mut Books::new(policy.clone()), slurm, now, &components);
 
     let (Ok(Value::Object(expected)), Ok(actual)) =
         (serde_json::to_value(&example.expect), serde_json::to_value(&quote))

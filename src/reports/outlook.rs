@@ -132,7 +132,6 @@ impl Outlook {
 
     /// The account's own use counts, and its children's.
     pub fn pays_for(&self, DayTotal { payer, .. }: &DayTotal, policy: &Policy) -> bool {
-        let own = policy.accounts.id(&self.account);
-        payer.pool == self.pool && policy.accounts.lineage(policy.accounts.id(&payer.account)).any(|id| id == own)
+        payer.pool == self.pool && policy.accounts.counts_for(&payer.account, &self.account)
     }
 }

@@ -48,8 +48,7 @@ impl Paging {
 
     pub(super) fn position<T: DeserializeOwned>(&self) -> Result<Option<T>, Error> {
         let read = |cursor: &String| serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(cursor).ok()?).ok();
-        let foreign = || Error::Query("`cursor` takes the `next` of the page before".into());
-        self.cursor.as_ref().map(|cursor| read(cursor).ok_or_else(foreign)).transpose()
+        self.cursor.as_ref().map(|cursor| read(cursor).ok_or(Error::BadCursor)).transpose()
     }
 
     /// Keeps this page of rows that are sorted by `key`.

@@ -10,9 +10,10 @@ use super::{Error, Records, Report, Viewer};
 use crate::admission::{Admission, Occasion, Offer, Reason, Review, Verdict};
 use crate::billing::{Amount, Millionths};
 use crate::books::{Books, FundsHold, Term};
+use crate::calendar::Moment;
 use crate::job::sbatch::{self, CommandLine};
 use crate::job::{Cluster, Count, Directory, Name, Roster, Shown, Submission, Text, counted};
-use crate::policy::{Mode, Moment};
+use crate::policy::Mode;
 
 /// What sbatch would be given.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -32,12 +33,15 @@ pub struct Query {
 impl Query {
     /// One for each component of the job, with what sbatch itself fills in.
     pub fn components(&self) -> Result<Vec<Submission<'static>>, Error> {
-        let line = CommandLine::from_words(&self.arguments).map_err(|error| Error::Query(error.to_string()))?;
+        let line = CommandLine::from_words(&self.arguments)
+            .map_err(|error| Error::BadJob { script: None, cause: error.into() })?;
         let path = line.script.first().map(Path::new);
         let jobs = line.submissions(&self.script, |name| self.environment.get(name).cloned());
         let mut jobs = jobs.map_err(|error| match (&error, path) {
-            (sbatch::Error::Script { .. }, Some(path)) => Error::Query(format!("{}: {error}", path.display())),
-            _ => Error::Query(error.to_string()),
+            (sbatch::Error::Script { .. }, Some(path)) => {
+                Error::BadJob { script: Some(path.into()), cause: error.into() }
+            }
+            _ => Error::BadJob { script: None, cause: error.into() },
         })?;
         let uid = User::from_name(&self.user).ok().flatten().map(|found| found.uid.as_raw().into());
         for job in &mut jobs {
@@ -85,12 +89,12 @@ pub struct Quote {
 
 /// The controller's record of its partitions and associations, where there is one.
 #[derive(Default)]
-pub struct Site {
+pub struct SlurmRecords {
     pub cluster: Option<Cluster>,
     pub roster: Roster,
 }
 
-impl Site {
+impl SlurmRecords {
     pub fn read(records: Records<'_>) -> Result<Self, Error> {
         Ok(Self { cluster: records.ledger.cluster()?, roster: records.ledger.roster()? })
     }
@@ -108,11 +112,11 @@ impl Site {
 
 pub fn report(records: Records<'_>, viewer: &Viewer, query: &Query) -> Result<Report<Quote>, Error> {
     if viewer.name().is_some_and(|own| own != query.user) {
-        return Err(Error::Forbidden("only an admin may ask what another user's job would cost".into()));
+        return Err(Error::QuoteForAnotherUser);
     }
-    let (components, site) = (query.components()?, Site::read(records)?);
-    let view = records.view(query.at.as_deref(), viewer.accounts(records.policy).as_ref())?;
-    let parts = parts(&mut view.books(), &site, view.moment, &components);
+    let (components, slurm) = (query.components()?, SlurmRecords::read(records)?);
+    let view = records.view(query.at.as_deref(), viewer.accounts(records)?.as_ref())?;
+    let parts = parts(&mut view.books(), &slurm, view.moment, &components);
     // A rule may move the job to another account, and tell of the books of either.
     let named =
         components.iter().map(|job| job.text(Text::Account)).chain(parts.iter().map(|part| part.account.as_str()));
@@ -122,14 +126,14 @@ pub fn report(records: Records<'_>, viewer: &Viewer, query: &Query) -> Result<Re
     Ok(records.report(whole(parts), Some(&view)))
 }
 
-pub fn quote(books: &mut Books, site: &Site, now: Moment, components: &[Submission<'_>]) -> Quote {
-    whole(parts(books, site, now, components))
+pub fn quote(books: &mut Books, slurm: &SlurmRecords, now: Moment, components: &[Submission<'_>]) -> Quote {
+    whole(parts(books, slurm, now, components))
 }
 
 /// Each component claims its cost before the next is tried.
-fn parts(books: &mut Books, site: &Site, now: Moment, components: &[Submission<'_>]) -> Vec<Quote> {
+fn parts(books: &mut Books, slurm: &SlurmRecords, now: Moment, components: &[Submission<'_>]) -> Vec<Quote> {
     let part = |(index, job)| {
-        let (mut part, review) = component(&site.admission(books, now), job);
+        let (mut part, review) = component(&slurm.admission(books, now), job);
         review.paid_offers().for_each(|offer| {
             books.claim(review.identity.id, &offer.terms.pool, &review.identity.user, FundsHold::one(offer.cost))
         });

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, Listing, Paging, Records, Report, Viewer, Window};
 use crate::billing::{Amount, Charge, Millionths, Source, part_within};
+use crate::calendar::Calendar;
 use crate::job::{Name, UnixTime};
 use crate::ledger::{Adjustment, Correction};
-use crate::policy::Calendar;
 
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
 #[serde(default)]
@@ -176,10 +176,12 @@ impl Listing for Query {
         let Records { policy, ledger } = records;
         let calendar = &policy.calendar;
         if self.account.is_empty() {
-            return Err(Error::Query("a statement needs an account".into()));
+            return Err(Error::NoAccountGiven);
         }
         let (account, days) = (viewer.account(records, &self.account)?, self.window.days()?);
-        self.user.as_deref().map(|user| viewer.may_ask_about(policy, user, Some(&account))).transpose()?;
+        if let Some(user) = &self.user {
+            viewer.may_ask_about(records, user, Some(&account))?;
+        }
         let pool = self.pool.as_deref().map(|typed| records.pool(typed)).transpose()?;
         let at = records.moment(self.at.as_deref())?;
         let from = calendar.start_of((*days.start()).max(policy.since.unwrap_or(jiff::civil::date(1970, 1, 1))));
@@ -187,7 +189,8 @@ impl Listing for Query {
         let until = at.map_or(UnixTime::MAX, |at| at.time + i64::from(at.time + 1 == calendar.end_of(at.day)));
         let span = (from, calendar.end_of(*days.end()).min(until));
 
-        let (names, first) = (policy.accounts.descendants(&account), paging.position()?.unwrap_or(UnixTime::MIN));
+        let names = ledger.names_counting_for(policy, &[account.clone()].into())?;
+        let first = paging.position()?.unwrap_or(UnixTime::MIN);
         let mut dated: Vec<(UnixTime, Row)> = Vec::new();
         let beyond = ledger.end_of_page(&names, first.max(span.0), span.1, paging.limit.min(MOST_RUNS))?;
         let page = first..beyond.unwrap_or(UnixTime::MAX);

@@ -113,12 +113,15 @@ impl Listing for Query {
 fn report(records: Records<'_>, viewer: &Viewer, query: &Query, columns: &[By]) -> Result<Report<Vec<Row>>, Error> {
     let (policy, days) = (records.policy, query.window.days()?);
     let account = query.account.as_deref().map(|typed| viewer.account(records, typed)).transpose()?;
-    query.user.as_deref().map(|user| viewer.may_ask_about(policy, user, account.as_deref())).transpose()?;
-    let accounts = account.map(|account| [account].into()).or_else(|| viewer.accounts(policy));
-    let names: Option<Vec<Name>> =
-        accounts.map(|accounts| accounts.iter().flat_map(|account| policy.accounts.descendants(account)).collect());
+    if let Some(user) = &query.user {
+        viewer.may_ask_about(records, user, account.as_deref())?;
+    }
+    let accounts = match account {
+        Some(account) => Some([account].into()),
+        None => viewer.accounts(records)?,
+    };
     let pool = query.pool.as_deref().map(|typed| records.pool(typed)).transpose()?;
-    let view = records.ledger.view(policy, records.moment(query.at.as_deref())?, names.as_deref())?;
+    let view = records.view_of_use(query.at.as_deref(), accounts.as_ref())?;
     let is_wanted = |DayTotal { payer, day, .. }: &&DayTotal| {
         days.contains(day)
             && query

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Error, Records};
 use crate::billing::Payer;
-use crate::job::{Name, Shown, folded};
+use crate::job::{Name, folded};
 use crate::policy::Policy;
 
 /// Stands for the users whom a member may not tell apart.
@@ -49,13 +49,16 @@ impl Viewer {
         self.is(user) || self.manages(policy, account)
     }
 
-    /// Nothing stands for all.
-    pub fn accounts(&self, policy: &Policy) -> Option<BTreeSet<Name>> {
-        let Self::User { member_of, .. } = self else { return None };
-        let named = policy.accounts.names().map(|(name, _)| name);
-        let managed =
-            named.filter(|name| self.manages(policy, name)).map(|name| policy.accounts.canonical(name).into());
-        Some(managed.chain(member_of.iter().cloned()).collect())
+    /// Lists the accounts that the viewer is a member or a manager of. `None` means every account.
+    pub fn accounts(&self, Records { policy, ledger }: Records<'_>) -> Result<Option<BTreeSet<Name>>, Error> {
+        let Self::User { member_of, .. } = self else { return Ok(None) };
+        let managed = policy.accounts.names().filter(|name| self.manages(policy, name));
+        let mut accounts: BTreeSet<Name> = managed.map(|name| policy.accounts.canonical(name).into()).collect();
+        if self.manages(policy, "*") {
+            accounts.extend(ledger.accounts_in_use()?.into_iter().filter(|name| !policy.accounts.is_listed(name)));
+        }
+        accounts.extend(member_of.iter().cloned());
+        Ok(Some(accounts))
     }
 
     /// The account's own name. A stranger does not learn whether it exists, or what is spelt like it.
@@ -64,46 +67,37 @@ impl Viewer {
         match self {
             Self::Admin => records.account(typed),
             _ if self.sees(records.policy, &name) => Ok(records.policy.accounts.canonical(&name).into()),
-            _ => Err(Error::Forbidden(format!(
-                "you are not a member or a manager of an account called {}",
-                Shown(typed)
-            ))),
+            _ => Err(Error::NotMember { typed: typed.into() }),
         }
     }
 
     /// The balance of a parent is also for those whose jobs its grant pays for or limits.
     pub fn account_or_funder(&self, records: Records<'_>, typed: &str) -> Result<Name, Error> {
         self.account(records, typed).or_else(|error| {
-            let (policy, name) = (records.policy, folded(typed));
-            let (accounts, own) = (&policy.accounts, self.accounts(policy).unwrap_or_default());
-            let mut above = own.iter().flat_map(|own| accounts.lineage(accounts.id(own))).map(|id| accounts.get(id));
-            let funder = above.find(|parent| !parent.grants.is_empty() && parent.name == accounts.canonical(&name));
-            funder.map(|parent| parent.name.clone()).ok_or(error)
+            let (accounts, name) = (&records.policy.accounts, folded(typed));
+            let funder = accounts.get(accounts.id(&name));
+            let own = self.accounts(records)?.unwrap_or_default();
+            let funds_viewer = !funder.grants.is_empty() && own.iter().any(|own| accounts.counts_for(own, &name));
+            if funds_viewer { Ok(funder.name.clone()) } else { Err(error) }
         })
     }
 
     /// Whether a query may single out `user`, in `account` or in any.
-    pub fn may_ask_about(&self, policy: &Policy, user: &str, account: Option<&str>) -> Result<(), Error> {
-        let is_manager = || match account {
-            Some(account) => self.manages(policy, account),
-            None => self.accounts(policy).is_none_or(|own| own.iter().any(|account| self.manages(policy, account))),
-        };
-        if self.is(user) || is_manager() {
+    pub fn may_ask_about(&self, records: Records<'_>, user: &str, account: Option<&str>) -> Result<(), Error> {
+        if self.is(user) {
             return Ok(());
         }
-        Err(Error::Forbidden(format!("only an account's managers may ask about another user, such as {}", Shown(user))))
+        let manages = |account: &str| self.manages(records.policy, account);
+        let is_manager = match account {
+            Some(account) => manages(account),
+            None => self.accounts(records)?.is_none_or(|own| own.iter().any(|account| manages(account))),
+        };
+        if is_manager { Ok(()) } else { Err(Error::NotManager { user: user.into() }) }
     }
 
     /// A child that is not the viewer's counts as the parent that is.
     pub fn account_shown(&self, policy: &Policy, account: &str) -> Name {
-        let accounts = &policy.accounts;
-        let above = accounts.lineage(accounts.id(account)).skip(1).map(|id| accounts.get(id).name.as_str());
-        [accounts.canonical(account)]
-            .into_iter()
-            .chain(above)
-            .find(|name| self.sees(policy, name))
-            .unwrap_or(OTHERS)
-            .into()
+        policy.accounts.counted_in(account).find(|name| self.sees(policy, name)).unwrap_or(OTHERS).into()
     }
 
     /// An entry of the account's own has no user.

@@ -29,7 +29,7 @@ fn span(text: &str) -> Result<RangeInclusive<Date>, Error> {
         .filter(|_| text.len() <= 7)
         .map(|first| first..=first.last_of_month());
     let span = month.or_else(|| with_day("").filter(|_| text.len() <= 10).map(|day| day..=day));
-    span.ok_or_else(|| Error::Query(format!("`{text}` is not a day or a month: write 2026-06-30 or 2026-06")))
+    span.ok_or_else(|| Error::BadDay { typed: text.into() })
 }
 
 impl Window {
@@ -37,6 +37,6 @@ impl Window {
         let edge = |own: &Option<String>| own.as_deref().or(self.month.as_deref()).map(span).transpose();
         let days = edge(&self.from)?.map_or(Date::MIN, |span| *span.start())
             ..=edge(&self.to)?.map_or(Date::MAX, |span| *span.end());
-        if days.is_empty() { Err(Error::Query("--to is before --from".into())) } else { Ok(days) }
+        if days.is_empty() { Err(Error::EndsBeforeStart) } else { Ok(days) }
     }
 }

@@ -7,37 +7,28 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
 use axum::{Json, Router};
-use serde::{Deserialize, Serialize};
 
 use super::caller::{Caller, Proof};
-use super::desk::answer;
 use super::failure::Failure;
-use super::{Shared, tokens};
+use super::reading::read_as;
+use super::state::Shared;
+use super::tokens;
 use crate::job::Shown;
+use crate::protocol::{API_ROOT, Link};
 use crate::reports::{Error, Listing, Paging, Viewer, balance, quote, saldo, statement, status, totals};
 
-pub const ROOT: &str = "/api/v1";
 const USUAL_ROWS: usize = 1000;
-
-/// A way into the portal.
-#[derive(Serialize, Deserialize)]
-pub struct Link {
-    /// Where browsers reach the server, if the policy says.
-    pub url: Option<String>,
-    pub path: String,
-    pub seconds: i64,
-}
 
 pub fn routes() -> Router<Shared> {
     fn listed<Q: Listing>(routes: Router<Shared>) -> Router<Shared> {
-        routes.route(&format!("{ROOT}/{}", Q::ROUTE), get(list::<Q>).fallback(wrong_method))
+        routes.route(&format!("{API_ROOT}/{}", Q::ROUTE), get(list::<Q>).fallback(wrong_method))
     }
     [listed::<balance::Query>, listed::<saldo::Query>, listed::<statement::Query>, listed::<totals::Query>]
         .into_iter()
         .fold(Router::new(), |routes, add| add(routes))
-        .route(&format!("{ROOT}/status"), get(controller).fallback(wrong_method))
-        .route(&format!("{ROOT}/quote"), post(price).fallback(wrong_method))
-        .route(&format!("{ROOT}/link"), post(link).fallback(wrong_method))
+        .route(&format!("{API_ROOT}/status"), get(controller).fallback(wrong_method))
+        .route(&format!("{API_ROOT}/quote"), post(price).fallback(wrong_method))
+        .route(&format!("{API_ROOT}/link"), post(link).fallback(wrong_method))
         .route("/api/{*rest}", any(async |_: Caller| Failure::new(StatusCode::NOT_FOUND, "there is no such route")))
 }
 
@@ -72,8 +63,8 @@ async fn list<Q: Listing>(
     RawQuery(text): RawQuery,
 ) -> Result<Response, Failure> {
     let (query, paging) = parameters::<Q>(&text.unwrap_or_default())?;
-    let is_edited = !server.desk.problems.lock().is_empty();
-    answer(&server, caller, move |records, viewer| {
+    let is_edited = !server.policy_errors().is_empty();
+    read_as(&server, caller, move |records, viewer| {
         let mut report = query.page(records, viewer, &paging)?;
         // The mistake itself may name somebody's project.
         let note = "the policy's files have a mistake (see `bursar check`); using the last good policy";
@@ -85,9 +76,9 @@ async fn list<Q: Listing>(
 
 /// It names every project's parked jobs.
 async fn controller(State(server): State<Shared>, caller: Caller) -> Result<Response, Failure> {
-    answer(&server, caller, |records, viewer| match viewer {
+    read_as(&server, caller, |records, viewer| match viewer {
         Viewer::Admin => Ok(Json(status::report(records)?).into_response()),
-        Viewer::User { .. } => Err(Error::Forbidden("only admins may ask for the status".into()).into()),
+        Viewer::User { .. } => Err(Error::StatusIsForAdmins.into()),
     })
     .await
 }
@@ -105,9 +96,9 @@ async fn price(
     })?;
     let mut query: quote::Query = serde_json::from_slice(&body).map_err(Failure::bad_request)?;
     if query.user.is_empty() {
-        query.user = caller.identity.name.to_string();
+        query.user = caller.user.name.to_string();
     }
-    answer(&server, caller, move |records, viewer| Ok(Json(quote::report(records, viewer, &query)?).into_response()))
+    read_as(&server, caller, move |records, viewer| Ok(Json(quote::report(records, viewer, &query)?).into_response()))
         .await
 }
 
@@ -118,8 +109,8 @@ async fn link(State(server): State<Shared>, caller: Caller) -> Result<Json<Link>
             "a link needs a MUNGE credential: a session cannot renew itself",
         ));
     }
-    let policy = server.desk.policy();
-    let token = server.links.issue(caller.identity, policy.calendar.now().time)?;
+    let policy = server.policy();
+    let token = server.links.issue(caller.user, policy.calendar.now().time)?;
     let url = policy.services.server.url.as_ref().map(|url| url.0.clone());
     Ok(Json(Link { url, path: format!("/sign-in?token={token}"), seconds: tokens::LINK_SECONDS }))
 }

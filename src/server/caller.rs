@@ -7,29 +7,15 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use nix::unistd::{Uid, User};
 
-use super::failure::{Failure, aside};
+use super::failure::{Failure, run_blocking};
 use super::rates::Turn;
-use super::tokens::digest;
-use super::{Server, Shared, secret};
-use crate::job::Name;
-use crate::policy::Policy;
+use super::state::{ServerState, Shared};
+use super::user::WebUser;
 use crate::policy::services::ProxyTable;
+use crate::secret::{self, digest};
 
 pub const SESSION_COOKIE: &str = "bursar_session";
 const PROXY_SECRET_HEADER: &str = "x-bursar-proxy-secret";
-
-#[derive(Clone)]
-pub struct Identity {
-    pub name: Name,
-    /// MUNGE has named root or the server's own user, who could read the ledger anyway.
-    pub is_superuser: bool,
-}
-
-impl Identity {
-    pub fn is_admin(&self, policy: &Policy) -> bool {
-        self.is_superuser || policy.services.server.admins.iter().any(|admin| *admin == self.name)
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Proof {
@@ -40,7 +26,7 @@ pub enum Proof {
 
 #[derive(Clone)]
 pub struct Caller {
-    pub identity: Identity,
+    pub user: WebUser,
     pub proof: Proof,
     pub turn: Turn,
 }
@@ -66,35 +52,35 @@ pub fn session_tokens(headers: &HeaderMap) -> impl Iterator<Item = &str> {
 
 /// The file is read each time, so that a new secret needs no restart.
 pub fn knows_secret(given: Option<&str>, file: &std::path::Path) -> bool {
-    given.is_some_and(|given| secret(file).is_ok_and(|secret| digest(&secret) == digest(given)))
+    given.is_some_and(|given| secret::read(file).is_ok_and(|secret| digest(&secret) == digest(given)))
 }
 
-fn by_proxy(headers: &HeaderMap, proxy: &ProxyTable) -> Option<Identity> {
+fn by_proxy(headers: &HeaderMap, proxy: &ProxyTable) -> Option<WebUser> {
     let name = single(headers, &proxy.user_header.0).filter(|name| !name.is_empty())?;
     knows_secret(single(headers, PROXY_SECRET_HEADER), &proxy.secret_file)
-        .then(|| Identity { name: name.into(), is_superuser: false })
+        .then(|| WebUser { name: name.into(), is_superuser: false })
 }
 
-fn by_uid(uid: Uid) -> Result<Identity, Failure> {
+fn by_uid(uid: Uid) -> Result<WebUser, Failure> {
     let found =
         User::from_uid(uid).map_err(|error| Failure::unavailable(format!("cannot look up uid {uid}: {error}")))?;
     let user =
         found.ok_or_else(|| Failure::new(StatusCode::FORBIDDEN, format!("the server knows no user with uid {uid}")))?;
-    Ok(Identity { name: user.name.into(), is_superuser: uid.is_root() || uid == Uid::effective() })
+    Ok(WebUser { name: user.name.into(), is_superuser: uid.is_root() || uid == Uid::effective() })
 }
 
-async fn identify(server: &Server, headers: &HeaderMap) -> Result<(Identity, Proof), Failure> {
-    let policy = server.desk.policy();
+async fn identify(server: &ServerState, headers: &HeaderMap) -> Result<(WebUser, Proof), Failure> {
+    let policy = server.policy();
     let settings = &policy.services.server;
     if let Some(credential) = authorization(headers, "Munge") {
-        let uid = server.decoder.uid(credential, settings.munge_socket.as_deref()).await?;
-        return Ok((aside(move || by_uid(uid)).await?, Proof::Munge));
+        let uid = server.munge.uid(credential, settings.munge_socket.as_deref()).await?;
+        return Ok((run_blocking(move || by_uid(uid)).await?, Proof::Munge));
     }
     let proxied = settings.proxy.as_ref().and_then(|proxy| by_proxy(headers, proxy));
     let signed_in =
         || session_tokens(headers).find_map(|token| server.sessions.owner(token, policy.calendar.now().time));
     proxied
-        .map(|identity| (identity, Proof::Proxy))
+        .map(|user| (user, Proof::Proxy))
         .or_else(|| Some((signed_in()?, Proof::Session)))
         .ok_or_else(|| Failure::unauthorized("you are not signed in"))
 }
@@ -103,8 +89,8 @@ impl FromRequestParts<Shared> for Caller {
     type Rejection = Failure;
 
     async fn from_request_parts(request: &mut Parts, server: &Shared) -> Result<Self, Failure> {
-        let (identity, proof) = identify(server, &request.headers).await?;
-        let turn = server.rates.admit(&identity.name, Instant::now())?;
-        Ok(Self { identity, proof, turn })
+        let (user, proof) = identify(server, &request.headers).await?;
+        let turn = server.rate_limiter.admit(&user.name, Instant::now())?;
+        Ok(Self { user, proof, turn })
     }
 }

@@ -3,20 +3,15 @@
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use serde::{Deserialize, Serialize};
 
+use crate::protocol::ErrorBody;
+use crate::reports::ErrorKind;
 use crate::{ledger, reports};
 
 #[derive(Debug)]
 pub struct Failure {
     pub status: StatusCode,
     pub message: String,
-}
-
-/// As the API sends it.
-#[derive(Serialize, Deserialize)]
-pub struct Complaint {
-    pub error: String,
 }
 
 impl Failure {
@@ -39,18 +34,18 @@ impl Failure {
     /// With the status, and the header that it calls for.
     pub fn carrying(&self, body: impl IntoResponse) -> Response {
         let mut response = (self.status, body).into_response();
-        response.headers_mut().extend(match self.status {
-            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Munge"))),
-            StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, HeaderValue::from_static("1"))),
-            _ => None,
-        });
+        if self.status == StatusCode::UNAUTHORIZED {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Munge"));
+        } else if self.status == StatusCode::TOO_MANY_REQUESTS {
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
         response
     }
 }
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        self.carrying(Json(Complaint { error: self.message.clone() }))
+        self.carrying(Json(ErrorBody { error: self.message.clone() }))
     }
 }
 
@@ -62,17 +57,21 @@ impl From<ledger::Error> for Failure {
 
 impl From<reports::Error> for Failure {
     fn from(error: reports::Error) -> Self {
-        match error {
-            reports::Error::Query(cause) => Self::bad_request(cause),
-            reports::Error::Unknown(cause) => Self::new(StatusCode::NOT_FOUND, cause),
-            reports::Error::Forbidden(cause) => Self::new(StatusCode::FORBIDDEN, cause),
-            reports::Error::Ledger(error) => error.into(),
+        if let reports::Error::Ledger(error) = error {
+            return error.into();
         }
+        let status = match error.kind() {
+            ErrorKind::BadQuery => StatusCode::BAD_REQUEST,
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::Forbidden => StatusCode::FORBIDDEN,
+            ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error)
     }
 }
 
 /// Runs work that blocks away from the connections. A panic fails its own request alone.
-pub async fn aside<T: Send + 'static>(
+pub async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
 ) -> Result<T, Failure> {
     let failed = |_| Err(Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "the server failed; its log says why"));

@@ -12,11 +12,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
+use crate::protocol::REQUEST_TIMEOUT;
+
 /// More wait in the kernel's queue.
 const MOST_CONNECTIONS: usize = 512;
 const LARGEST_HEAD: usize = 32 << 10;
 const HEAD_TIME: Duration = Duration::from_secs(10);
-pub const REQUEST_TIME: Duration = Duration::from_secs(60);
 
 async fn accept(listener: TcpListener, routes: Router) {
     let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
@@ -31,7 +32,7 @@ async fn accept(listener: TcpListener, routes: Router) {
         };
         let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()));
         tokio::spawn(async move {
-            let _ = timeout(REQUEST_TIME, connection).await;
+            let _ = timeout(REQUEST_TIMEOUT, connection).await;
             drop(place);
         });
     }

@@ -7,10 +7,10 @@ use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::{IntoResponse, Response};
 use jiff::civil::Date;
 
-use super::Shared;
 use super::caller::{authorization, knows_secret};
-use super::desk::survey;
 use super::failure::Failure;
+use super::reading::read_as_admin;
+use super::state::Shared;
 use crate::ledger::{self, ControllerStatus, View};
 use crate::reports::Records;
 use crate::reports::outlook::{Outlook, outlooks};
@@ -88,7 +88,7 @@ impl Exposition {
     }
 }
 
-fn exposition(Records { policy, ledger }: Records<'_>, own_problems: usize) -> ledger::Result<String> {
+fn exposition(Records { policy, ledger }: Records<'_>, own_errors: usize) -> ledger::Result<String> {
     let (view, mut text) = (ledger.view(policy, None, None)?, Exposition::default());
     text.balances(&view);
     view.controller.iter().for_each(|status| text.controller(status, &view));
@@ -101,19 +101,19 @@ fn exposition(Records { policy, ledger }: Records<'_>, own_problems: usize) -> l
     }
     text.family("counter", "verdicts_total", "Jobs accepted, or refused or parked for a reason", verdicts);
     text.gauge("parked_jobs", "The jobs that are kept from starting", bare(ledger.parked_jobs()?.len() as f64));
-    let problems = view.controller.map_or(0, |status| status.policy_problems.len()).max(own_problems);
+    let problems = view.controller.map_or(0, |status| status.policy_problems.len()).max(own_errors);
     text.gauge("policy_errors", "Mistakes that keep an edited policy from coming into force", bare(problems as f64));
     Ok(text.0)
 }
 
 pub async fn scrape(State(server): State<Shared>, headers: HeaderMap) -> Result<Response, Failure> {
-    let token_file = server.desk.policy().services.server.metrics_token_file.clone();
+    let token_file = server.policy().services.server.metrics_token_file.clone();
     if !token_file.is_some_and(|file| knows_secret(authorization(&headers, "Bearer"), &file)) {
         let mut refusal = Failure::unauthorized("this needs the token of [server] metrics_token_file").into_response();
         refusal.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         return Ok(refusal);
     }
-    let own_problems = server.desk.problems.lock().len();
-    let text = survey(&server, move |records| Ok(exposition(records, own_problems)?)).await?;
+    let own_errors = server.policy_errors().len();
+    let text = read_as_admin(&server, move |records| Ok(exposition(records, own_errors)?)).await?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
 }

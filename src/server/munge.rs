@@ -5,33 +5,18 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use anyhow::Context;
 use nix::unistd::Uid;
 use tokio::sync::Semaphore;
 
-use super::failure::{Failure, aside};
+use super::failure::{Failure, run_blocking};
+use crate::protocol::{MUNGE_PAYLOAD, munge_command};
 
-/// The payload of a credential. Without it, one that was made for another service would do here.
-const PURPOSE: &str = "bursar";
 const DECODERS: usize = 4;
 /// `unmunge` exits with libmunge's error. From this one on, the credential is at fault and not the daemon.
 const FIRST_CREDENTIAL_ERROR: i32 = 8;
 const EXPIRED: i32 = 15;
 const REWOUND: i32 = 16;
 const REPLAYED: i32 = 17;
-
-fn program(name: &str, socket: Option<&Path>) -> Command {
-    let mut command = Command::new(name);
-    command.args(socket.into_iter().flat_map(|socket| ["--socket".as_ref(), socket.as_os_str()]));
-    command
-}
-
-/// Good for one request.
-pub fn credential(socket: Option<&Path>) -> anyhow::Result<String> {
-    let output = program("munge", socket).args(["--string", PURPOSE]).output().context("cannot run `munge`")?;
-    anyhow::ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
-    Ok(String::from_utf8_lossy(&output.stdout).trim().into())
-}
 
 pub struct Decoder {
     slurm_socket: Option<PathBuf>,
@@ -49,9 +34,9 @@ impl Decoder {
             return Err(Failure::unauthorized("this is not a MUNGE credential"));
         }
         let (command, credential) =
-            (program("unmunge", socket.or(self.slurm_socket.as_deref())), credential.to_owned());
+            (munge_command("unmunge", socket.or(self.slurm_socket.as_deref())), credential.to_owned());
         let turn = self.turns.clone().acquire_owned().await;
-        aside(move || {
+        run_blocking(move || {
             let _turn = turn;
             decode(command, &credential)
         })
@@ -83,6 +68,6 @@ fn decode(mut unmunge: Command, credential: &str) -> Result<Uid, Failure> {
 
 /// From `UID: name (1000)`, an empty line, and the payload.
 fn caller(decoded: &str) -> Option<Uid> {
-    let (line, _) = decoded.split_once("\n\n").filter(|(_, payload)| *payload == PURPOSE)?;
+    let (line, _) = decoded.split_once("\n\n").filter(|(_, payload)| *payload == MUNGE_PAYLOAD)?;
     line.strip_suffix(')')?.rsplit_once('(')?.1.parse().ok().map(Uid::from_raw)
 }

@@ -17,12 +17,12 @@ const BURST: u32 = 200;
 pub type Turn = Arc<tokio::sync::Mutex<()>>;
 
 #[derive(Default)]
-pub struct Rates {
+pub struct RateLimiter {
     /// Each with the time at which the requests so far are paid off.
     users: Mutex<HashMap<Name, (Instant, Turn)>>,
 }
 
-impl Rates {
+impl RateLimiter {
     pub fn admit(&self, user: &Name, now: Instant) -> Result<Turn, Failure> {
         let step = Duration::from_secs(1) / PER_SECOND;
         let mut users = self.users.lock();
@@ -46,7 +46,7 @@ mod tests {
 
     #[test]
     fn a_user_gets_a_burst_and_then_a_steady_rate_at_nobody_elses_cost() {
-        let (rates, start) = (Rates::default(), Instant::now());
+        let (rates, start) = (RateLimiter::default(), Instant::now());
         let admitted = |user: &str, seconds| {
             (0..1000).filter(|_| rates.admit(&user.into(), start + Duration::from_secs(seconds)).is_ok()).count()
         };

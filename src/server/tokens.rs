@@ -2,33 +2,22 @@
 
 use std::collections::HashMap;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use parking_lot::Mutex;
-use sha2::{Digest, Sha256};
 
-use super::caller::Identity;
 use super::failure::Failure;
+use super::user::WebUser;
 use crate::job::UnixTime;
+use crate::secret::{digest, random};
 
 pub const LINK_SECONDS: i64 = 5 * 60;
 pub const SESSION_SECONDS: i64 = 8 * 3600;
 /// One more ends the user's oldest.
 const MOST_PER_USER: usize = 20;
 
-/// Secrets are compared by it, so that the time taken tells nothing of them.
-pub fn digest(secret: &str) -> [u8; 32] {
-    Sha256::digest(secret).into()
-}
-
-pub fn random() -> Result<String, getrandom::Error> {
-    let mut bytes = [0; 24];
-    getrandom::fill(&mut bytes).map(|()| BASE64_URL_SAFE_NO_PAD.encode(bytes))
-}
-
 pub struct Tokens {
     seconds: i64,
     /// Each with the time of its end.
-    live: Mutex<HashMap<[u8; 32], (Identity, UnixTime)>>,
+    live: Mutex<HashMap<[u8; 32], (WebUser, UnixTime)>>,
 }
 
 impl Tokens {
@@ -36,25 +25,25 @@ impl Tokens {
         Self { seconds, live: Mutex::default() }
     }
 
-    pub fn issue(&self, identity: Identity, now: UnixTime) -> Result<String, Failure> {
+    pub fn issue(&self, user: WebUser, now: UnixTime) -> Result<String, Failure> {
         let token = random().map_err(Failure::unavailable)?;
         let mut live = self.live.lock();
         live.retain(|_, (_, end)| now < *end);
-        let own = || live.iter().filter(|(_, (owner, _))| owner.name == identity.name);
+        let own = || live.iter().filter(|(_, (owner, _))| owner.name == user.name);
         if let Some(oldest) = own().min_by_key(|(_, (_, end))| *end).filter(|_| own().count() >= MOST_PER_USER) {
             let oldest = *oldest.0;
             live.remove(&oldest);
         }
-        live.insert(digest(&token), (identity, now + self.seconds));
+        live.insert(digest(&token), (user, now + self.seconds));
         Ok(token)
     }
 
-    pub fn owner(&self, token: &str, now: UnixTime) -> Option<Identity> {
+    pub fn owner(&self, token: &str, now: UnixTime) -> Option<WebUser> {
         self.live.lock().get(&digest(token)).filter(|(_, end)| now < *end).map(|(owner, _)| owner.clone())
     }
 
     /// Its owner, for the last time.
-    pub fn spend(&self, token: &str, now: UnixTime) -> Option<Identity> {
+    pub fn spend(&self, token: &str, now: UnixTime) -> Option<WebUser> {
         self.live.lock().remove(&digest(token)).filter(|(_, end)| now < *end).map(|(owner, _)| owner)
     }
 }
@@ -63,8 +52,8 @@ impl Tokens {
 mod tests {
     use super::*;
 
-    fn user(name: &str) -> Identity {
-        Identity { name: name.into(), is_superuser: false }
+    fn user(name: &str) -> WebUser {
+        WebUser { name: name.into(), is_superuser: false }
     }
 
     #[test]

@@ -1,10 +1,11 @@
 //! Whether the policy describes the cluster as it is.
 
-use super::{Findings, Site};
+use super::{Findings, Installation};
 use crate::cli::init::{key, node_line};
-use crate::cli::slurm::Survey;
+use crate::cli::slurm::LiveCluster;
+use crate::input::suggestion;
 use crate::job::{NodeShape, counted};
-use crate::policy::{AccountId, Policy, suggestion};
+use crate::policy::{AccountId, Policy};
 
 /// Nodes of one kind differ a little in memory.
 const MEMORY_TOLERANCE: f64 = 0.01;
@@ -38,8 +39,8 @@ fn nodes(partition: &str, billed: &NodeShape, shapes: &[NodeShape], found: &mut 
     }
 }
 
-fn partitions(policy: &Policy, survey: &Survey, found: &mut Findings) {
-    for (name, shapes) in &survey.partitions {
+fn partitions(policy: &Policy, live: &LiveCluster, found: &mut Findings) {
+    for (name, shapes) in &live.partitions {
         match policy.tariffs.partition(name) {
             None => found.problem(
                 "partition",
@@ -53,14 +54,18 @@ fn partitions(policy: &Policy, survey: &Survey, found: &mut Findings) {
                 ),
             ),
             Some(tariff) if tariff.free || tariff.rate.is_some() => {}
-            Some(tariff) => tariff.node.iter().for_each(|billed| nodes(name, billed, shapes, found)),
+            Some(tariff) => {
+                if let Some(billed) = &tariff.node {
+                    nodes(name, billed, shapes, found);
+                }
+            }
         }
     }
     let names = policy.tariffs.partitions.iter().map(|tariff| tariff.name.as_str());
-    for name in names.filter(|name| *name != "*" && !survey.partitions.contains_key(*name)) {
+    for name in names.filter(|name| *name != "*" && !live.partitions.contains_key(*name)) {
         found.note(
             "unused_tariff",
-            format!("Slurm has no partition {name}{}", suggestion(name, survey.partitions.keys().map(String::as_str))),
+            format!("Slurm has no partition {name}{}", suggestion(name, live.partitions.keys().map(String::as_str))),
             "keep its tariff only if runs there are still to be imported",
         );
     }
@@ -71,9 +76,9 @@ fn listed(names: &[&str]) -> String {
     names[..names.len().min(MOST_NAMED)].join(", ") + &rest.unwrap_or_default()
 }
 
-fn accounts(policy: &Policy, survey: &Survey, found: &mut Findings) {
+fn accounts(policy: &Policy, live: &LiveCluster, found: &mut Findings) {
     let accounts = &policy.accounts;
-    let in_use = survey.accounts.iter().filter(|(_, account)| account.has_users).map(|(name, _)| name.as_str());
+    let in_use = live.accounts.iter().filter(|(_, account)| account.has_users).map(|(name, _)| name.as_str());
     let ungranted =
         in_use.filter(|name| accounts.lineage(accounts.id(name)).all(|id| accounts.get(id).grants.is_empty()));
     let (unknown, known): (Vec<&str>, Vec<&str>) =
@@ -92,29 +97,29 @@ fn accounts(policy: &Policy, survey: &Survey, found: &mut Findings) {
             "give one to each that should run on more than the free partitions",
         );
     }
-    let is_in_slurm = |id| accounts.names().any(|(name, own)| own == id && survey.accounts.contains_key(name));
+    let is_in_slurm = |id| accounts.names().any(|name| accounts.id(name) == id && live.accounts.contains_key(name));
     let parents: Vec<AccountId> = accounts.iter().filter_map(|(_, account)| account.parent).collect();
     let today = policy.calendar.now().day;
-    let strays = accounts.iter().filter(|(id, account)| {
+    let unused = accounts.iter().filter(|(id, account)| {
         account.grants.iter().any(|grant| grant.end >= today)
-            && !(survey.accounts.contains_key(&account.name)
+            && !(live.accounts.contains_key(&account.name)
                 || account.name == "root"
                 || parents.contains(id)
                 || is_in_slurm(*id))
     });
-    let strays: Vec<&str> = strays.map(|(_, account)| account.name.as_str()).collect();
-    if !strays.is_empty() && survey.running.has_accounting() {
+    let unused: Vec<&str> = unused.map(|(_, account)| account.name.as_str()).collect();
+    if !unused.is_empty() && live.conf.has_accounting() {
         found.note(
             "unused_grant",
-            format!("Slurm lacks {} with a grant: {}", counted(strays.len() as u64, "account"), listed(&strays)),
-            "mend the name in the policy, or add the account with sacctmgr",
+            format!("Slurm lacks {} with a grant: {}", counted(unused.len() as u64, "account"), listed(&unused)),
+            "fix the name in the policy, or add the account with sacctmgr",
         );
     }
 }
 
-pub fn check(site: Site<'_>, found: &mut Findings) {
-    if let (Some(policy), Some(survey)) = (site.policy, site.survey) {
-        partitions(policy, survey, found);
-        accounts(policy, survey, found);
+pub fn check(installation: Installation<'_>, found: &mut Findings) {
+    if let (Some(policy), Some(live)) = (installation.policy, installation.live) {
+        partitions(policy, live, found);
+        accounts(policy, live, found);
     }
 }

@@ -9,13 +9,12 @@ use nix::sys::statfs::{self, FsType};
 use nix::unistd::{Gid, User, getgrouplist};
 
 use super::settings::ROLES;
-use super::{Findings, Site};
-use crate::cli::setting::slurm_conf;
-use crate::cli::slurm::Conf;
+use super::{Findings, Installation};
+use crate::cli::slurm::{Conf, controller_policy_path};
 use crate::ledger;
 use crate::ledger::backup::Archive;
 use crate::policy::{Policy, Sources};
-use crate::server::secret;
+use crate::secret;
 
 const READ: u32 = 0o4;
 const WRITE: u32 = 0o2;
@@ -61,7 +60,7 @@ fn ownership(policy: &Policy, slurm: &SlurmUser, found: &mut Findings) {
     let existing = nearest_existing(folder);
     // SQLite makes its journal beside the ledger.
     if let Some(closed) = slurm.obstacle(WRITE | ENTER, &existing).or(slurm.obstacle(READ | WRITE, &ledger)) {
-        let mend = match closed {
+        let fix = match closed {
             _ if closed == ledger => format!("chown {name}: {0} && chmod u+rw {0}", ledger.display()),
             _ if closed == existing => format!("install -d -o {name} -m 755 {}", folder.display()),
             _ => format!("chmod o+x {}", closed.display()),
@@ -73,7 +72,7 @@ fn ownership(policy: &Policy, slurm: &SlurmUser, found: &mut Findings) {
                 ledger.display(),
                 closed.display()
             ),
-            format!("run `{mend}`"),
+            format!("run `{fix}`"),
         );
     }
     let mut sources = Sources::default();
@@ -113,7 +112,7 @@ fn privacy(policy: &Policy, found: &mut Findings) {
     }
     let password = policy.services.sharing.iter().flat_map(|sharing| &sharing.password_file);
     for path in policy.services.server.secret_files().chain(password) {
-        match secret(path) {
+        match secret::read(path) {
             Err(error) => {
                 found.problem("secret", format!("{error:#}"), "put the secret there, for the server's user alone")
             }
@@ -149,29 +148,30 @@ fn failover(conf: &Conf, policy: &Policy, found: &mut Findings) {
     }
 }
 
-fn books(Site { conf, survey, .. }: Site<'_>, policy: &Policy, found: &mut Findings) {
+fn books(Installation { conf, live, .. }: Installation<'_>, policy: &Policy, found: &mut Findings) {
     let name = policy.ledger.display();
-    let contents = match (Archive::open(&policy.ledger).and_then(|ledger| ledger.contents()), conf.stamp()) {
+    let contents = match (Archive::open(&policy.ledger).and_then(|ledger| ledger.contents()), conf.ledger_id_file()) {
         (Err(ledger::Error::Missing), None) => None,
-        (Err(ledger::Error::Missing), Some((stamp, _))) => {
-            let mend = format!("run `bursar restore FILE`, or remove {} to start with empty books", stamp.display());
-            return found.problem("ledger", format!("the controller had a ledger, and {name} is missing"), mend);
+        (Err(ledger::Error::Missing), Some(id_file)) => {
+            let fix =
+                format!("run `bursar restore FILE`, or remove {} to start with empty books", id_file.path.display());
+            return found.problem("ledger", format!("the controller had a ledger, and {name} is missing"), fix);
         }
         (Err(error), _) => {
-            let mend = match error {
+            let fix = match error {
                 ledger::Error::Damaged => "run `bursar restore FILE`",
                 ledger::Error::Newer(_) => "install that release again, or move the ledger away and restore a backup",
                 _ => "run this as root, while no import runs",
             };
-            return found.problem("ledger", format!("cannot use the ledger {name}: {error}"), mend);
+            return found.problem("ledger", format!("cannot use the ledger {name}: {error}"), fix);
         }
-        (Ok(contents), Some((stamp, id))) if contents.id != id => {
-            let mend = format!("put the right one back, or remove {} to go on with this one", stamp.display());
-            return found.problem("ledger", format!("{name} is not the ledger that the controller had"), mend);
+        (Ok(contents), Some(id_file)) if contents.id != id_file.id => {
+            let fix = format!("put the right one back, or remove {} to go on with this one", id_file.path.display());
+            return found.problem("ledger", format!("{name} is not the ledger that the controller had"), fix);
         }
         (Ok(contents), _) => Some(contents),
     };
-    if !survey.is_some_and(|survey| ROLES.iter().any(|role| role.is_set(&survey.running))) {
+    if !live.is_some_and(|live| ROLES.iter().any(|role| role.is_set(&live.conf))) {
         return;
     }
     let (ours, now) = (env!("CARGO_PKG_VERSION"), policy.calendar.now().time);
@@ -189,19 +189,19 @@ fn books(Site { conf, survey, .. }: Site<'_>, policy: &Policy, found: &mut Findi
     }
 }
 
-pub fn check(site: Site<'_>, found: &mut Findings) {
-    let Some(policy) = site.policy else { return };
-    let expected = slurm_conf().with_file_name("bursar.toml");
+pub fn check(installation: Installation<'_>, found: &mut Findings) {
+    let Some(policy) = installation.policy else { return };
+    let expected = controller_policy_path();
     if !expected.exists() {
         let finding = format!("the controller reads {}, and there is no such file", expected.display());
         found.problem("policy", finding, format!("move {} there", policy.path.display()));
     }
-    if let Some(slurm) = SlurmUser::of(site.conf) {
+    if let Some(slurm) = SlurmUser::of(installation.conf) {
         ownership(policy, &slurm, found);
     }
-    if site.conf.has_backup_controller() {
-        failover(site.conf, policy, found);
+    if installation.conf.has_backup_controller() {
+        failover(installation.conf, policy, found);
     }
     privacy(policy, found);
-    books(site, policy, found);
+    books(installation, policy, found);
 }

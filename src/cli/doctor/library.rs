@@ -3,16 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use super::settings::ROLES;
-use super::{Findings, Site};
-use crate::cli::setting::is_same_file;
+use super::{Findings, Installation};
+use crate::cli::ledger_file::is_same_file;
 use crate::cli::slurm::installed_release;
 
 /// Where Debian, RPMs and a plain `./configure` put Slurm's plugins.
 const USUAL_FOLDERS: [&str; 4] =
     ["/usr/lib/*/slurm-wlm", "/usr/lib/*/slurm", "/usr/lib64/slurm", "/usr/local/lib/slurm"];
 
-fn folders(site: Site<'_>) -> Vec<PathBuf> {
-    match site.conf.get("PluginDir").or(site.survey.and_then(|survey| survey.running.get("PluginDir"))) {
+fn folders(installation: Installation<'_>) -> Vec<PathBuf> {
+    match installation.conf.get("PluginDir").or(installation.live.and_then(|live| live.conf.get("PluginDir"))) {
         Some(list) => list.split(':').map(PathBuf::from).collect(),
         None => USUAL_FOLDERS.iter().flat_map(|pattern| glob::glob(pattern).into_iter().flatten().flatten()).collect(),
     }
@@ -50,13 +50,13 @@ fn release(library: &Path, found: &mut Findings) {
     }
 }
 
-pub fn check(site: Site<'_>, found: &mut Findings) {
-    let folders = folders(site);
+pub fn check(installation: Installation<'_>, found: &mut Findings) {
+    let folders = folders(installation);
     let (mut present, mut missing) = (Vec::new(), Vec::new());
     for role in &ROLES {
         match folders.iter().map(|folder| folder.join(role.file)).find(|file| file.exists()) {
             Some(file) => present.push(file),
-            None if role.is_optional && !role.is_set(site.conf) => {}
+            None if role.is_optional && !role.is_set(installation.conf) => {}
             None => missing.push(role.file),
         }
     }

@@ -5,13 +5,17 @@ mod files;
 mod library;
 mod settings;
 
+use std::path::Path;
+
 use serde::Serialize;
 use serde_json::json;
 
-use super::slurm::{Conf, Survey};
-use super::{Outcome, Setting, output};
+use super::policy_file::LoadedPolicy;
+use super::slurm::{Conf, LiveCluster};
+use super::{GlobalOptions, Outcome, output};
+use crate::input::Problems;
 use crate::job::counted;
-use crate::policy::{Mode, Policy, Problems};
+use crate::policy::{Mode, OnOverspend, Overrides, Policy};
 
 #[derive(clap::Args)]
 pub struct Args {}
@@ -30,33 +34,51 @@ struct Finding {
     /// The name of the check, for programs.
     check: &'static str,
     finding: String,
-    mend: String,
+    #[serde(rename = "mend")]
+    fix: String,
 }
 
 #[derive(Default)]
 struct Findings(Vec<Finding>);
 
 impl Findings {
-    fn problem(&mut self, check: &'static str, finding: impl Into<String>, mend: impl Into<String>) {
-        self.0.push(Finding { level: Level::Problem, check, finding: finding.into(), mend: mend.into() });
+    fn problem(&mut self, check: &'static str, finding: impl Into<String>, fix: impl Into<String>) {
+        self.0.push(Finding { level: Level::Problem, check, finding: finding.into(), fix: fix.into() });
     }
 
-    fn note(&mut self, check: &'static str, finding: impl Into<String>, mend: impl Into<String>) {
-        self.0.push(Finding { level: Level::Note, check, finding: finding.into(), mend: mend.into() });
+    fn note(&mut self, check: &'static str, finding: impl Into<String>, fix: impl Into<String>) {
+        self.0.push(Finding { level: Level::Note, check, finding: finding.into(), fix: fix.into() });
     }
 }
 
 /// What could be learnt of the installation. A check passes over what it lacks, which is a finding of its own.
 #[derive(Clone, Copy)]
-struct Site<'a> {
+struct Installation<'a> {
     conf: &'a Conf,
-    survey: Option<&'a Survey>,
+    live: Option<&'a LiveCluster>,
     policy: Option<&'a Policy>,
 }
 
-fn policy_file(setting: &Setting, found: &mut Findings) {
-    let path = setting.policy_path();
-    match setting.policy() {
+/// These settings are off by default, so that an older policy keeps its meaning.
+fn suggest_settings(policy: &Policy, found: &mut Findings) {
+    if policy.on_overspend == OnOverspend::Allow {
+        found.note(
+            "on_overspend",
+            "a job that starts at a higher cost than its account can pay runs to its full time limit",
+            "set on_overspend = \"trim\" at the top of the policy, to cut its limit to what the funds cover",
+        );
+    }
+    if policy.overrides == Overrides::Nobody {
+        found.note(
+            "overrides",
+            "not even root can extend a job, or release a parked one, past its funds",
+            "set overrides = \"operators\" at the top of the policy, to let root and Slurm's operators do so",
+        );
+    }
+}
+
+fn policy_file(path: &Path, loaded: &LoadedPolicy, found: &mut Findings) {
+    match loaded.as_written() {
         Ok(policy) => {
             if policy.mode == Mode::Shadow {
                 found.note(
@@ -65,7 +87,8 @@ fn policy_file(setting: &Setting, found: &mut Findings) {
                     "when `bursar shadow` shows no surprise, set mode = \"enforce\"",
                 );
             }
-            if let Some(first) = policy.doubts.first() {
+            suggest_settings(&policy, found);
+            if let Some(first) = policy.warnings.first() {
                 found.note("policy_warning", first.to_string(), "read the warnings of `bursar check`");
             }
         }
@@ -74,34 +97,35 @@ fn policy_file(setting: &Setting, found: &mut Findings) {
         }
         Err(error) => {
             let first = error.downcast_ref::<Problems>().map_or(format!("{error:#}"), |all| all.0[0].to_string());
-            found.problem("policy", first, "mend the mistakes that `bursar check` lists")
+            found.problem("policy", first, "fix the errors that `bursar check` lists")
         }
     }
 }
 
-pub fn run(setting: &Setting, _: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, _: &Args) -> Outcome {
     let conf =
         Conf::read().map_err(|error| anyhow::anyhow!("{error:#}; run this on the controller, or set SLURM_CONF"))?;
     let mut found = Findings::default();
-    policy_file(setting, &mut found);
-    let policy = setting.policy_in_force().ok().map(|(policy, _)| policy);
-    let survey = Survey::take().map_err(|error| {
+    let loaded = options.load_policy()?;
+    policy_file(&options.policy_path(), &loaded, &mut found);
+    let policy = loaded.in_force().ok();
+    let live = LiveCluster::query().map_err(|error| {
         let finding = format!("partitions, nodes and accounts were not checked: {error:#}");
-        found.problem("slurm", finding, "start slurmctld and slurmdbd once the rest is mended, and run this again")
+        found.problem("slurm", finding, "start slurmctld and slurmdbd once the rest is fixed, and run this again")
     });
-    let site = Site { conf: &conf, survey: survey.as_ref().ok(), policy: policy.as_deref() };
+    let installation = Installation { conf: &conf, live: live.as_ref().ok(), policy: policy.as_deref() };
     for check in [library::check, settings::check, files::check, coverage::check] {
-        check(site, &mut found);
+        check(installation, &mut found);
     }
 
     let Findings(mut findings) = found;
     findings.sort_by_key(|finding| finding.level);
     let problems = findings.iter().filter(|finding| finding.level == Level::Problem).count();
-    if setting.json {
+    if options.json {
         output::json(&json!({"healthy": problems == 0, "findings": findings}))?;
     } else {
-        for Finding { level, finding, mend, .. } in &findings {
-            output::text(format!("{:>7}: {finding}\n   mend: {mend}\n", output::word(level)))?;
+        for Finding { level, finding, fix, .. } in &findings {
+            output::text(format!("{:>7}: {finding}\n   mend: {fix}\n", output::word(level)))?;
         }
         output::text(if problems == 0 { "No problems.".into() } else { counted(problems as u64, "problem") + "." })?;
     }

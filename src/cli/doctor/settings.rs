@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{Findings, Site};
-use crate::cli::init::weight_beside;
-use crate::cli::slurm::Conf;
+use super::{Findings, Installation};
+use crate::cli::slurm::{Conf, Factor, heaviest_factor, pacing_weight_beside};
 
 /// A weight below this part of another factor's seldom changes the order of two jobs.
 const LEAST_SHARE: u64 = 10;
@@ -59,7 +58,7 @@ fn with(conf: &Conf, key: &str, item: &str) -> String {
     format!("set {key}={} in slurm.conf, and restart slurmctld", kept.chain([item]).collect::<Vec<&str>>().join(","))
 }
 
-fn roles(Site { conf, survey, policy }: Site<'_>, found: &mut Findings) {
+fn roles(Installation { conf, live, policy }: Installation<'_>, found: &mut Findings) {
     let submit_line = with(conf, "JobSubmitPlugins", "bursar");
     for role @ Role { key, kind, lack, .. } in ROLES.iter().filter(|role| !role.is_set(conf)) {
         let finding = format!("{key} does not name bursar, so {lack}");
@@ -78,12 +77,12 @@ fn roles(Site { conf, survey, policy }: Site<'_>, found: &mut Findings) {
     }
     // Slurm 22.05 shows no site factor plugin, even while it runs with one.
     let mut shown = ROLES.iter().filter(|role| role.kind != "site_factor/" && role.is_set(conf));
-    if survey.is_some_and(|survey| shown.any(|role| !role.is_set(&survey.running))) {
+    if live.is_some_and(|live| shown.any(|role| !role.is_set(&live.conf))) {
         found.note("restart", "the controller was started before slurm.conf named bursar", "restart slurmctld");
     }
 }
 
-fn accounting(Site { conf, survey, policy }: Site<'_>, found: &mut Findings) {
+fn accounting(Installation { conf, live, policy }: Installation<'_>, found: &mut Findings) {
     const IMPLYING: [&str; 8] = ["associations", "limits", "qos", "safe", "wckeys", "all", "1", "2"];
     if !conf.has_accounting() {
         return found.problem(
@@ -102,8 +101,10 @@ fn accounting(Site { conf, survey, policy }: Site<'_>, found: &mut Findings) {
     let tariffs = policy.iter().flat_map(|policy| &policy.tariffs.partitions);
     let billed = tariffs.filter(|tariff| !tariff.free).filter_map(|tariff| tariff.node.as_ref());
     let mut names: BTreeSet<&str> = billed.flat_map(|node| node.gres.iter()).map(|(name, _)| name).collect();
-    let mut shapes = survey.iter().flat_map(|survey| survey.partitions.values().flatten());
-    names.extend(shapes.any(|shape| shape.gres.count("gpu") > 0).then_some("gpu"));
+    let mut shapes = live.iter().flat_map(|live| live.partitions.values().flatten());
+    if shapes.any(|shape| shape.gres.count("gpu") > 0) {
+        names.insert("gpu");
+    }
     for tres in
         names.iter().map(|name| format!("gres/{name}")).filter(|tres| !conf.lists("AccountingStorageTRES", tres))
     {
@@ -115,9 +116,9 @@ fn accounting(Site { conf, survey, policy }: Site<'_>, found: &mut Findings) {
     }
 }
 
-fn pacing(Site { conf, survey, .. }: Site<'_>, weight: u64, found: &mut Findings) {
+fn pacing(Installation { conf, live, .. }: Installation<'_>, weight: u64, found: &mut Findings) {
     // The default differs between releases, so the controller is asked for it.
-    let kind = conf.get("PriorityType").or(survey.and_then(|survey| survey.running.get("PriorityType")));
+    let kind = conf.get("PriorityType").or(live.and_then(|live| live.conf.get("PriorityType")));
     if let Some(kind) = kind.filter(|kind| !kind.ends_with("multifactor")) {
         found.problem(
             "slurm_conf",
@@ -132,20 +133,37 @@ fn pacing(Site { conf, survey, .. }: Site<'_>, weight: u64, found: &mut Findings
             "take INCR_ONLY out of PriorityFlags in slurm.conf, and run `scontrol reconfigure`",
         );
     }
-    let (key, reach) = conf.heaviest_factor(survey);
-    if weight * LEAST_SHARE < reach {
+    let heaviest @ Factor { key, most_added } = heaviest_factor(conf, live);
+    if weight * LEAST_SHARE < most_added {
         found.problem(
             "pacing_weight",
-            format!("the pacing weight is {weight}, too small to matter beside {key}, which adds up to {reach}"),
-            format!("set weight = {} under [pacing] in the policy, or 0 to do without pacing", weight_beside(reach)),
+            format!("the pacing weight is {weight}, too small to matter beside {key}, which adds up to {most_added}"),
+            format!(
+                "set weight = {} under [pacing] in the policy, or 0 to do without pacing",
+                pacing_weight_beside(heaviest)
+            ),
         );
     }
 }
 
-pub fn check(site: Site<'_>, found: &mut Findings) {
-    roles(site, found);
-    accounting(site, found);
-    if let Some(weight) = site.policy.map(|policy| policy.pacing.weight).filter(|weight| *weight > 0) {
-        pacing(site, weight.into(), found);
+/// Slurm's own hold revokes a job's siblings on the other clusters, and its release sends them again. A park does
+/// neither.
+fn federation(installation: Installation<'_>, found: &mut Findings) {
+    if let Some(name) = installation.live.and_then(|live| live.federation.as_ref()) {
+        let finding = format!("this cluster is in federation {name}, where a parked job can start on another cluster");
+        found.problem(
+            "federation",
+            finding,
+            "take it out with `sacctmgr modify cluster NAME set federation=`; [sharing] needs no federation",
+        );
+    }
+}
+
+pub fn check(installation: Installation<'_>, found: &mut Findings) {
+    roles(installation, found);
+    accounting(installation, found);
+    federation(installation, found);
+    if let Some(weight) = installation.policy.map(|policy| policy.pacing.weight).filter(|weight| *weight > 0) {
+        pacing(installation, weight.into(), found);
     }
 }

@@ -1,14 +1,41 @@
 //! The settings of slurm.conf, as written or as a controller runs with them.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use anyhow::{Context, ensure};
 
-use crate::cli::setting::slurm_conf;
-use crate::policy::Sources;
+use crate::input::read_text;
 
 const DEEPEST_INCLUDE: usize = 16;
+
+/// Finds slurm.conf where Slurm's commands would look for it.
+fn slurm_conf() -> PathBuf {
+    const PLACES: [&str; 3] = ["/etc/slurm/slurm.conf", "/usr/local/etc/slurm.conf", "/run/slurm/conf/slurm.conf"];
+    match env::var_os("SLURM_CONF") {
+        Some(path) => path.into(),
+        None => PLACES.into_iter().find(|place| Path::new(place).exists()).unwrap_or(PLACES[0]).into(),
+    }
+}
+
+pub fn controller_policy_path() -> PathBuf {
+    slurm_conf().with_file_name("bursar.toml")
+}
+
+/// Returns the MUNGE socket that slurm.conf names. `None` means MUNGE's default.
+pub fn slurm_munge_socket() -> Option<PathBuf> {
+    let conf = Conf::read().ok()?;
+    let mut options = conf.list("AuthInfo").into_iter();
+    options
+        .find_map(|option| option.strip_prefix("socket=").or(option.starts_with('/').then_some(option)))
+        .map(PathBuf::from)
+}
+
+/// The file in the state folder in which the controller has written the id of its ledger.
+pub struct LedgerIdFile {
+    pub path: PathBuf,
+    pub id: String,
+}
 
 /// Keys match in any letter case, and the last of a repeated one counts.
 #[derive(Default)]
@@ -29,7 +56,7 @@ impl Conf {
 
     fn include(&mut self, path: &Path, depth: usize) -> anyhow::Result<()> {
         ensure!(depth <= DEEPEST_INCLUDE, "{} is included more than {DEEPEST_INCLUDE} deep", path.display());
-        let text = Sources::default().text(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let text = read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
         let bare: Vec<&str> = text.lines().map(|line| line.split('#').next().unwrap_or("").trim_end()).collect();
         for line in bare.join("\n").replace("\\\n", "").lines() {
             match line.trim().split_once(char::is_whitespace) {
@@ -38,11 +65,15 @@ impl Conf {
                     let file = path.with_file_name("").join(name);
                     let matches: Vec<PathBuf> = glob::glob(&file.to_string_lossy())?.flatten().collect();
                     let files = if matches.is_empty() { vec![file] } else { matches };
-                    files.iter().try_for_each(|file| self.include(file, depth + 1))?;
+                    for file in files {
+                        self.include(&file, depth + 1)?;
+                    }
                 }
-                _ => self.0.extend(
-                    line.split_once('=').map(|(key, value)| (key.trim().into(), value.trim().trim_matches('"').into())),
-                ),
+                _ => {
+                    if let Some((key, value)) = line.split_once('=') {
+                        self.0.push((key.trim().into(), value.trim().trim_matches('"').into()));
+                    }
+                }
             }
         }
         Ok(())
@@ -76,36 +107,9 @@ impl Conf {
         Path::new(self.get("StateSaveLocation").unwrap_or("/var/spool"))
     }
 
-    /// The file in which a controller has noted the id of its ledger, and that id.
-    pub fn stamp(&self) -> Option<(PathBuf, String)> {
+    pub fn ledger_id_file(&self) -> Option<LedgerIdFile> {
         let path = self.state_folder().join("bursar.ledger-id");
-        fs::read_to_string(&path).ok().map(|id| (path, id.trim().into()))
-    }
-
-    /// The one of Slurm's own factors that can add the most to a priority, with that most.
-    pub fn heaviest_factor(&self, survey: Option<&super::Survey>) -> (&'static str, u64) {
-        // Such a flag has the weight multiply the factor as it was set, rather than a fraction.
-        let raw = |flag, of: fn(&super::Survey) -> u64| {
-            let is_raw = self.lists("PriorityFlags", flag) || self.lists("PriorityFlags", "NO_NORMAL_ALL");
-            survey.filter(|_| is_raw).map_or(1, of)
-        };
-        let factors = [
-            ("PriorityWeightAge", 1),
-            ("PriorityWeightAssoc", raw("NO_NORMAL_ASSOC", |survey| survey.top_association_priority)),
-            ("PriorityWeightFairshare", 1),
-            ("PriorityWeightJobSize", 1),
-            ("PriorityWeightPartition", raw("NO_NORMAL_PART", |survey| survey.top_partition_priority)),
-            ("PriorityWeightQOS", raw("NO_NORMAL_QOS", |survey| survey.top_qos_priority)),
-            ("PriorityWeightTRES", 1),
-        ];
-        let weight = |key| {
-            self.list(key)
-                .iter()
-                .filter_map(|part| part.rsplit('=').next()?.parse::<u32>().ok())
-                .map(u64::from)
-                .sum::<u64>()
-        };
-        let reach = factors.map(|(key, top)| (key, weight(key).saturating_mul(top)));
-        reach.into_iter().max_by_key(|(_, reach)| *reach).unwrap_or_default()
+        let id = fs::read_to_string(&path).ok()?.trim().into();
+        Some(LedgerIdFile { path, id })
     }
 }

@@ -1,7 +1,9 @@
 //! Slurm as an admin sees it, from its files and its commands. That works before the plugin is loaded.
 
 mod conf;
-mod survey;
+mod live;
+mod priority;
 
-pub use conf::Conf;
-pub use survey::{Survey, installed_release};
+pub use conf::{Conf, LedgerIdFile, controller_policy_path, slurm_munge_socket};
+pub use live::{LiveCluster, installed_release};
+pub use priority::{Factor, heaviest_factor, pacing_weight_beside};

@@ -4,9 +4,10 @@ use foldhash::HashMap;
 
 use crate::billing::{Amount, Charge, PricedRun, Source};
 use crate::history::sacct::{Ended, Row};
+use crate::input::suggestion;
 use crate::job::{Cluster, Name, Outcome, Run, Shown, UnixTime};
 use crate::ledger::{self, Ledger};
-use crate::policy::{Policy, suggestion};
+use crate::policy::Policy;
 
 pub struct Report {
     pub charge: Charge,

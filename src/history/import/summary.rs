@@ -28,12 +28,12 @@ pub struct Summary {
     /// Of the added runs, those that ended before `[ledger] since`.
     pub before_since: u64,
     #[serde(skip)]
-    pub doubts: Doubts,
+    pub warnings: Warnings,
 }
 
 /// Names in the added runs that hint at a mistake: the first few of each kind.
 #[derive(Clone, Debug, Default)]
-pub struct Doubts {
+pub struct Warnings {
     /// They bill generic resources, of which the rows told nothing.
     pub blind_partitions: BTreeSet<Name>,
     pub unlisted_accounts: BTreeSet<Name>,
@@ -55,15 +55,15 @@ impl Summary {
                 self.added += 1;
                 self.charged += counted(*amount);
                 self.before_since += u64::from(outcome.end <= since);
-                let (accounts, cluster, doubts) = (&policy.accounts, &run.key.cluster, &mut self.doubts);
+                let (accounts, cluster, warnings) = (&policy.accounts, &run.key.cluster, &mut self.warnings);
                 let is_unlisted =
                     !terms.free && !accounts.admits_unlisted && accounts.id(&run.account) == AccountId::UNLISTED;
-                for (names, name, is_doubtful) in [
-                    (&mut doubts.blind_partitions, &run.partition, report.is_blind),
-                    (&mut doubts.unlisted_accounts, &run.account, is_unlisted),
-                    (&mut doubts.other_clusters, cluster, !cluster.is_empty() && cluster != own_cluster),
+                for (names, name, applies) in [
+                    (&mut warnings.blind_partitions, &run.partition, report.is_blind),
+                    (&mut warnings.unlisted_accounts, &run.account, is_unlisted),
+                    (&mut warnings.other_clusters, cluster, !cluster.is_empty() && cluster != own_cluster),
                 ] {
-                    names.extend((is_doubtful && names.len() < MOST_NAMES).then(|| name.clone()));
+                    names.extend((applies && names.len() < MOST_NAMES).then(|| name.clone()));
                 }
             }
         }

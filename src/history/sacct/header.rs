@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::columns::{self, Cells, Column};
 use super::{Row, row};
+use crate::calendar::Calendar;
 use crate::job::counted;
-use crate::policy::Calendar;
 
 const AMBIGUOUS: &str =
     "a text in it holds the delimiter, and the row reads in more than one way; use another --delimiter";

@@ -11,8 +11,9 @@ use serde_json::Value;
 
 use super::columns::{self, Cells, Column};
 use super::{Row, Unreadable, row};
+use crate::calendar::Calendar;
+use crate::input::decoded;
 use crate::job::Shown;
-use crate::policy::{Calendar, decoded};
 
 const PLACES: &[(Column, &str)] = &[
     (Column::JobIdRaw, "/job_id"),

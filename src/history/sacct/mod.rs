@@ -11,8 +11,8 @@ use std::ops::ControlFlow;
 
 pub use columns::FORMAT;
 
+use crate::calendar::Calendar;
 use crate::job::{Outcome, Run, Submission, UnixTime};
-use crate::policy::Calendar;
 
 /// A run that has ended.
 #[derive(Clone, Debug, PartialEq)]

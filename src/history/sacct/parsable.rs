@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use super::columns::FORMAT;
 use super::header::{Fields, Header, has_time};
 use super::{Row, Unreadable};
-use crate::policy::Calendar;
+use crate::calendar::Calendar;
 
 /// Slurm takes no command line or comment this long.
 const LONGEST_ROW: usize = 4 << 20;

@@ -6,11 +6,11 @@ use jiff::civil::DateTime;
 
 use super::columns::{COUNT, Cells, Column};
 use super::{Ended, Row};
+use crate::calendar::Calendar;
 use crate::job::{
     Count, GresCounts, Name, Outcome, Resources, Run, RunKey, STATES, Shown, Submission, Text, TimeLimit, UnixTime,
     folded, spelling,
 };
-use crate::policy::Calendar;
 
 /// A run of ten years is a mistake in the row.
 const LONGEST_RUN: i64 = 3653 * 86_400;

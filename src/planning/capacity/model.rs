@@ -7,7 +7,8 @@ use std::path::Path;
 use jiff::civil::Date;
 use serde::{Deserialize, Deserializer};
 
-use crate::policy::{At, Day, Problem, Problems, Units, recovery};
+use crate::input::{Problem, Problems, toml_file};
+use crate::policy::{At, Day, Units};
 
 const MOST_HARDWARE: usize = 10_000;
 
@@ -133,10 +134,10 @@ impl Retirement {
 
 impl Model {
     pub fn read(path: &Path, text: &str) -> Result<Self, Problems> {
-        let read = recovery::read::<Self>(text);
+        let read = toml_file::read::<Self>(text, &[]);
         let mistakes = match &read.value {
-            Some(model) if read.mistakes.is_empty() => model.mistakes(),
-            _ => read.mistakes,
+            Some(model) if read.errors.is_empty() => model.mistakes(),
+            _ => read.errors,
         };
         Problems::unless_empty(mistakes.into_iter().map(|(at, cause)| Problem::at(path, text, at, cause)).collect())?;
         read.value.ok_or_else(|| Problem::at(path, text, 0, "this is no capacity file").into())

@@ -7,7 +7,7 @@ use crate::billing::Amount;
 use crate::chart::Chart;
 
 #[derive(Template)]
-#[template(path = "planning/capacity.html")]
+#[template(path = "capacity.html")]
 pub struct Page<'a> {
     pub file: &'a str,
     pub plan: &'a Plan,

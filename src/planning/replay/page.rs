@@ -19,7 +19,7 @@ const MOST_PLOTTED: usize = 500;
 const MOST_BARS: usize = 100;
 
 #[derive(Template)]
-#[template(path = "planning/replay.html")]
+#[template(path = "replay.html")]
 pub struct Page<'a> {
     pub trace: &'a str,
     pub policy: &'a str,

@@ -13,8 +13,9 @@ use super::trace::Job;
 use crate::admission::{Admission, Occasion, Refusal, Review, Verdict};
 use crate::billing::{Amount, Payer, PricedRun, Source};
 use crate::books::{Books, FundsHold, OpenRun};
+use crate::calendar::Moment;
 use crate::job::{Cluster, GresCounts, Name, Outcome, Resources, Roster, Run, RunKey, Submission, Text, UnixTime};
-use crate::policy::{Mode, Moment, Policy};
+use crate::policy::{Mode, Policy};
 
 struct Queued<'a> {
     job: &'a Job,

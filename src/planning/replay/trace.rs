@@ -8,10 +8,10 @@ use compact_str::ToCompactString;
 use foldhash::HashSet;
 use jiff::civil::Date;
 
+use crate::calendar::Calendar;
 use crate::history::sacct::{self, Ended, Unreadable};
 use crate::history::swf;
 use crate::job::{Count, Name, RunKey, STATES, Submission, Text, TimeLimit, UnixTime};
-use crate::policy::Calendar;
 
 const MOST_JOBS: usize = 50_000_000;
 /// The replay visits every day, so one mistaken date must not stretch it over millennia.

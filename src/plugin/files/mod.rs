@@ -66,7 +66,7 @@ impl Files {
 
     /// Makes the office anew from what the ledger says, if `is_needed`.
     pub fn restart(&mut self, office: &SharedOffice, now: UnixTime, is_needed: impl Fn(&Office) -> bool) {
-        let Some(policy) = self.watch.policy.as_ref().filter(|_| office.lock().as_ref().is_some_and(&is_needed)) else {
+        let Some(policy) = self.watch.policy().filter(|_| office.lock().as_ref().is_some_and(&is_needed)) else {
             return;
         };
         let books = self.store.usage.books(policy, policy.calendar.moment(now).day);
@@ -87,13 +87,13 @@ impl Files {
     /// Takes in an edited policy, and what others have written to the ledger.
     pub fn read(&mut self, office: &SharedOffice, now: UnixTime, is_in_charge: bool) {
         let is_new_policy = self.watch.poll(!is_in_charge);
-        self.outbox.has_new_status |= is_new_policy || self.status.policy_problems != self.watch.problems;
-        self.status.policy_problems.clone_from(&self.watch.problems);
-        let Some(policy) = self.watch.policy.clone() else { return };
+        self.outbox.has_new_status |= is_new_policy || self.status.policy_problems != self.watch.errors();
+        self.status.policy_problems = self.watch.errors().to_vec();
+        let Some(policy) = self.watch.policy().cloned() else { return };
         if is_new_policy {
             (self.announce)(&policy);
             (self.status.policy_loaded, self.status.mode) = (now, policy.mode);
-            log::info!(target: NOTABLE, "policy loaded from {}", if self.watch.problems.is_empty() { self.watch.path.display().to_string() } else { "the saved copy".into() });
+            log::info!(target: NOTABLE, "policy loaded from {}", if self.watch.errors().is_empty() { self.watch.path().display().to_string() } else { "the saved copy".into() });
         }
         if is_in_charge {
             self.watch.save();

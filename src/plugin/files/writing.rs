@@ -36,7 +36,7 @@ pub struct Outbox {
 impl Files {
     /// Logs what the hooks have noted, and writes what has changed in one transaction. It needs none of Slurm's locks.
     pub fn write(&mut self, office: &SharedOffice, now: UnixTime) {
-        let Some(policy) = self.watch.policy.clone() else { return };
+        let Some(policy) = self.watch.policy().cloned() else { return };
         let Some((events, charges, is_busy)) = office.lock().as_mut().and_then(|office| self.collect(office)) else {
             return;
         };

@@ -5,8 +5,8 @@ use regex::{Regex, RegexBuilder};
 use super::parser::{Form, Value, common_kind};
 use super::tree::{Number, Text, TextTest, same};
 use super::{Context, Error, Kind, fail};
+use crate::input::suggestion;
 use crate::job::{Name, folded};
-use crate::policy::suggestion;
 
 pub const FUNCTIONS: &[&str] =
     &["min", "max", "ceil", "floor", "round", "if", "given", "matches", "capture", "length", "gres", "license", "list"];

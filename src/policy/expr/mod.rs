@@ -16,7 +16,7 @@ pub use template::Template;
 pub use tree::{UNLIMITED, items};
 pub use variables::{Facts, Funds, MEGABYTE, Target, VARIABLES, Variable};
 
-use super::suggestion;
+use crate::input::suggestion;
 use crate::job::{Name, spelling};
 use parser::Parser;
 use tree::Number;
@@ -89,17 +89,17 @@ pub struct Context<'a> {
     pub needs: Needs,
     /// The partitions that have a tariff; empty if any may.
     pub partitions: &'a [Name],
-    pub doubts: Vec<Error>,
+    pub warnings: Vec<Error>,
     /// Reads a list file.
     pub list: &'a mut dyn FnMut(&str) -> io::Result<String>,
 }
 
 impl Context<'_> {
-    /// Only a doubt, since a rule may route jobs away from a partition that never runs any.
-    pub fn doubt_partition(&mut self, name: &str, offset: usize) {
+    /// Only a warning, since a rule may route jobs away from a partition that never runs any.
+    pub fn warn_if_no_tariff(&mut self, name: &str, offset: usize) {
         if !self.partitions.is_empty() && !self.partitions.iter().any(|known| known == name) {
             let hint = suggestion(name, self.partitions.iter().map(Name::as_str));
-            self.doubts.push(Error { offset, cause: format!("partition `{name}` has no tariff{hint}") });
+            self.warnings.push(Error { offset, cause: format!("partition `{name}` has no tariff{hint}") });
         }
     }
 }

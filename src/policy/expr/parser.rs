@@ -4,8 +4,8 @@ use super::lexer::{self, Token};
 use super::tree::{Number, Text, TextTest, same};
 use super::variables::Reader;
 use super::{Context, Error, Kind, Scope, VARIABLES, Variable, fail, functions};
+use crate::input::suggestion;
 use crate::job::{Name, STATES, folded};
-use crate::policy::suggestion;
 
 const LONGEST: usize = 65_536;
 /// Both bound the depth of the tree, and so the stack that a hook needs.
@@ -260,7 +260,7 @@ impl<'a, 'c> Parser<'a, 'c> {
         let Text::Constant(written) = &text else { return Ok(text) };
         match variable {
             Some("account" | "qos") => return Ok(Text::Constant(folded(written))),
-            Some("partition") => self.context.doubt_partition(written, offset),
+            Some("partition") => self.context.warn_if_no_tariff(written, offset),
             Some("state") => {
                 let Some(state) = STATES.iter().find(|state| state.eq_ignore_ascii_case(written)) else {
                     return fail(

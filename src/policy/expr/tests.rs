@@ -1,11 +1,11 @@
 use super::*;
+use crate::calendar::Calendar;
 use crate::job::{Partition, Sizing, TimeLimit, sbatch};
-use crate::policy::Calendar;
 
 fn compile(source: &str) -> Result<Template, Error> {
     let mut list = |_: &str| Ok("# staff\r\nann, Bob\n".to_owned());
     let mut context =
-        Context { scope: Scope::Rule, needs: Needs::default(), partitions: &[], doubts: Vec::new(), list: &mut list };
+        Context { scope: Scope::Rule, needs: Needs::default(), partitions: &[], warnings: Vec::new(), list: &mut list };
     Template::compile(&format!("{{{source}}}"), &mut context)
 }
 

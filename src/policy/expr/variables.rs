@@ -3,8 +3,8 @@
 use jiff::civil::{DateTime, date};
 
 use super::{Kind, Needs, UNLIMITED};
+use crate::calendar::Calendar;
 use crate::job::{Count, GresCounts, Outcome, Resources, Submission, Text, TimeLimit, UnixTime};
-use crate::policy::Calendar;
 
 pub const MEGABYTE: f64 = (1 << 20) as f64;
 

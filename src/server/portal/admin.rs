@@ -15,10 +15,10 @@ use crate::chart::{Chart, Ranking};
 use crate::ledger::{ControllerStatus, VerdictCount};
 use crate::reports::outlook::{Outlook, outlooks};
 use crate::reports::staleness;
-use crate::server::Shared;
 use crate::server::caller::Caller;
-use crate::server::desk::answer;
 use crate::server::failure::Failure;
+use crate::server::reading::read_as;
+use crate::server::state::Shared;
 
 /// How far the page looks ahead, and back.
 const DAYS: i32 = 30;
@@ -26,7 +26,7 @@ const NEAR_LIMIT_PERCENT: f64 = 90.0;
 const MOST_REFUSALS: usize = 20;
 
 #[derive(Template)]
-#[template(path = "portal/admin.html")]
+#[template(path = "admin.html")]
 struct Dashboard<'a> {
     frame: Frame,
     controller: Option<&'a ControllerStatus>,
@@ -66,9 +66,9 @@ fn lines<'a, K: Ord>(chosen: impl Iterator<Item = &'a Outlook>, order: impl Fn(&
 
 pub async fn page(State(server): State<Shared>, caller: Result<Caller, Failure>) -> Page {
     let caller = caller?;
-    let passes = server.desk.passes.lock().clone();
-    let own_problems = server.desk.problems.lock().clone();
-    let page = answer(&server, caller.clone(), move |records, viewer| {
+    let passes = server.pass_seconds();
+    let own_errors = server.policy_errors();
+    let page = read_as(&server, caller.clone(), move |records, viewer| {
         if viewer.name().is_some() {
             return Err(Failure::new(StatusCode::FORBIDDEN, "this page is for admins"));
         }
@@ -90,7 +90,7 @@ pub async fn page(State(server): State<Shared>, caller: Result<Caller, Failure>)
             problems: controller
                 .map(|status| status.policy_problems.clone())
                 .filter(|own| !own.is_empty())
-                .unwrap_or(own_problems),
+                .unwrap_or(own_errors),
             parked: records.ledger.parked_jobs()?.len(),
             near_limit: lines(live().filter(is_near_limit), |one| one.runs_out().or(end(one))),
             near_end: lines(live().filter(|one| end(one) <= Some(soon)), end),

@@ -3,7 +3,6 @@
 mod admin;
 mod nodes;
 mod projects;
-mod queue;
 
 use std::borrow::Borrow;
 
@@ -14,11 +13,10 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 
-pub use queue::QueueWatch;
-
 use super::caller::{Caller, Proof, SESSION_COOKIE, session_tokens};
 use super::failure::Failure;
-use super::{Shared, tokens};
+use super::state::Shared;
+use super::tokens;
 use crate::billing::Amount;
 use crate::job::Name;
 use crate::policy::Policy;
@@ -48,8 +46,8 @@ struct Frame {
 impl Frame {
     fn new(caller: &Caller, policy: &Policy, notes: Vec<String>) -> Self {
         Self {
-            user: caller.identity.name.clone(),
-            is_admin: caller.identity.is_admin(policy),
+            user: caller.user.name.clone(),
+            is_admin: caller.user.is_admin(policy),
             can_sign_out: caller.proof == Proof::Session,
             unit: policy.unit.clone(),
             contact: policy.contact.clone(),
@@ -60,7 +58,7 @@ impl Frame {
 
 /// A failure, as a page.
 #[derive(Template)]
-#[template(path = "portal/apology.html")]
+#[template(path = "apology.html")]
 pub struct Apology(Failure);
 
 impl From<Failure> for Apology {
@@ -107,15 +105,15 @@ fn with_session(policy: &Policy, token: &str, seconds: i64) -> Response {
 }
 
 async fn sign_in(State(server): State<Shared>, RawQuery(query): RawQuery) -> Result<Response, Apology> {
-    let policy = server.desk.policy();
+    let policy = server.policy();
     let now = policy.calendar.now().time;
     let owner = server.links.spend(&parameter(query, "token"), now);
-    let identity = owner.ok_or_else(|| Failure::unauthorized("this link has been used, or has expired"))?;
-    Ok(with_session(&policy, &server.sessions.issue(identity, now)?, tokens::SESSION_SECONDS))
+    let user = owner.ok_or_else(|| Failure::unauthorized("this link has been used, or has expired"))?;
+    Ok(with_session(&policy, &server.sessions.issue(user, now)?, tokens::SESSION_SECONDS))
 }
 
 async fn sign_out(State(server): State<Shared>, headers: HeaderMap) -> Response {
-    let policy = server.desk.policy();
+    let policy = server.policy();
     // Another site's form comes without the cookie, and must not clear it.
     match session_tokens(&headers).filter_map(|token| server.sessions.spend(token, policy.calendar.now().time)).count()
     {

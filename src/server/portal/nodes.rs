@@ -6,9 +6,9 @@ use axum::response::Html;
 
 use super::{Frame, Page};
 use crate::job::UnixTime;
-use crate::server::Shared;
 use crate::server::caller::Caller;
 use crate::server::failure::Failure;
+use crate::server::state::Shared;
 
 /// For one partition. Dropping a row only understates what is free.
 const MOST_GAPS: usize = 8;
@@ -17,7 +17,7 @@ const MOST_GAPS: usize = 8;
 type Gap = (usize, Option<i64>);
 
 #[derive(Template)]
-#[template(path = "portal/nodes.html")]
+#[template(path = "nodes.html")]
 struct Nodes<'a> {
     frame: Frame,
     partitions: Vec<(&'a str, Vec<Gap>)>,
@@ -45,9 +45,12 @@ fn duration(minutes: &i64) -> String {
 }
 
 pub async fn page(State(server): State<Shared>, caller: Result<Caller, Failure>) -> Page {
-    let (caller, policy) = (caller?, server.desk.policy());
-    let queue =
-        server.queue.latest().await.map_err(|cause| Failure::unavailable(format!("Slurm cannot be asked: {cause}")))?;
+    let (caller, policy) = (caller?, server.policy());
+    let queue = server
+        .slurm_queue
+        .latest()
+        .await
+        .map_err(|cause| Failure::unavailable(format!("Slurm cannot be asked: {cause}")))?;
     let (now, tariffs) = (policy.calendar.now().time, &policy.tariffs);
     let open = queue.idle.iter().filter(|(name, _)| tariffs.partition(name).is_some());
     let page = Nodes {

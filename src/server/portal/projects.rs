@@ -19,10 +19,10 @@ use crate::policy::{DEFAULT_POOL, Period, Policy};
 use crate::reports::balance::{self, Status};
 use crate::reports::outlook::{Outlook, PACE_DAYS, outlooks};
 use crate::reports::{Viewer, staleness};
-use crate::server::Shared;
 use crate::server::caller::Caller;
-use crate::server::desk::answer;
 use crate::server::failure::Failure;
+use crate::server::reading::read_as;
+use crate::server::state::Shared;
 
 const MOST_SPENDERS: usize = 15;
 const MOST_PARKED: usize = 200;
@@ -73,7 +73,7 @@ fn funds_of<'a>(all: &'a [Outlook], policy: &Policy, account: &str) -> Vec<&'a O
 }
 
 #[derive(Template)]
-#[template(path = "portal/projects.html")]
+#[template(path = "projects.html")]
 struct Projects<'a> {
     frame: Frame,
     lines: Vec<Line<'a>>,
@@ -81,8 +81,8 @@ struct Projects<'a> {
 
 pub async fn list(State(server): State<Shared>, caller: Result<Caller, Failure>) -> Page {
     let caller = caller?;
-    let page = answer(&server, caller.clone(), move |records, viewer| {
-        let (policy, accounts) = (records.policy, viewer.accounts(records.policy));
+    let page = read_as(&server, caller.clone(), move |records, viewer| {
+        let (policy, accounts) = (records.policy, viewer.accounts(records)?);
         let view = records.view(None, accounts.as_ref())?;
         let listed = || policy.accounts.iter().skip(1).map(|(_, account)| account.name.clone()).collect();
         let (all, accounts, mut lines) = (outlooks(&view), accounts.unwrap_or_else(listed), Vec::new());
@@ -104,7 +104,7 @@ struct Section<'a> {
 }
 
 #[derive(Template)]
-#[template(path = "portal/project.html")]
+#[template(path = "project.html")]
 struct Project<'a> {
     frame: Frame,
     account: &'a str,
@@ -145,10 +145,9 @@ fn burn_down(funds: &Outlook, view: &View) -> Chart {
 /// In `account` and its children, since the live grants began.
 fn spenders(funds: &Outlook, account: &str, view: &View, viewer: &Viewer) -> Ranking {
     let (policy, first) = (&view.policy, funds.days().map(|(first, _)| first));
-    let names: BTreeSet<Name> = policy.accounts.descendants(account).into_iter().collect();
     let mut sums: BTreeMap<Name, Amount> = BTreeMap::new();
     for total in view.totals.iter().filter(|total| total.payer.pool == funds.pool && Some(total.day) >= first) {
-        if names.contains(&total.payer.account) {
+        if policy.accounts.counts_for(&total.payer.account, account) {
             let name = Some(viewer.user_shown(policy, &total.payer)).filter(|name| !name.is_empty());
             *sums.entry(name.unwrap_or("(adjustments)".into())).or_default() +=
                 total.sums.used().counted(total.day, policy);
@@ -173,17 +172,18 @@ fn period_words(view: &View) -> String {
 
 pub async fn one(State(server): State<Shared>, caller: Result<Caller, Failure>, RawQuery(query): RawQuery) -> Page {
     let (caller, typed) = (caller?, parameter(query, "account"));
-    let (account, parked) = answer(&server, caller.clone(), move |records, viewer| {
+    let (account, parked) = read_as(&server, caller.clone(), move |records, viewer| {
         let (policy, account) = (records.policy, viewer.account(records, &typed)?);
-        let names: BTreeSet<Name> = policy.accounts.descendants(&account).into_iter().collect();
         let mut parked = records.ledger.parked_jobs()?;
-        parked.retain(|job| names.contains(&job.account) && viewer.sees_entries(policy, &job.account, &job.user));
+        parked.retain(|job| {
+            policy.accounts.counts_for(&job.account, &account) && viewer.sees_entries(policy, &job.account, &job.user)
+        });
         Ok((account, parked))
     })
     .await?;
     // Only their names come from Slurm, and the page is whole without them.
-    let queue = if parked.is_empty() { None } else { server.queue.latest().await.ok() };
-    let page = answer(&server, caller.clone(), move |records, viewer| {
+    let queue = if parked.is_empty() { None } else { server.slurm_queue.latest().await.ok() };
+    let page = read_as(&server, caller.clone(), move |records, viewer| {
         let policy = records.policy;
         let only = BTreeSet::from([account.clone()]);
         let view = records.view(None, Some(&only))?;
@@ -203,7 +203,7 @@ pub async fn one(State(server): State<Shared>, caller: Result<Caller, Failure>, 
             sections: funds_of(&all, policy, &account).into_iter().map(section).collect(),
             period: period_words(&view),
             weight: policy.pacing.weight,
-            grants: balance::rows(&view, Some(&only), &caller.identity.name),
+            grants: balance::rows(&view, Some(&only), &caller.user.name),
             is_manager: viewer.manages(policy, &account),
             parked_count: parked.len(),
             parked: parked.into_iter().take(MOST_PARKED).map(named).collect(),

@@ -1,4 +1,4 @@
-//! `bursar check`: mistakes, doubts, includes and examples.
+//! `bursar check`: mistakes, warnings, includes and examples.
 
 use std::fs;
 

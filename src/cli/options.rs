@@ -1,0 +1,117 @@
+//! The options that every subcommand takes. They say whether an answer comes from local files or from a server.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::ledger_file::{IfMissing, ledger_error, open_ledger};
+use super::policy_file::{CLIENT_CONFIG, LoadedPolicy};
+use super::slurm::{controller_policy_path, slurm_munge_socket};
+use crate::client::{Client, Config};
+use crate::policy::Policy;
+use crate::reports::{self, Listing, Paging, Records, Report, Viewer};
+
+#[derive(clap::Args)]
+pub struct GlobalOptions {
+    /// The policy [default: BURSAR_POLICY, or bursar.toml beside slurm.conf]
+    #[arg(long, global = true, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// Ask this server for reports and quotes [default: BURSAR_SERVER, or that of /etc/bursar/client.toml]
+    #[arg(long, global = true, value_name = "URL")]
+    server: Option<String>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+/// Adds the ledger's path to an error of the ledger.
+pub fn report_error(policy: &Policy, error: reports::Error) -> anyhow::Error {
+    match error {
+        reports::Error::Ledger(error) => ledger_error(policy, error),
+        error => error.into(),
+    }
+}
+
+/// Prints the notes of a report on standard error, and passes the report on.
+pub fn print_notes<T>(report: Report<T>) -> Report<T> {
+    for note in &report.notes {
+        eprintln!("bursar: {note}");
+    }
+    report
+}
+
+/// Reads an environment variable. An empty one counts as unset.
+fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+impl GlobalOptions {
+    pub fn policy_path(&self) -> PathBuf {
+        let named = self.policy.clone().or_else(|| variable("BURSAR_POLICY").map(PathBuf::from));
+        named.unwrap_or_else(controller_policy_path)
+    }
+
+    /// The server to ask, unless the books are at hand. An option beats a variable, which beats the file.
+    pub fn client(&self) -> anyhow::Result<Option<Client>> {
+        let in_environment = || variable("BURSAR_SERVER").map(|url| url.display().to_string());
+        let named = self.server.clone().or_else(|| in_environment().filter(|_| self.policy.is_none()));
+        if named.is_none() && (self.policy.is_some() || variable("BURSAR_POLICY").is_some()) {
+            return Ok(None);
+        }
+        let usual = || Some(PathBuf::from(CLIENT_CONFIG)).filter(|path| path.exists());
+        let path = variable("BURSAR_CLIENT_CONFIG").map(PathBuf::from).or_else(usual);
+        let mut config = path.map(|path| Config::read(&path)).transpose()?.unwrap_or_default();
+        let Some(url) = named.or(config.server.take()) else { return Ok(None) };
+        config.munge_socket = config.munge_socket.or_else(slurm_munge_socket);
+        Client::new(&url, config).map(Some)
+    }
+
+    /// All the rows of a report, from the server if there is one.
+    pub fn list<Q: Listing>(&self, query: &Q) -> anyhow::Result<Report<Vec<Q::Row>>> {
+        match self.client()? {
+            Some(client) => client.list(query).map(print_notes),
+            None => self.report(IfMissing::Fail, |records| {
+                Paging::gather(usize::MAX, |paging| query.page(records, &Viewer::Admin, paging))
+            }),
+        }
+    }
+
+    pub fn load_policy(&self) -> anyhow::Result<LoadedPolicy> {
+        anyhow::ensure!(
+            self.server.is_none(),
+            "this command works on the controller's own files; --server is for balance, statement, report, saldo, quote and portal"
+        );
+        Ok(LoadedPolicy::new(&self.policy_path()))
+    }
+
+    /// Returns the policy in the files, and fails if the controller would not accept it.
+    pub fn policy(&self) -> anyhow::Result<Arc<Policy>> {
+        self.load_policy()?.as_written()
+    }
+
+    /// Returns the policy that the controller uses, which is the last good one while the files have an error.
+    pub fn policy_in_force(&self) -> anyhow::Result<Arc<Policy>> {
+        self.load_policy()?.in_force()
+    }
+
+    /// Makes a report, and lets go of the ledger before anything is printed.
+    pub fn report<T>(
+        &self,
+        if_missing: IfMissing,
+        make: impl FnOnce(Records<'_>) -> Result<Report<T>, reports::Error>,
+    ) -> anyhow::Result<Report<T>> {
+        let loaded = self.load_policy()?;
+        let policy = loaded.in_force()?;
+        let ledger = open_ledger(&policy, if_missing)?;
+        let mut report =
+            make(Records { policy: &policy, ledger: &ledger }).map_err(|error| report_error(&policy, error))?;
+        report.notes.extend(loaded.note());
+        if ledger.path() != policy.ledger {
+            report
+                .notes
+                .push(format!("there is no ledger at {}, so the books are taken as empty", policy.ledger.display()));
+        }
+        Ok(print_notes(report))
+    }
+}

@@ -1,0 +1,14 @@
+//! Reads the files that people write (text, TOML and spreadsheets), and says where an error in one is.
+
+mod problem;
+pub mod sheet;
+mod spelling_hints;
+mod text;
+pub mod toml_file;
+
+pub use problem::{Place, Problem, Problems};
+pub use spelling_hints::{nearest, suggestion};
+pub use text::{decoded, read_text};
+
+/// The largest budget, adjustment or charge. In unit-milliseconds, it still fits the ledger's integers.
+pub const MOST_UNITS: f64 = 1e12;

@@ -1,0 +1,95 @@
+//! A mistake in a file, and where it stands.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use crate::job::Shown;
+
+/// Lines and columns count from 1; 0 is unknown.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub file: PathBuf,
+    pub line: usize,
+    pub column: usize,
+}
+
+impl Place {
+    pub fn line(file: impl Into<PathBuf>, line: usize) -> Self {
+        Self { file: file.into(), line, column: 0 }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}", self.file.display())?;
+        [self.line, self.column].iter().filter(|number| **number > 0).try_for_each(|number| write!(out, ":{number}"))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Problem {
+    pub place: Place,
+    pub cause: String,
+    /// The line as it stands in the file.
+    pub excerpt: String,
+}
+
+impl Problem {
+    pub fn new(place: Place, cause: impl Into<String>) -> Self {
+        Self { place, cause: cause.into(), excerpt: String::new() }
+    }
+
+    /// At a byte of a file's text.
+    pub fn at(file: impl Into<PathBuf>, text: &str, offset: usize, cause: impl Into<String>) -> Self {
+        let before = text.get(..offset).unwrap_or(text);
+        let line_start = before.rfind('\n').map_or(0, |at| at + 1);
+        let place = Place {
+            file: file.into(),
+            line: before.matches('\n').count() + 1,
+            column: before[line_start..].chars().count() + 1,
+        };
+        Self { place, cause: cause.into(), excerpt: text[line_start..].lines().next().unwrap_or("").replace('\t', " ") }
+    }
+}
+
+/// One line; with `{:#}`, also the excerpt and a mark under the place.
+impl fmt::Display for Problem {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}: {}", self.place, self.cause.replace(char::is_control, " "))?;
+        if out.alternate() && !self.excerpt.is_empty() {
+            let hidden = self.place.column.saturating_sub(100);
+            let excerpt: String = self.excerpt.chars().skip(hidden).collect();
+            write!(out, "\n    {}\n    {:>width$}", Shown(&excerpt), "^", width = self.place.column - hidden)?;
+        }
+        Ok(())
+    }
+}
+
+/// Every mistake that was found. Never empty.
+#[derive(Debug, thiserror::Error)]
+pub struct Problems(pub Vec<Problem>);
+
+impl Problems {
+    /// Past this many, the first ones are the likely cause of the rest.
+    pub const MOST: usize = 100;
+
+    pub fn unless_empty(mut problems: Vec<Problem>) -> Result<(), Self> {
+        problems.sort();
+        problems.dedup();
+        problems.truncate(Self::MOST);
+        if problems.is_empty() { Ok(()) } else { Err(Self(problems)) }
+    }
+}
+
+impl From<Problem> for Problems {
+    fn from(problem: Problem) -> Self {
+        Self(vec![problem])
+    }
+}
+
+impl fmt::Display for Problems {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<String> = self.0.iter().map(|problem| format!("{problem:#}")).collect();
+        out.write_str(&lines.join("\n"))
+    }
+}

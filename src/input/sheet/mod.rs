@@ -1,0 +1,237 @@
+//! A table as a spreadsheet saves it: any separator, a title above the header, empty rows, local dates and numbers.
+
+mod dates;
+mod numbers;
+
+use std::path::Path;
+
+use csv::StringRecord;
+use jiff::civil::Date;
+
+use super::MOST_UNITS;
+use super::problem::{Place, Problem};
+use super::spelling_hints::nearest;
+use crate::job::Shown;
+
+/// The header is looked for this far down.
+const MOST_TITLE_ROWS: usize = 50;
+
+pub struct Column {
+    name: &'static str,
+    /// Other headings, in lower-case letters alone.
+    synonyms: &'static [&'static str],
+    required: bool,
+    is_amount: bool,
+}
+
+impl Column {
+    pub const fn required(name: &'static str, synonyms: &'static [&'static str]) -> Self {
+        Self { name, synonyms, required: true, is_amount: false }
+    }
+
+    pub const fn optional(name: &'static str, synonyms: &'static [&'static str]) -> Self {
+        Self { name, synonyms, required: false, is_amount: false }
+    }
+
+    pub const fn of_amounts(self) -> Self {
+        Self { is_amount: true, ..self }
+    }
+
+    fn is(&self, heading: &str) -> bool {
+        let heading = plain(heading);
+        heading == self.name || self.synonyms.contains(&heading.as_str())
+    }
+}
+
+/// A heading without its case, its spacing, or a unit in parentheses.
+fn plain(heading: &str) -> String {
+    heading
+        .split(['(', '['])
+        .next()
+        .unwrap_or("")
+        .chars()
+        .filter(|letter| letter.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
+}
+
+/// Whether the unit in a heading's brackets counts in thousands or millions.
+fn is_scaled(heading: &str) -> bool {
+    const FIRST_WORDS: [&str; 12] = ["k", "m", "kh", "mh", "ksu", "msu", "mio", "mn", "000", "000s", "1000", "x1000"];
+    const STEMS: [&str; 10] = ["thousand", "million", "kilo", "mega", "kcore", "mcore", "kcpu", "mcpu", "kgpu", "mgpu"];
+    let unit = heading.split_once(['(', '[']).map_or(String::new(), |(_, unit)| unit.to_lowercase());
+    let mut words = unit.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !["", "in", "x"].contains(word));
+    words.next().is_some_and(|first| FIRST_WORDS.contains(&first)) || STEMS.iter().any(|stem| unit.contains(stem))
+}
+
+pub struct Sheet<'a> {
+    path: &'a Path,
+    header: StringRecord,
+    /// The columns that are there, each with its position.
+    positions: Vec<(&'static str, usize)>,
+    records: Vec<(usize, StringRecord)>,
+    separator: u8,
+    decimal_mark: Option<char>,
+    day_first: Option<bool>,
+}
+
+/// The records of `text`, each with its first line.
+fn records(text: &str, separator: u8) -> impl Iterator<Item = (usize, StringRecord)> {
+    let reader = csv::ReaderBuilder::new()
+        .delimiter(separator)
+        .has_headers(false)
+        .flexible(true)
+        .trim(csv::Trim::All)
+        .from_reader(text.as_bytes());
+    let (mut line, mut counted) = (1, 0);
+    // Text is valid UTF-8 and rows may differ in length, so no record can fail.
+    reader.into_records().flatten().map(move |record| {
+        // A record's position is where the last one ended, which may be several empty lines earlier.
+        let after_last = record.position().map_or(counted, |position| position.byte() as usize);
+        let start = text.len() - text[after_last..].trim_start_matches(['\r', '\n']).len();
+        let passed = &text[counted..start];
+        line += passed.matches('\n').count().max(passed.matches('\r').count());
+        counted = start;
+        (line, record)
+    })
+}
+
+impl<'a> Sheet<'a> {
+    pub fn read(path: &'a Path, text: &str, columns: &[Column]) -> Result<Self, Problem> {
+        let known = |record: &StringRecord| {
+            columns.iter().filter(|column| record.iter().any(|heading| column.is(heading))).count()
+        };
+        let candidates = b",;\t|".iter().flat_map(|&separator| {
+            records(text, separator).take(MOST_TITLE_ROWS).map(move |(line, record)| (separator, line, record))
+        });
+        let best = candidates.min_by_key(|(_, line, record)| (std::cmp::Reverse(known(record)), *line));
+        let (separator, header_line, header) = best.unwrap_or_default();
+        let problem = |cause: String| Problem::new(Place::line(path, header_line.max(1)), cause);
+
+        let mut positions = Vec::new();
+        let mut missing = Vec::new();
+        for column in columns {
+            let found: Vec<usize> = (0..header.len()).filter(|at| column.is(&header[*at])).collect();
+            let slip = header.iter().find(|heading| {
+                let alike = nearest(&plain(heading), [column.name]).is_some() || plain(heading).contains(column.name);
+                alike && !columns.iter().any(|other| other.is(heading))
+            });
+            match (&found[..], slip) {
+                ([only], _) if column.is_amount && is_scaled(&header[*only]) => {
+                    return Err(problem(format!(
+                        "the column `{}` has scaled figures; write them out in full",
+                        Shown(&header[*only])
+                    )));
+                }
+                ([only], _) => positions.push((column.name, *only)),
+                ([_, _, ..], _) => return Err(problem(format!("two columns stand for `{}`", column.name))),
+                ([], Some(slip)) => {
+                    return Err(problem(format!("unknown column `{}`; did you mean `{}`?", Shown(slip), column.name)));
+                }
+                ([], None) => missing.extend(column.required.then_some(column.name)),
+            }
+        }
+        if !missing.is_empty() {
+            return Err(problem(format!("the header lacks the columns: {}", missing.join(", "))));
+        }
+
+        let is_data = |record: &StringRecord| {
+            let remark = record.get(0).is_some_and(|cell| {
+                cell.starts_with('#') && record.iter().filter(|cell| !cell.is_empty()).count() == 1
+            });
+            !remark && record.iter().any(|cell| !cell.is_empty()) && *record != header
+        };
+        let records: Vec<(usize, StringRecord)> =
+            records(text, separator).filter(|(line, record)| *line > header_line && is_data(record)).collect();
+        let cells = || records.iter().flat_map(|(_, record)| positions.iter().filter_map(|(_, at)| record.get(*at)));
+        // Where commas part the cells, they are not the decimal mark unless a number shows that they are.
+        let decimal_mark = agreed(cells().filter_map(numbers::shown_decimal_mark), (separator == b',').then_some('.'));
+        let day_first = agreed(cells().filter_map(dates::shown_day_first), None);
+        Ok(Self { path, header, positions, records, separator, decimal_mark, day_first })
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = Result<Row<'_>, Problem>> {
+        self.records.iter().map(|(line, record)| {
+            let row = Row { sheet: self, line: *line, record };
+            let headed = |at: usize| self.header.iter().skip(at).any(|heading| !heading.is_empty());
+            match record.iter().enumerate().find(|(at, cell)| !cell.is_empty() && !headed(*at)) {
+                Some((_, cell)) => Err(row.problem(format!(
+                    "`{}` stands past the last column; is a separator inside a value not quoted?",
+                    Shown(cell)
+                ))),
+                None if record.iter().any(|cell| self.swallows_a_row(cell)) => {
+                    Err(row.problem("a quote is not closed, and takes in the rows below"))
+                }
+                None => Ok(row),
+            }
+        })
+    }
+
+    fn swallows_a_row(&self, cell: &str) -> bool {
+        cell.lines().skip(1).any(|line| line.matches([',', ';', '\t', '|']).count() + 1 >= self.header.len().max(4))
+    }
+}
+
+/// What all the evidence says, `otherwise` if there is none, and nothing if it conflicts.
+fn agreed<T: PartialEq>(mut evidence: impl Iterator<Item = T>, otherwise: Option<T>) -> Option<T> {
+    let Some(first) = evidence.next() else { return otherwise };
+    evidence.all(|other| other == first).then_some(first)
+}
+
+pub struct Row<'a> {
+    sheet: &'a Sheet<'a>,
+    line: usize,
+    record: &'a StringRecord,
+}
+
+impl Row<'_> {
+    pub fn place(&self) -> Place {
+        Place::line(self.sheet.path, self.line)
+    }
+
+    pub fn problem(&self, cause: impl Into<String>) -> Problem {
+        Problem::new(self.place(), cause)
+    }
+
+    /// Empty where the cell or its column is.
+    pub fn text(&self, column: &str) -> &str {
+        self.text_after(column, 0)
+    }
+
+    fn text_after(&self, column: &str, cells: usize) -> &str {
+        let position = self.sheet.positions.iter().find(|(name, _)| *name == column);
+        position.and_then(|(_, at)| self.record.get(at + cells)).unwrap_or("")
+    }
+
+    /// Whether a number such as 120,000 was typed without quotes, and so spills into the next cell.
+    fn spills(&self, column: &str) -> bool {
+        let (own, next) = (self.text(column), self.text_after(column, 1));
+        let is_out_of_place = self.record.len() > self.sheet.header.len() || next.starts_with('0');
+        self.sheet.separator == b',' && is_out_of_place && numbers::with_mark(&format!("{own},{next}"), '.').is_some()
+    }
+
+    pub fn filled<T>(&self, column: &str, value: Option<T>) -> Result<T, Problem> {
+        value.ok_or_else(|| self.problem(format!("{column} is empty")))
+    }
+
+    fn cell<T>(&self, column: &str, read: impl Fn(&str) -> Result<T, &'static str>) -> Result<Option<T>, Problem> {
+        let text = Some(self.text(column)).filter(|text| !text.is_empty());
+        text.map(|text| read(text).map_err(|cause| self.problem(format!("{column} `{}` {cause}", Shown(text)))))
+            .transpose()
+    }
+
+    pub fn number(&self, column: &str) -> Result<Option<f64>, Problem> {
+        self.cell(column, |text| {
+            if self.spills(column) {
+                return Err("and the next cell look like one number with a comma in it: write it without");
+            }
+            Some(numbers::read(text, self.sheet.decimal_mark)?)
+                .filter(|units| units.abs() <= MOST_UNITS)
+                .ok_or("is beyond 1e12")
+        })
+    }
+
+    pub fn date(&self, column: &str) -> Result<Option<Date>, Problem> {
+        self.cell(column, |text| dates::read(text, self.sheet.day_first))
+    }
+}

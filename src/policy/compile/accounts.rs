@@ -1,0 +1,141 @@
+//! Compiles the `[account]` tables, and gives each account its grants.
+
+use super::compiler::Compiler;
+use super::file::{File, entries};
+use super::grants::{GrantRow, check_account_name};
+use crate::input::{Problem, Problems, suggestion};
+use crate::job::{Name, folded};
+use crate::policy::accounts::{Account, AccountId, Accounts};
+use crate::policy::document::{AccountTable, Mode};
+use crate::policy::scalars::At;
+
+const DEEPEST_FAMILY: usize = 16;
+/// A grant is compared with this many earlier ones of its account, to warn of a repeated one.
+const GRANTS_COMPARED: usize = 100;
+
+/// An `[account]` table, with its file and the account that it describes.
+type Described<'a> = (&'a File, AccountId, &'a At<AccountTable>);
+
+struct AccountCompiler<'a, 'b> {
+    accounts: Accounts,
+    site_mode: Mode,
+    compiler: &'a mut Compiler<'b>,
+}
+
+pub fn compile(
+    files: &[File],
+    sheet_grants: Vec<GrantRow>,
+    site_mode: Mode,
+    pools: &[Name],
+    compiler: &mut Compiler<'_>,
+) -> Accounts {
+    let mut this = AccountCompiler { accounts: Accounts::new(site_mode), site_mode, compiler };
+    let mut tables: Vec<Described<'_>> = Vec::new();
+    for (file, (name, table)) in entries(files, |document| &document.account) {
+        tables.push((file, this.add_table(file, name, table), table));
+    }
+    for &table in &tables {
+        this.add_aliases(table);
+    }
+    let table_grants = entries(files, |document| &document.grant).map(|(file, table)| GrantRow::of_table(file, table));
+    for row in table_grants.chain(sheet_grants) {
+        this.add_grant(row, pools);
+    }
+    for account in &mut this.accounts.list {
+        account.grants.sort_by_key(|grant| (grant.end, grant.start));
+    }
+    for &table in &tables {
+        this.set_parent(table);
+    }
+    // The depth is checked last, because a child may be listed before its parent. This also finds a long loop.
+    for &(file, id, table) in &tables {
+        if this.accounts.lineage(id).nth(DEEPEST_FAMILY).is_some() {
+            let span = table.parent.as_ref().map_or(table.span(), |name| name.span());
+            this.compiler.error(file, span, format!("parents nest at most {DEEPEST_FAMILY} deep"));
+        }
+    }
+    this.accounts
+}
+
+fn configure(account: &mut Account, table: &AccountTable, site_mode: Mode) {
+    account.mode = match (table.mode, site_mode) {
+        // While the site is in shadow mode, only `enforce` takes an account out of it.
+        (None, _) | (Some(Mode::Pace), Mode::Shadow) => site_mode,
+        (Some(own), _) => own,
+    };
+    account.caps = table.caps.iter().flatten().map(|(user, units)| (user.into(), units.0)).collect();
+    account.managers = table.managers.iter().flatten().map(Name::from).collect();
+}
+
+impl AccountCompiler<'_, '_> {
+    fn check_name(&mut self, file: &File, name: &At<String>) {
+        if let Err(cause) = check_account_name(name) {
+            self.compiler.error(file, name.span(), cause);
+        }
+    }
+
+    fn add_table(&mut self, file: &File, name: &At<String>, table: &AccountTable) -> AccountId {
+        let is_wildcard = **name == "*";
+        let is_repeated =
+            if is_wildcard { self.accounts.admits_unlisted } else { self.accounts.is_listed(&folded(name)) };
+        if is_repeated {
+            self.compiler.error(file, name.span(), format!("account {} already has its settings", **name));
+        } else if !is_wildcard {
+            self.check_name(file, name);
+        }
+        if is_wildcard && (table.caps.is_some() || table.aliases.is_some()) {
+            self.compiler.error(file, name.span(), "caps and aliases belong to a named account");
+        }
+        self.accounts.admits_unlisted |= is_wildcard;
+        let id = if is_wildcard { AccountId::UNLISTED } else { self.accounts.find_or_add(name, self.site_mode) };
+        configure(self.accounts.get_mut(id), table, self.site_mode);
+        self.compiler.needs.user |= table.caps.is_some();
+        id
+    }
+
+    fn add_aliases(&mut self, (file, id, table): Described<'_>) {
+        for alias in table.aliases.iter().flatten() {
+            self.check_name(file, alias);
+            let owner = *self.accounts.ids.entry(folded(alias)).or_insert(id);
+            if owner != id {
+                let cause = format!("`{}` already stands for account {}", **alias, self.accounts.get(owner).name);
+                self.compiler.error(file, alias.span(), cause);
+            }
+        }
+    }
+
+    fn add_grant(&mut self, mut row: GrantRow, pools: &[Name]) {
+        if let Err(cause) = row.check_and_fill_pool(if self.compiler.is_incomplete { &[] } else { pools }) {
+            self.compiler.errors.push(Problem::new(row.place, cause));
+            return;
+        }
+        let id = self.accounts.find_or_add(&row.account, self.site_mode);
+        let grants = &mut self.accounts.get_mut(id).grants;
+        if grants.iter().rev().take(GRANTS_COMPARED).any(|earlier| *earlier == row.grant) {
+            let cause = format!("{} has this same grant twice, and both count", row.account);
+            self.compiler.warnings.push(Problem::new(row.place, cause));
+        }
+        grants.push(row.grant);
+    }
+
+    fn set_parent(&mut self, (file, id, table): Described<'_>) {
+        let Some(name) = &table.parent else { return };
+        self.check_name(file, name);
+        // Finding a suggestion is slow, so it is skipped when no more warnings are kept.
+        if !self.accounts.is_listed(&folded(name)) && self.compiler.warnings.len() < Problems::MOST {
+            let hint = suggestion(name, self.accounts.iter().map(|(_, account)| account.name.as_str()));
+            self.compiler.warn(
+                file,
+                name.span(),
+                format!("the parent `{}` has no grant and no settings{hint}", **name),
+            );
+        }
+        let parent = self.accounts.find_or_add(name, self.site_mode);
+        if self.accounts.lineage(parent).take(DEEPEST_FAMILY).any(|ancestor| ancestor == id) {
+            let cause = format!("with this parent, {} would be its own ancestor", self.accounts.get(id).name);
+            self.compiler.error(file, name.span(), cause);
+        } else {
+            self.accounts.get_mut(id).parent = Some(parent);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! One TOML file of the policy, and the places in it.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use crate::input::toml_file::Damage;
+use crate::input::{Place, Problem};
+use crate::policy::document::Document;
+
+pub struct File {
+    pub path: PathBuf,
+    pub document: Document,
+    text: String,
+    line_starts: Vec<usize>,
+    damage: Damage,
+}
+
+impl File {
+    pub fn new(path: PathBuf, text: String, document: Document, damage: Damage) -> Self {
+        let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        Self { path, document, text, line_starts, damage }
+    }
+
+    /// Relative paths in the file start from this folder.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new("/"))
+    }
+
+    pub fn place(&self, span: Range<usize>) -> Place {
+        Place::line(&self.path, self.line_at(span.start))
+    }
+
+    fn line_at(&self, offset: usize) -> usize {
+        self.line_starts.partition_point(|start| *start <= offset)
+    }
+
+    /// Makes a problem that points at the byte `offset` of the file.
+    pub fn problem(&self, offset: usize, cause: impl Into<String>) -> Problem {
+        let earlier_lines = self.line_at(offset) - 1;
+        let start = self.line_starts[earlier_lines];
+        let mut problem = Problem::at(&self.path, &self.text[start..], offset - start, cause);
+        problem.place.line += earlier_lines;
+        problem
+    }
+
+    /// Says whether an error here was found when the file was parsed. Any other is probably a result of that one.
+    pub fn is_damaged(&self, span: &Range<usize>) -> bool {
+        self.damage.tables.contains(span) || self.damage.lines.contains(&self.line_at(span.start))
+    }
+
+    /// Finds where the byte `offset` of a string's `value` is in the file. The string is written at `span`.
+    pub fn offset_within(&self, span: Range<usize>, value: &str, offset: usize) -> usize {
+        let written = &self.text[span.clone()];
+        if let Some(start) = written.find(value) {
+            return span.start + start + offset;
+        }
+        // The string has escapes. An escape only adds characters, so the value's characters are found in order.
+        let mut rest = written.char_indices().skip(1);
+        let upto = value.char_indices().take_while(|(at, _)| *at <= offset);
+        span.start
+            + upto.map_while(|(_, letter)| rest.find(|(_, found)| *found == letter)).last().map_or(0, |(at, _)| at)
+    }
+}
+
+/// Lists the entries of one kind in all the files, in order.
+pub fn entries<'f, C: 'f>(
+    files: &'f [File],
+    of: fn(&Document) -> &Option<C>,
+) -> impl Iterator<Item = (&'f File, <&'f C as IntoIterator>::Item)>
+where
+    &'f C: IntoIterator,
+{
+    files.iter().flat_map(move |file| of(&file.document).iter().flatten().map(move |entry| (file, entry)))
+}

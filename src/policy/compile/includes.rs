@@ -1,0 +1,91 @@
+//! Reads the main file of a policy, and every file that it includes.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::compiler::Compiler;
+use super::file::File;
+use super::grants::{self, GrantRow};
+use crate::input::{Place, Problem, toml_file};
+use crate::policy::document::{Document, TOP_LEVEL_KEYS};
+
+const MOST_FILES: usize = 50_000;
+const DEEPEST_INCLUDE: usize = 8;
+
+#[derive(Default)]
+pub struct PolicyFiles {
+    /// Each TOML file comes before the files that it includes.
+    pub files: Vec<File>,
+    pub sheet_grants: Vec<GrantRow>,
+    seen: HashSet<PathBuf>,
+}
+
+enum Format {
+    Toml,
+    Spreadsheet,
+}
+
+impl PolicyFiles {
+    /// Fails only if the main file cannot be read. Every other problem is recorded in `compiler`.
+    pub fn read(main: &Path, compiler: &mut Compiler<'_>) -> Result<Self, Problem> {
+        let unreadable = |error| Problem::new(Place::line(main, 0), format!("cannot be read: {error}"));
+        let text = compiler.sources.text(main).map_err(unreadable)?;
+        let mut all = Self::default();
+        all.seen.insert(main.canonicalize().unwrap_or(main.into()));
+        all.add_toml(main.into(), text, 0, compiler);
+        for folder in compiler.sources.missing_folders() {
+            let cause = "there is no such folder, so nothing is included from it";
+            compiler.warnings.push(Problem::new(Place::line(folder, 0), cause));
+        }
+        Ok(all)
+    }
+
+    fn add_toml(&mut self, path: PathBuf, text: String, depth: usize, compiler: &mut Compiler<'_>) {
+        let parsed = toml_file::read::<Document>(&text, TOP_LEVEL_KEYS);
+        for (offset, cause) in parsed.errors {
+            compiler.errors.push(Problem::at(&path, &text, offset, cause));
+        }
+        compiler.is_incomplete |= parsed.value.is_none() || !parsed.damage.lines.is_empty();
+        let Some(mut document) = parsed.value else { return };
+        let includes = document.include.take().unwrap_or_default();
+        let index = self.files.len();
+        self.files.push(File::new(path, text, document, parsed.damage));
+        for include in includes {
+            let paths = compiler.sources.expand(self.files[index].folder(), &include).unwrap_or_else(|error| {
+                compiler.error(&self.files[index], include.span(), format!("cannot list `{}`: {error}", *include));
+                Vec::new()
+            });
+            for path in paths {
+                if let Err(cause) = self.include(&path, depth, compiler) {
+                    let cause = format!("cannot include {}: {cause}", path.display());
+                    compiler.error(&self.files[index], include.span(), cause);
+                }
+            }
+        }
+    }
+
+    /// `depth` is that of the file that includes `path`.
+    fn include(&mut self, path: &Path, depth: usize, compiler: &mut Compiler<'_>) -> Result<(), String> {
+        if !self.seen.insert(path.canonicalize().unwrap_or(path.into())) {
+            return Err("it is part of the policy already".into());
+        }
+        let format = match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+            "toml" => Format::Toml,
+            "csv" | "tsv" | "txt" => Format::Spreadsheet,
+            // Otherwise a wildcard would include an editor's backup file, and its grants would count twice.
+            _ => return Err("a policy file ends in .toml, and a spreadsheet is saved as .csv, .tsv or .txt".into()),
+        };
+        if depth == DEEPEST_INCLUDE {
+            return Err(format!("includes nest at most {DEEPEST_INCLUDE} deep"));
+        }
+        if self.seen.len() > MOST_FILES {
+            return Err(format!("a policy has at most {MOST_FILES} files"));
+        }
+        let text = compiler.sources.text(path).map_err(|error| error.to_string())?;
+        match format {
+            Format::Toml => self.add_toml(path.into(), text, depth + 1, compiler),
+            Format::Spreadsheet => grants::read_sheet(path, &text, &mut self.sheet_grants, &mut compiler.errors),
+        }
+        Ok(())
+    }
+}

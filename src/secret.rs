@@ -1,0 +1,27 @@
+//! Reads secrets from files, makes random ones, and compares them.
+
+use std::path::Path;
+
+use anyhow::Context;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use sha2::{Digest, Sha256};
+
+use crate::input::read_text;
+
+/// Returns the secret in a file, without the white space around it.
+pub fn read(path: &Path) -> anyhow::Result<String> {
+    let text = read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
+    anyhow::ensure!(!text.trim().is_empty(), "{} is empty", path.display());
+    Ok(text.trim().into())
+}
+
+pub fn random() -> Result<String, getrandom::Error> {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes)?;
+    Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
+}
+
+/// Secrets are compared by their digests, so that the time of a comparison reveals nothing about them.
+pub fn digest(secret: &str) -> [u8; 32] {
+    Sha256::digest(secret).into()
+}

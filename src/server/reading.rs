@@ -1,0 +1,55 @@
+//! Gives a request its turn to read the ledger, and works out what its caller may see.
+
+use std::sync::Arc;
+
+use super::caller::Caller;
+use super::failure::{Failure, run_blocking};
+use super::state::{Lane, ServerState, Shared};
+use super::user::WebUser;
+use crate::job::folded;
+use crate::ledger::{self, LOCK_TIMEOUT, Ledger};
+use crate::policy::Policy;
+use crate::reports::{Records, Viewer};
+
+fn viewer(server: &ServerState, Records { policy, ledger }: Records<'_>, user: &WebUser) -> ledger::Result<Viewer> {
+    if user.is_admin(policy) {
+        return Ok(Viewer::Admin);
+    }
+    let accounts = server.accounts_of(&user.name, ledger)?;
+    let member_of = accounts.iter().map(|account| policy.accounts.canonical(&folded(account)).into()).collect();
+    Ok(Viewer::User { name: user.name.clone(), member_of })
+}
+
+/// The ledger is opened for each request, so that the server notices when it is replaced or migrated.
+async fn in_lane<T: Send + 'static>(
+    lane: &Lane,
+    policy: Arc<Policy>,
+    work: impl FnOnce(Records<'_>) -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    let lock = lane.clone().lock_owned().await;
+    run_blocking(move || {
+        let _lock = lock;
+        work(Records { policy: &policy, ledger: &Ledger::open(&policy.ledger, LOCK_TIMEOUT)? })
+    })
+    .await
+}
+
+/// Waits for its turn, and runs `work` with the right to see every account.
+pub async fn read_as_admin<T: Send + 'static>(
+    server: &Shared,
+    work: impl FnOnce(Records<'_>) -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    in_lane(&server.admin_lane, server.policy(), work).await
+}
+
+/// Waits for the caller's turn, and runs `work` with the caller's rights.
+pub async fn read_as<T: Send + 'static>(
+    server: &Shared,
+    caller: Caller,
+    work: impl FnOnce(Records<'_>, &Viewer) -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    let _turn = caller.turn.lock().await;
+    let (shared, user, policy) = (server.clone(), caller.user, server.policy());
+    let lane = if user.is_admin(&policy) { &server.admin_lane } else { &server.user_lane };
+    in_lane(lane, policy, move |records| work(records, &viewer(&shared, records, &user)?)).await
+}

@@ -1,0 +1,138 @@
+//! What the server keeps between requests, and the thread that keeps it up to date.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::munge::Decoder;
+use super::rates::RateLimiter;
+use super::slurm::QueueCache;
+use super::tokens::{LINK_SECONDS, SESSION_SECONDS, Tokens};
+use crate::job::Name;
+use crate::ledger::{self, Ledger};
+use crate::policy::{Policy, PolicyLoader, Reload};
+
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const MEMBERS_LIFETIME: Duration = Duration::from_secs(2);
+/// The admins' page shows the controller's passes of this many minutes.
+const PASS_MINUTES: u64 = 180;
+
+pub type Shared = Arc<ServerState>;
+
+/// Requests in one lane read the ledger one at a time. Readers in one process share their lock on the ledger, so the
+/// controller could never write if many of them overlapped.
+pub type Lane = Arc<tokio::sync::Mutex<()>>;
+
+/// Each user's accounts, as Slurm names them.
+type Members = HashMap<Name, Vec<Name>>;
+
+pub struct ServerState {
+    policy: Mutex<Arc<Policy>>,
+    policy_errors: Mutex<Vec<String>>,
+    /// The members are kept with the time at which they were read.
+    members: Mutex<Option<(Instant, Arc<Members>)>>,
+    pass_seconds: Mutex<BTreeMap<i64, f64>>,
+    pub user_lane: Lane,
+    /// A request that may read every account takes long, so such requests do not wait in the users' lane.
+    pub admin_lane: Lane,
+    pub munge: Decoder,
+    /// The token of a link can be exchanged, once, for that of a session.
+    pub links: Tokens,
+    pub sessions: Tokens,
+    pub rate_limiter: RateLimiter,
+    pub slurm_queue: QueueCache,
+}
+
+impl ServerState {
+    pub fn new(policy: Arc<Policy>, slurm_munge_socket: Option<PathBuf>) -> Self {
+        Self {
+            policy: Mutex::new(policy),
+            policy_errors: Mutex::default(),
+            members: Mutex::default(),
+            pass_seconds: Mutex::default(),
+            user_lane: Lane::default(),
+            admin_lane: Lane::default(),
+            munge: Decoder::new(slurm_munge_socket),
+            links: Tokens::lasting(LINK_SECONDS),
+            sessions: Tokens::lasting(SESSION_SECONDS),
+            rate_limiter: RateLimiter::default(),
+            slurm_queue: QueueCache::default(),
+        }
+    }
+
+    /// The policy in force.
+    pub fn policy(&self) -> Arc<Policy> {
+        self.policy.lock().clone()
+    }
+
+    /// The errors that keep the policy's files, as they are now, from being in force.
+    pub fn policy_errors(&self) -> Vec<String> {
+        self.policy_errors.lock().clone()
+    }
+
+    /// The duration of the controller's slowest pass in each recent minute. Minutes are counted from 1970.
+    pub fn pass_seconds(&self) -> BTreeMap<i64, f64> {
+        self.pass_seconds.lock().clone()
+    }
+
+    /// Follows the policy and the controller's passes until the process ends.
+    pub fn keep_up_to_date(&self, mut loader: PolicyLoader) {
+        loop {
+            // An error of the ledger is ignored here, because every request for a report returns it.
+            let _ = self.record_pass();
+            thread::sleep(POLL_INTERVAL);
+            match loader.poll(false) {
+                Reload::Skipped => {}
+                Reload::Loaded => {
+                    self.take_policy(&loader);
+                    eprintln!("bursar: policy loaded");
+                }
+                Reload::Restored | Reload::Rejected => self.take_policy(&loader),
+            }
+        }
+    }
+
+    pub fn take_policy(&self, loader: &PolicyLoader) {
+        if let Some(policy) = loader.policy() {
+            *self.policy.lock() = policy.clone();
+        }
+        *self.policy_errors.lock() = loader.errors().iter().map(ToString::to_string).collect();
+        if let Some(first) = loader.errors().first() {
+            eprintln!("bursar: {first}; the last good policy stays in force");
+        }
+    }
+
+    fn record_pass(&self) -> ledger::Result<()> {
+        if let Some(status) = Ledger::open(&self.policy().ledger, POLL_INTERVAL)?.controller_status()? {
+            let mut passes = self.pass_seconds.lock();
+            let slowest = passes.entry(status.last_pass / 60).or_default();
+            *slowest = slowest.max(status.pass_seconds);
+            passes.retain(|minute, _| minute.abs_diff(status.last_pass / 60) < PASS_MINUTES);
+        }
+        Ok(())
+    }
+
+    /// The accounts in which `user` has an association, as Slurm names them.
+    pub fn accounts_of(&self, user: &str, ledger: &Ledger) -> ledger::Result<Vec<Name>> {
+        Ok(self.members(ledger)?.get(user).cloned().unwrap_or_default())
+    }
+
+    fn members(&self, ledger: &Ledger) -> ledger::Result<Arc<Members>> {
+        if let Some((read_at, members)) = &*self.members.lock()
+            && read_at.elapsed() < MEMBERS_LIFETIME
+        {
+            return Ok(members.clone());
+        }
+        let mut members = Members::new();
+        for association in ledger.roster()?.associations {
+            members.entry(association.user).or_default().push(association.account);
+        }
+        let members = Arc::new(members);
+        *self.members.lock() = Some((Instant::now(), members.clone()));
+        Ok(members)
+    }
+}

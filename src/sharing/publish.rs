@@ -1,0 +1,82 @@
+//! From this ledger to the shared database, which itself remembers how far it has got.
+
+use std::collections::BTreeMap;
+
+use anyhow::bail;
+
+use super::database::{Published, Visit};
+use super::hold_changes;
+use crate::billing::{Amount, Payer};
+use crate::books::FundsHold;
+use crate::job::UnixTime;
+use crate::ledger::{self, HoldRow, Ledger};
+use crate::reports::Records;
+use crate::secret;
+
+/// What a running job has used and what it holds always add up to the same, so the split need not be rewritten often.
+const ACCRUAL_SECONDS: i64 = 30;
+
+/// Those of queued and running jobs, a row for each payer.
+fn holds(ledger: &Ledger, cluster: &str, now: UnixTime) -> ledger::Result<Vec<HoldRow>> {
+    let until = now - now % ACCRUAL_SECONDS;
+    let queued = ledger.holds()?.into_iter().filter(|row| row.origin.is_empty());
+    let mut sums: BTreeMap<Payer, (FundsHold, Amount)> =
+        queued.map(|row| (row.payer, (row.hold, Amount::ZERO))).collect();
+    for (_, open) in ledger.open_runs()? {
+        let (hold, accrued) = sums.entry(open.priced.payer()).or_default();
+        *hold += FundsHold::one(open.held(until));
+        *accrued += open.accrued(until);
+    }
+    Ok(sums
+        .into_iter()
+        .map(|(payer, (hold, accrued))| HoldRow { origin: cluster.into(), payer, hold, accrued })
+        .collect())
+}
+
+/// Either mix-up would count some use twice, or drop it.
+fn check_identity(found: &Published, name: &str, ledger: &str) -> anyhow::Result<()> {
+    let remedy = format!("run `DELETE FROM clusters WHERE name = '{}'` in MariaDB", found.name);
+    if found.name != name {
+        bail!(
+            "this ledger, or a copy of it, is shared as cluster {}. Each cluster needs a ledger of its own; if this one was renamed, {remedy}",
+            found.name
+        );
+    }
+    if found.ledger != ledger {
+        bail!(
+            "another ledger is shared as cluster {name}. Set [sharing] name on one of the two; if this ledger replaces that one, {remedy}"
+        );
+    }
+    Ok(())
+}
+
+pub fn publish(Records { policy, ledger }: Records<'_>, name: &str, mut shared: Visit<'_>) -> anyhow::Result<()> {
+    let id = ledger.id()?;
+    let mut found = shared.claim(name, &id)?;
+    found.iter().try_for_each(|found| check_identity(found, name, &id))?;
+    let (now, mut totals) = (policy.calendar.now().time, Vec::new());
+    let (generation, revision, before, holds, last_known) = ledger.read(|| {
+        let (generation, revision) = (ledger.generation()?, ledger.revision()?);
+        // After a restore, what was published may never have happened.
+        let before = found.pop().filter(|before| before.generation == generation && before.revision <= revision);
+        ledger.totals_after(before.as_ref().map_or(0, |before| before.revision), |total| {
+            totals.extend(total.origin.is_empty().then_some(total))
+        })?;
+        let silent = ledger.controller_status()?.filter(|status| status.is_stale(now));
+        let last_known = silent.map_or(now, |status| status.heartbeat);
+        Ok((generation, revision, before, holds(ledger, name, last_known)?, last_known))
+    })?;
+    let edition = match before {
+        Some(before) => before.edition,
+        None => {
+            shared.clear_totals(name)?;
+            format!("{id} {}", secret::random()?)
+        }
+    };
+    let own = Published { name: name.into(), ledger: id, generation, edition, revision };
+    shared.set_totals(&own, &totals)?;
+    let changes = hold_changes(shared.holds(name)?, holds);
+    shared.set_holds(name, &changes)?;
+    shared.set_cluster(&own, now - last_known)?;
+    Ok(shared.commit()?)
+}
