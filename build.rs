@@ -1,54 +1,58 @@
-//! Builds the C shim against the Slurm tree that `SLURM_SRC` names. Without one, the library has no hooks.
+//! Gives the library its declarations of the shim's functions. It needs no Slurm; `scripts/build-shim` builds the shim.
 
-use std::env;
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::error::Error;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::process::Command;
+use std::rc::Rc;
+use std::{env, fs};
 
-const SHIM: &str = "src/plugin/ffi/shim";
+use bindgen::callbacks::{ItemInfo, ItemKind, ParseCallbacks};
+
+const BUILD_ID: &str = "scripts/build-id";
+const IMPORTS: &str = "src/plugin/ffi/imports.c";
 const LAYOUT: &str = "src/plugin/ffi/verdict.ld";
 
-fn main() {
-    println!("cargo::rerun-if-env-changed=SLURM_SRC");
-    let Some(tree) = env::var_os("SLURM_SRC").filter(|tree| !tree.is_empty()) else { return };
-    if let Err(cause) = build(Path::new(&tree)) {
-        println!("cargo::error=SLURM_SRC={}: {cause}", tree.display());
+/// Lists the shim's functions, and links each to its weak import in `imports.c`.
+#[derive(Clone, Debug, Default)]
+struct ShimFunctions(Rc<RefCell<BTreeSet<String>>>);
+
+impl ParseCallbacks for ShimFunctions {
+    fn generated_link_name_override(&self, item: ItemInfo<'_>) -> Option<String> {
+        if item.kind != ItemKind::Function || !item.name.starts_with("bursar_") {
+            return None;
+        }
+        self.0.borrow_mut().insert(item.name.into());
+        Some(format!("imported_{}", item.name))
     }
 }
 
-fn build(tree: &Path) -> Result<(), Box<dyn Error>> {
-    if !tree.join("src/slurmctld/slurmctld.h").is_file() {
-        return Err("this is not a Slurm source tree; the headers of libslurm-dev are not enough".into());
+fn main() -> Result<(), Box<dyn Error>> {
+    for input in ["include", BUILD_ID, IMPORTS] {
+        println!("cargo::rerun-if-changed={input}");
     }
-    for configured in ["config.h", "slurm/slurm_version.h"].map(|name| tree.join(name)) {
-        if !configured.is_file() {
-            return Err("this tree is not configured; run ./configure in it".into());
-        }
-        println!("cargo::rerun-if-changed={}", configured.display());
-    }
-    println!("cargo::rerun-if-changed=include");
-    println!("cargo::rerun-if-changed={SHIM}");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
 
-    // As a system folder, so that warnings about Slurm's headers are not taken for ours.
-    let slurm_headers = format!("-isystem{}", tree.display());
-    cc::Build::new()
-        .files(
-            ["accounting.c", "cluster.c", "hook.c", "jobs.c", "process.c", "request.c"]
-                .map(|name| Path::new(SHIM).join(name)),
-        )
-        .include("include")
-        .flag(&slurm_headers)
-        .define("_GNU_SOURCE", None)
-        .extra_warnings(true)
-        .try_compile("shim")?;
+    let functions = ShimFunctions::default();
     bindgen::builder()
         .header("include/bursar.h")
-        .clang_arg(slurm_headers)
         .allowlist_item("bursar_.*|BURSAR_.*")
         .prepend_enum_name(false)
         .layout_tests(false)
+        .parse_callbacks(Box::new(functions.clone()))
         .generate()?
-        .write_to_file(PathBuf::from(env::var("OUT_DIR")?).join("shim.rs"))?;
-    println!("cargo::rustc-cfg=slurm");
+        .write_to_file(out.join("shim.rs"))?;
+    let list: Vec<String> = functions.0.borrow().iter().map(|name| format!("X({name})")).collect();
+    fs::write(out.join("shim_functions.h"), format!("#define SHIM_FUNCTIONS(X) {}\n", list.join(" ")))?;
+    cc::Build::new().file(IMPORTS).include(&out).warnings_into_errors(true).try_compile("imports")?;
+
+    let id = Command::new("sh").arg(BUILD_ID).output()?;
+    if !id.status.success() {
+        return Err(format!("{BUILD_ID} failed: {}", String::from_utf8_lossy(&id.stderr)).into());
+    }
+    println!("cargo::rustc-env=BURSAR_BUILD_ID={}", String::from_utf8(id.stdout)?.trim());
+
     // Slurm unloads plugins, and the bookkeeper's code must outlive that.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     println!("cargo::rerun-if-changed={LAYOUT}");

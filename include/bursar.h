@@ -3,6 +3,8 @@
  * Strings are borrowed from Slurm. They are NULL where unset, and last as long as the lock that guards them.
  * Numbers are BURSAR_UNSET where Slurm has NO_VAL, or no limit.
  * A function that fills a list returns how many there are, which may be more than it had room for.
+ *
+ * These headers include none of Slurm's. Any edit to them changes the build id, which the shim and the library compare.
  */
 #ifndef BURSAR_H
 #define BURSAR_H
@@ -11,10 +13,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include <slurm/slurm_version.h>
-
 static const uint64_t BURSAR_UNSET = UINT64_MAX;
-static const uint32_t BURSAR_SLURM_VERSION = SLURM_VERSION_NUMBER;
 
 /* Slurm's own types, which only the shim looks into. */
 struct bursar_description;

@@ -3,7 +3,7 @@
 .PHONY: install uninstall deb rpm test-deb test-releases test-stub
 
 # BUILD names a folder that has the built files already. Behind sudo there is seldom a cargo, so `make` comes first.
-BUILT = $(or $(BUILD),target/release)
+BUILT = $(or $(BUILD),$(OUT))
 BUILD_FIRST = $(if $(BUILD)$(SUDO_USER),,all)
 PLACES = DESTDIR="$(DESTDIR)" PREFIX="$(PREFIX)" PLUGINDIR="$(PLUGINDIR)"
 # The Debian releases whose Slurm `make test-releases` tries, besides this machine's.
@@ -17,19 +17,32 @@ uninstall:
 
 deb: $(BUILD_FIRST)
 	@scripts/packages dpkg-dev
-	$(WITH_SLURM) PLUGINDIR="$(PLUGINDIR)" packaging/deb/build "$(BUILT)"
+	PLUGINDIR="$(PLUGINDIR)" packaging/deb/build "$(BUILT)"
 
 rpm: $(BUILD_FIRST)
 	@scripts/packages rpm
-	$(WITH_SLURM) PLUGINDIR="$(PLUGINDIR)" packaging/rpm/build "$(BUILT)"
+	PLUGINDIR="$(PLUGINDIR)" packaging/rpm/build "$(BUILT)"
 
-test-deb: deb
+# The upgrade starts from the packages of this commit. RELEASED_BUILD names a folder in which it is built already.
+RELEASED = 30180c1
+target/released/target/debian:
+	rm -rf target/released && mkdir -p target/released
+	git archive $(RELEASED) | tar -x -C target/released
+	$(WITH_SLURM) $(MAKE) -C target/released deb SLURM_SRC="$$SLURM_SRC" BUILD="$(abspath $(RELEASED_BUILD))"
+
+test-deb: deb target/released/target/debian
+	rm -rf target/slurm-headers && mkdir target/slurm-headers
+	$(WITH_SLURM) cd "$$SLURM_SRC" && find . -name '*.h' -exec cp --parents -t "$(CURDIR)/target/slurm-headers" {} +
 	scripts/in-root --fresh deb $$(. /etc/os-release && echo $$VERSION_CODENAME) tests/suite/installation/deb.sh
 
 test-releases: test
 	for suite in $(SUITES); do scripts/in-root $$suite $$suite make demo test ONLY="$(ONLY)" || exit; done
 
+# The tests compile the shim for each tree, and all use the one library that cargo has built.
 test-stub:
 	$(if $(TREES),,$(error Name configured Slurm source trees: make test-stub TREES="/src/slurm-23.02.8 /src/slurm-25.05.3"))
-	@failed=; for tree in $(TREES); do $(MAKE) --no-print-directory test ONLY=stub SLURM_SRC=$$tree || failed="$$failed $$tree"; done; \
+	@scripts/packages $(BUILD_PACKAGES) $(STUB_PACKAGES)
+	@failed=; for tree in $(abspath $(TREES)); do \
+		echo "==> $$tree"; \
+		SLURM_SRC=$$tree $(RELEASE_TEST) --test suite -- stub || failed="$$failed $$tree"; done; \
 	[ -z "$$failed" ] || { echo "Failed with:$$failed" >&2; exit 1; }

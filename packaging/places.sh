@@ -1,12 +1,10 @@
 # shellcheck shell=bash disable=SC2034
-# What the packaging scripts share: where things go, and what the packages are called.
+# The packaging scripts share these places.
 
-fail() {
-    echo "$1" >&2
-    exit 1
-}
+# shellcheck source=packaging/common.sh
+. "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
-# With a PREFIX, the plugin goes where a Slurm of that prefix looks. Without, it joins the installed Slurm's plugins.
+# With a PREFIX, the plugin goes where a Slurm of that prefix looks. Without one, it goes with the installed Slurm's plugins.
 plugin_folder() {
     local stock
     if [[ ${PREFIX:-/usr} == /usr ]]; then
@@ -17,14 +15,6 @@ plugin_folder() {
     echo "${PREFIX:-/usr/local}/lib/slurm"
 }
 
-# Such as 24.11.5, from the tree that the library was built with.
-slurm_release() {
-    local number
-    number=$(awk '$2 == "SLURM_VERSION_NUMBER" { print $3 }' "$SLURM_SRC/slurm/slurm_version.h")
-    [[ -n $number ]] || fail "SLURM_SRC=$SLURM_SRC is not a configured Slurm source tree."
-    printf '%d.%02d.%d\n' $((number >> 16)) $((number >> 8 & 255)) $((number & 255))
-}
-
 prefix=${PREFIX:-/usr/local}
 plugins=${PLUGINDIR:-$(plugin_folder)}
-links=(job_submit_bursar.so site_factor_bursar.so jobcomp_bursar.so)
+plugin_files=(libbursar.so libbursar-shim.so {job_submit,site_factor,jobcomp}_bursar.so)

@@ -2,9 +2,6 @@
 //!
 //! Each module imports only from those listed before it.
 
-// Without Slurm's headers there are no hooks, and what only they use is left over.
-#![cfg_attr(not(slurm), allow(dead_code, unused_imports))]
-
 mod job;
 
 mod calendar;
@@ -45,7 +42,7 @@ mod server;
 
 mod cli;
 
-/// What the programs in `fuzz/` call.
+/// What the programs in `tests/fuzz` call.
 #[cfg(fuzzing)]
 pub mod fuzzing;
 

@@ -3,6 +3,7 @@
 %global _build_id_links none
 %global __brp_compress %{nil}
 %global __provides_exclude ^libbursar
+%global __requires_exclude ^libbursar
 
 Name:     slurm-bursar
 Version:  %{bursar_release}
@@ -10,11 +11,14 @@ Release:  slurm%{slurm_release}%{?dist}
 Summary:  Allocation office of a Slurm cluster: the plugin
 License:  GPL-2.0-or-later
 Requires: slurm-bursar-client = %{version}-%{release}
-Requires: slurm-slurmctld = %{slurm_release}
+# No dependency names a release of Slurm, since that would delay its security updates.
+Requires: slurm-slurmctld
+Recommends: gcc
 
 %description
 It admits jobs against grants, charges what ran and paces priority, inside
-slurmctld. This build is for Slurm %{slurm_release} alone.
+slurmctld. Its shim is built for Slurm %{slurm_release}. For another release, run
+"bursar-shim rebuild TREE", which needs only a C compiler.
 
 %package client
 Summary:    Allocation office of a Slurm cluster: the command
@@ -32,12 +36,19 @@ mkdir -p %{buildroot}/var/lib/bursar %{buildroot}/etc/bursar
 
 %post -f %{checkout}/packaging/after-install
 
+%triggerin -- slurm-slurmctld
+# The second argument counts the installed copies of Slurm, and there are two during its upgrade.
+[ "$2" -lt 2 ] || /usr/sbin/bursar-shim check --updated || true
+
 %preun -f %{checkout}/packaging/before-removal
 # An upgrade leaves one installed.
 [ "$1" = 0 ] || exit 0
 
 %files
 %{plugins}/*bursar.so
+%verify(not filedigest size mtime) %{plugins}/libbursar-shim.so
+/usr/sbin/bursar-shim
+/usr/share/bursar-shim
 /usr/lib/systemd/system/bursar-*
 %dir %verify(not user group) /var/lib/bursar
 

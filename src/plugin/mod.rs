@@ -3,13 +3,11 @@
 mod bookkeeper;
 mod claims;
 mod controller;
-#[cfg(slurm)]
 #[allow(unsafe_code)]
 mod ffi;
 mod files;
 mod hooks;
 mod journal;
-#[cfg(slurm)]
 mod logging;
 mod office;
 mod policy_watch;

@@ -1,11 +1,13 @@
-//! A real Slurm from the distribution's packages, in a [`Sandbox`]: munged, MariaDB, slurmdbd, slurmctld and slurmd.
+//! A real Slurm in a [`Sandbox`]: munged, MariaDB, slurmdbd, slurmctld and slurmd.
+//! It is the one under `SLURM_PREFIX`, or else the distribution's.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 
+use super::built::{plugins_folder, slurm_plugins, slurm_release};
 use super::sandbox::{Sandbox, USERS};
 use super::workspace::Workspace;
-use super::{Said, command_path, eventually, library_path, settles_at, wait_for};
+use super::{Said, command_path, eventually, settles_at, wait_for};
 
 /// Two nodes after Leonardo's Booster, and two after its DCGP.
 pub const NODES: &str = "
@@ -92,31 +94,23 @@ impl Cluster {
 
     /// The build's own folder may be closed to ordinary users.
     fn install(&self) {
-        for folder in ["bin", "plugins", "state"] {
+        for folder in ["bin", "state"] {
             fs::create_dir(self.path(folder)).unwrap();
         }
         self.root(&format!("cp {} bin/bursar", command_path().display()));
         symlink("bursar", self.path("bin/saldo")).unwrap();
-        fs::copy(library_path(), self.path("plugins/libbursar.so")).unwrap();
-        LINKS.iter().for_each(|link| symlink("libbursar.so", self.path("plugins").join(link)).unwrap());
+        self.root(&format!("cp -RP {} plugins", plugins_folder().display()));
         (0..8).for_each(|index| drop(self.root(&format!("mknod gpu{index} c 1 3"))));
     }
 
     /// The year and month of the installed release, such as 2205.
     pub fn release(&self) -> u32 {
-        let version = self.root("dpkg-query -W -f ${Version} slurmctld");
-        version[..5].replace('.', "").parse().unwrap()
+        slurm_release()
     }
 
     pub fn configure(&self, setup: &Setup<'_>) {
         let here = self.path("").display().to_string();
-        let stock = glob::glob("/usr/lib/*/slurm-wlm")
-            .unwrap()
-            .flatten()
-            .next()
-            .expect("Slurm's plugins")
-            .display()
-            .to_string();
+        let stock = slurm_plugins().display().to_string();
         let own = format!(
             "ClusterName=test\nSlurmctldHost=localhost(127.0.0.1)\nSlurmUser=root\nAuthInfo=socket={here}munge.socket\n\
              SlurmctldPidFile={here}slurmctld.pid\nSlurmctldLogFile={here}slurmctld.log\nStateSaveLocation={here}state\n\

@@ -3,6 +3,7 @@
 // Each of them uses a part.
 #![allow(dead_code)]
 
+pub mod built;
 pub mod cluster;
 pub mod sandbox;
 pub mod stub;
@@ -14,26 +15,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-/// The folder with `bursar` and `libbursar.so`: the one that make names, or else cargo's own.
-fn built(name: &str) -> PathBuf {
-    let own = Path::new(env!("CARGO_BIN_EXE_bursar"));
-    match std::env::var_os("BURSAR_BUILD") {
-        Some(folder) => Path::new(&folder).join(name),
-        None if name == "bursar" => own.into(),
-        None => own.with_file_name("deps").join(name),
-    }
-}
-
-pub fn command_path() -> PathBuf {
-    built("bursar")
-}
-
-pub fn library_path() -> PathBuf {
-    if !cfg!(slurm) {
-        panic!("the library has no hooks without SLURM_SRC; run `make test`");
-    }
-    built("libbursar.so")
-}
+#[allow(unused_imports)]
+pub use built::{command_path, library_path};
 
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 
+use super::built::search_path;
 use super::{Said, words};
 
 /// Ordinary users, who exist only inside.
@@ -63,7 +64,7 @@ impl Sandbox {
         }
         command.args(words(line)).stdin(Stdio::null()).env_clear();
         command
-            .env("PATH", format!("{}/bin:/usr/sbin:/usr/bin:/sbin:/bin", self.folder.display()))
+            .env("PATH", format!("{}/bin:{}", self.folder.display(), search_path()))
             .env("SLURM_CONF", self.folder.join("slurm.conf"));
         command.env("TZ", "UTC").env("MARIADB_TLS_DISABLE_PEER_VERIFICATION", "1");
         command

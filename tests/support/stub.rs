@@ -3,25 +3,24 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::LazyLock;
 
-use super::cluster::LINKS;
+use super::built::{folder_for_tree, plugins_folder, slurm_tree};
 use super::workspace::Workspace;
-use super::{Said, library_path, repository, words};
+use super::{Said, repository, words};
 
 /// The program, and the library that gives the command its time.
 static BUILT: LazyLock<[PathBuf; 2]> = LazyLock::new(|| {
-    let slurm = std::env::var("SLURM_SRC").expect("the stub needs SLURM_SRC; run `make test`");
     let sources = glob::glob(&repository("slurm-stub/*.c").to_string_lossy()).unwrap().flatten();
     let (preload, program): (Vec<PathBuf>, Vec<PathBuf>) = sources.partition(|file| file.ends_with("preload.c"));
     [("slurm-stub", "-rdynamic", program), ("stub-clock.so", "-shared", preload)].map(|(name, kind, sources)| {
-        let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+        let target = folder_for_tree().join(name);
         let draft = target.with_added_extension(std::process::id().to_string());
         let mut compiler = Command::new("cc");
-        compiler.args(["-g", "-fPIC", "-pthread", "-D_GNU_SOURCE", "-isystem", &slurm, kind, "-I"]);
-        Said::by(compiler.arg(repository("include")).args(sources).arg("-o").arg(&draft)).exits(0);
+        compiler.args(["-g", "-fPIC", "-pthread", "-D_GNU_SOURCE", kind, "-isystem"]).arg(slurm_tree());
+        Said::by(compiler.arg("-I").arg(repository("include")).args(sources).arg("-o").arg(&draft)).exits(0);
         fs::rename(draft, &target).unwrap();
         target
     })
@@ -71,8 +70,8 @@ impl Stub {
             "slurm.conf",
             format!("ClusterName=test\nStateSaveLocation={}\n", workspace.path("state").display()),
         );
-        ["state", "plugins"].iter().for_each(|folder| fs::create_dir(workspace.path(folder)).unwrap());
-        LINKS.iter().for_each(|link| symlink(library_path(), workspace.path("plugins").join(link)).unwrap());
+        fs::create_dir(workspace.path("state")).unwrap();
+        symlink(plugins_folder(), workspace.path("plugins")).unwrap();
         let stub =
             Self { workspace, now: unix_time(Self::FIRST_MOMENT), with_jobcomp: true, wrapper: "", process: None };
         stub.share_clock();

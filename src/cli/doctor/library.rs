@@ -1,5 +1,6 @@
-//! Whether slurmctld can load the library, once, under each of its names.
+//! Whether slurmctld can load the plugin in each of its roles.
 
+use std::ffi::{CStr, c_char};
 use std::path::{Path, PathBuf};
 
 use super::settings::ROLES;
@@ -18,35 +19,71 @@ fn folders(installation: Installation<'_>) -> Vec<PathBuf> {
     }
 }
 
-/// Loads it as Slurm does, so that what would stop Slurm shows here.
-#[allow(unsafe_code)]
-fn built_for(library: &Path) -> Result<String, libloading::Error> {
-    // SAFETY: the library runs nothing until `init` is called, and Slurm's plugin interface makes this symbol a u32.
-    let number = unsafe { **libloading::Library::new(library)?.get::<*const u32>("plugin_version")? };
-    let [_, year, month, micro] = number.to_be_bytes();
-    Ok(format!("{year}.{month:02}.{micro}"))
+/// What a role file and the library beside it were built for.
+struct Plugin {
+    slurm_release: String,
+    /// Both ids are `None` in the first release of bursar, where the shim was part of the library.
+    shim_id: Option<String>,
+    library_id: Option<String>,
 }
 
-fn release(library: &Path, found: &mut Findings) {
-    let name = library.display();
-    let rebuild = "before slurmctld next starts, build and install bursar again, with SLURM_SRC set to the tree of";
-    match (built_for(library), installed_release()) {
-        (Err(error), _) => found.problem(
+/// Loads a role file as Slurm does, so that what would stop Slurm shows here.
+#[allow(unsafe_code)]
+fn load(file: &Path) -> Result<Plugin, libloading::Error> {
+    // SAFETY: the plugin starts no work until `init` is called. Slurm's plugin interface makes `plugin_version` a u32,
+    // and both functions return a constant string in every release that has them.
+    unsafe {
+        let plugin = libloading::Library::new(file)?;
+        let [_, year, month, micro] = (**plugin.get::<*const u32>("plugin_version")?).to_be_bytes();
+        let id = |function: &str| {
+            let function = plugin.get::<extern "C" fn() -> *const c_char>(function).ok()?;
+            Some(CStr::from_ptr(function()).to_string_lossy().into_owned())
+        };
+        Ok(Plugin {
+            slurm_release: format!("{year}.{month:02}.{micro}"),
+            shim_id: id("bursar_shim_build_id"),
+            library_id: id("bursar_library_build_id"),
+        })
+    }
+}
+
+fn check_release(file: &Path, found: &mut Findings) {
+    let name = file.display();
+    let rebuild = |release: &str| {
+        format!(
+            "before slurmctld next starts, run `bursar-shim rebuild TREE` with the configured source tree of {release}"
+        )
+    };
+    let plugin = match load(file) {
+        Ok(plugin) => plugin,
+        Err(error) => {
+            let finding = format!("{name} cannot be loaded as a plugin: {:#}", anyhow::Error::from(error));
+            found.problem("release", finding, "before slurmctld next starts, install bursar again");
+            return;
+        }
+    };
+    if let (Some(shim), Some(library)) = (&plugin.shim_id, &plugin.library_id)
+        && shim != library
+    {
+        found.problem(
             "release",
-            format!("{name} cannot be loaded as a plugin: {:#}", anyhow::Error::from(error)),
-            format!("{rebuild} your Slurm"),
-        ),
-        (Ok(ours), Some(slurm)) if ours != slurm => found.problem(
+            format!("{name} is from bursar {shim} and its libbursar.so is from bursar {library}, so they check no job"),
+            rebuild("your Slurm"),
+        );
+    }
+    let ours = plugin.slurm_release;
+    match installed_release() {
+        Some(slurm) if ours != slurm => found.problem(
             "release",
             format!("{name} was built for Slurm {ours}, and slurmctld is {slurm}, which will not start with it"),
-            format!("{rebuild} {slurm}"),
+            rebuild(&format!("Slurm {slurm}")),
         ),
-        (Ok(ours), None) => found.note(
+        Some(_) => {}
+        None => found.note(
             "release",
             format!("{name} was built for Slurm {ours}, and there is no slurmctld here to compare that with"),
             "run this on the controller, with slurmctld in PATH",
         ),
-        _ => {}
     }
 }
 
@@ -68,18 +105,9 @@ pub fn check(installation: Installation<'_>, found: &mut Findings) {
             "install the package, or run `make install PLUGINDIR=FOLDER` with one of those folders",
         );
     }
-    let Some((first, others)) = present.split_first() else { return };
-    release(first, found);
-    let original = first.canonicalize().unwrap_or(first.clone());
-    for copy in others.iter().filter(|other| !is_same_file(first, other)) {
-        found.problem(
-            "links",
-            format!(
-                "{} is a copy, not a link to the same file as {}, so its role does nothing",
-                copy.display(),
-                first.display()
-            ),
-            format!("run `ln -sf {} {}`, and restart slurmctld", original.display(), copy.display()),
-        );
+    for (index, file) in present.iter().enumerate() {
+        if !present[..index].iter().any(|earlier| is_same_file(earlier, file)) {
+            check_release(file, found);
+        }
     }
 }

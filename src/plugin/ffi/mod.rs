@@ -32,8 +32,6 @@ pub static NAME: [u8; 25] = *b"bursar allocation office\0";
 /// Slurm does not compare it where the file's name matches, so one serves all three roles.
 #[unsafe(export_name = "plugin_type")]
 pub static TYPE: [u8; 18] = *b"job_submit/bursar\0";
-#[unsafe(export_name = "plugin_version")]
-pub static VERSION: u32 = shim::BURSAR_SLURM_VERSION;
 
 /// A failure here would keep the controller from starting, so there is none.
 #[unsafe(no_mangle)]
@@ -56,6 +54,9 @@ pub unsafe extern "C" fn job_submit(
     caller: u32,
     message: *mut *mut c_char,
 ) -> c_int {
+    if !process::can_call_shim() {
+        return SUCCESS;
+    }
     // SAFETY: Slurm lends the request and the message to this call alone.
     let mut description = unsafe { Description::new(description, message, false) };
     let answer = guarded("job_submit", || {
@@ -90,6 +91,9 @@ pub unsafe extern "C" fn job_modify(
     caller: u32,
     message: *mut *mut c_char,
 ) -> c_int {
+    if !process::can_call_shim() {
+        return SUCCESS;
+    }
     // SAFETY: Slurm lends the request and the message to this call alone.
     let mut description = unsafe { Description::new(description, message, true) };
     let answer = guarded("job_modify", || {

@@ -56,8 +56,7 @@ impl Controller for Slurmctld {
     }
 
     fn release_name(&self) -> String {
-        let [_, year, month, micro] = shim::BURSAR_SLURM_VERSION.to_be_bytes();
-        format!("{year}.{month:02}.{micro}")
+        super::process::slurm_release()
     }
 }
 

@@ -33,7 +33,7 @@ impl Rig {
                 "-O2",
                 &format!("-DSTOPWATCH_FOLDER=\"{folder}\""),
                 "-isystem",
-                &std::env::var("SLURM_SRC").unwrap(),
+                &crate::support::built::slurm_tree().to_string_lossy(),
             ]);
             Said::by(compiler.args(options.split(' '))).exits(0);
         };

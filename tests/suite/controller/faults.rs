@@ -8,7 +8,7 @@ use rusqlite::Connection;
 use super::cpu_policy;
 use crate::support::cluster::{Cluster, LINKS, Setup};
 use crate::support::stub::Stub;
-use crate::support::{assert_near, library_path, settles_at, wait_for};
+use crate::support::{assert_near, settles_at, wait_for};
 
 const LEDGER: &str = "ledger/ledger.db";
 const DEAR: &str = "-t 60 -n101";
@@ -225,15 +225,14 @@ fn in_the_stub_a_syslog_that_never_drains_stops_nothing() {
 }
 
 #[test]
-fn a_controller_starts_without_a_policy_and_with_copies_of_the_library_and_says_so() {
+fn a_controller_starts_without_a_policy_and_says_so_and_works_with_copies_of_the_shim() {
     let cluster = Cluster::prepare("version = ", &Setup::default());
     for link in LINKS.map(|link| cluster.path("plugins").join(link)) {
         fs::remove_file(&link).unwrap();
-        fs::copy(library_path(), link).unwrap();
+        fs::copy(cluster.path("plugins/libbursar-shim.so"), link).unwrap();
     }
     cluster.start_controller();
     cluster.sbatch("-t 1").exits(1).says(&cluster.path("bursar.toml").display().to_string());
-    assert!(cluster.log().contains("are copies, and must be links"));
     cluster.set_policy(&cpu_policy("", 100.0));
     cluster.submit("-t 60 -n60");
     cluster.sbatch("-t 60 -n60").exits(1).says("cannot afford");

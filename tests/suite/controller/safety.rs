@@ -165,8 +165,8 @@ fn the_library_exports_only_its_hooks_and_needs_only_the_c_runtime() {
     };
     assert_eq!(
         listing("nm", "-D --defined-only --format=just-symbols").lines().collect::<Vec<&str>>().join(" "),
-        "fini init job_modify job_submit jobcomp_p_get_jobs jobcomp_p_log_record jobcomp_p_record_job_end \
-         jobcomp_p_record_job_start jobcomp_p_set_location plugin_name plugin_type plugin_version site_factor_p_reconfig \
+        "bursar_library_build_id fini init job_modify job_submit jobcomp_p_get_jobs jobcomp_p_log_record jobcomp_p_record_job_end \
+         jobcomp_p_record_job_start jobcomp_p_set_location plugin_name plugin_type site_factor_p_reconfig \
          site_factor_p_set site_factor_p_update"
     );
     let dynamic = listing("readelf", "-d");

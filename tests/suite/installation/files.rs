@@ -5,9 +5,10 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
 use super::funded;
+use crate::support::built::plugins_folder;
 use crate::support::cluster::LINKS;
 use crate::support::workspace::Workspace;
-use crate::support::{Said, TARIFFS, command_path, library_path, policy, repository};
+use crate::support::{Said, TARIFFS, command_path, policy, repository};
 
 fn make(workspace: &Workspace, target: &str) -> Said {
     let places = [("BUILD", "built"), ("DESTDIR", "root")]
@@ -18,12 +19,13 @@ fn make(workspace: &Workspace, target: &str) -> Said {
 #[test]
 fn make_install_keeps_within_its_prefix_and_uninstall_leaves_no_file() {
     let workspace = Workspace::new("");
-    workspace.write("built/libbursar.so", "as cargo builds it without Slurm's headers");
+    workspace.write("built/plugins/libbursar.so", "an older library");
     symlink(command_path(), workspace.path("built/bursar")).unwrap();
-    make(&workspace, "install").exits(2).says("built without SLURM_SRC");
+    make(&workspace, "install").exits(2).says("was built from other sources");
     assert!(!workspace.path("root").exists());
 
-    fs::copy(library_path(), workspace.path("built/libbursar.so")).unwrap();
+    fs::remove_dir_all(workspace.path("built/plugins")).unwrap();
+    symlink(plugins_folder(), workspace.path("built/plugins")).unwrap();
     make(&workspace, "install").exits(0);
     let files =
         || Said::by(Command::new("find").arg(workspace.path("root")).args(["!", "-type", "d", "-printf", "%P\n"])).ok();
@@ -31,7 +33,7 @@ fn make_install_keeps_within_its_prefix_and_uninstall_leaves_no_file() {
     for link in LINKS {
         assert_eq!(
             fs::read_link(workspace.path("root/opt/b/lib/slurm").join(link)).unwrap().to_str(),
-            Some("libbursar.so")
+            Some("libbursar-shim.so")
         );
     }
     Said::by(Command::new(workspace.path("root/opt/b/bin/saldo")).arg("--help")).exits(0).says("--budgets");

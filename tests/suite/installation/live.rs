@@ -116,19 +116,13 @@ fn doctor_finds_faults_in_the_policy(cluster: &Cluster) {
 }
 
 fn doctor_finds_faults_in_the_files(cluster: &Cluster) {
-    cluster.root("cp --remove-destination plugins/libbursar.so plugins/site_factor_bursar.so");
     fs::remove_file(cluster.path("plugins/jobcomp_bursar.so")).unwrap();
     // As an update of Slurm leaves things, while the old controller still runs.
     cluster.write("bin/slurmctld", "#!/bin/sh\necho slurm 99.05.1\n");
     cluster.root("chmod +x bin/slurmctld");
     fs::set_permissions(cluster.path("ledger"), Permissions::from_mode(0o777)).unwrap();
     let built_for = format!("built for Slurm {}", cluster.root("sinfo -V").split(' ').nth(1).unwrap());
-    let expected = [
-        ("links", "site_factor_bursar.so is a copy"),
-        ("library", "has no jobcomp_bursar.so"),
-        ("release", &built_for),
-        ("open_to_all", "chmod o-w"),
-    ];
+    let expected = [("library", "has no jobcomp_bursar.so"), ("release", &built_for), ("open_to_all", "chmod o-w")];
     finds(cluster, &expected);
 }
 

@@ -1,11 +1,26 @@
 /* The controller as a process: its symbols, threads, locks and log. */
 #include "slurm.h"
 
+#include <dlfcn.h>
 #include <link.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
+
+const uint32_t plugin_version = SLURM_VERSION_NUMBER;
+/* The packaging scripts search the file for this text. */
+const char bursar_built_for[] = "shim for Slurm " SLURM_VERSION_STRING;
+
+uint32_t bursar_slurm_version(void)
+{
+	return SLURM_VERSION_NUMBER;
+}
+
+const char *bursar_shim_build_id(void)
+{
+	return BURSAR_BUILD_ID;
+}
 
 bool bursar_is_controller(void)
 {
@@ -19,28 +34,40 @@ const char *bursar_missing_symbol(void)
 	return NULL;
 }
 
-/* Stops at the first library that has one of our names, and says whether it is another than this one. */
-static int first_of_ours(struct dl_phdr_info *library, size_t size, void *is_other)
+#define MOST_SHIMS 16
+
+static int list_shim(struct dl_phdr_info *library, size_t size, void *shims)
 {
+	struct filling *paths = shims;
 	const char *ending = strrchr(library->dlpi_name, '_');
-	uintptr_t here = (uintptr_t) &first_of_ours;
 
 	(void) size;
-	if (!ending || strcmp(ending, "_bursar.so"))
-		return 0;
-	*(bool *) is_other = true;
-	for (int i = 0; i < library->dlpi_phnum; i++)
-		if (here - (library->dlpi_addr + library->dlpi_phdr[i].p_vaddr) < library->dlpi_phdr[i].p_memsz)
-			*(bool *) is_other = false;
-	return 1;
+	if (ending && !strcmp(ending, "_bursar.so") && paths->count < paths->room)
+		((const char **) paths->list)[paths->count++] = library->dlpi_name;
+	return 0;
 }
 
-bool bursar_is_copy(void)
+/* Slurm refuses a shim of another release, and tries the next folder of PluginDir. But the library is already bound to
+ * the refused shim, whose layouts are wrong.
+ */
+bool bursar_has_shims_of_two_releases(void)
 {
-	bool is_other = false;
+	const char *paths[MOST_SHIMS];
+	struct filling shims = { .list = paths, .room = MOST_SHIMS };
+	bool differs = false;
 
-	dl_iterate_phdr(first_of_ours, &is_other);
-	return is_other;
+	dl_iterate_phdr(list_shim, &shims);
+	for (size_t i = 0; i < shims.count; i++) {
+		void *shim = dlopen(paths[i], RTLD_LAZY | RTLD_NOLOAD);
+		const uint32_t *version;
+
+		if (!shim)
+			continue;
+		version = dlsym(shim, "plugin_version");
+		differs |= version && *version != SLURM_VERSION_NUMBER;
+		dlclose(shim);
+	}
+	return differs;
 }
 
 bool bursar_is_in_charge(void)

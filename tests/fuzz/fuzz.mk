@@ -12,11 +12,11 @@ FUZZ_HOST = $(shell rustc --print host-tuple)
 # From the product's lock file, so that the same dependencies are fuzzed.
 fuzz-build:
 	@scripts/packages g++
-	cp Cargo.lock fuzz/
-	SLURM_SRC= RUSTFLAGS='$(FUZZ_FLAGS)' $(CARGO) build --examples --manifest-path fuzz/Cargo.toml --target $(FUZZ_HOST) --target-dir target/fuzz
+	cp Cargo.lock tests/fuzz/
+	RUSTFLAGS='$(FUZZ_FLAGS)' $(CARGO) build --examples --manifest-path tests/fuzz/Cargo.toml --target $(FUZZ_HOST) --target-dir target/fuzz
 
 fuzz: fuzz-build
-	for name in $(or $(ONLY),$(notdir $(wildcard fuzz/seeds/*))); do \
+	for name in $(or $(ONLY),$(notdir $(wildcard tests/fuzz/seeds/*))); do \
 		mkdir -p target/fuzz/corpus/$$name && \
 		target/fuzz/$(FUZZ_HOST)/debug/examples/$$name -max_total_time=$(FUZZ_SECONDS) -timeout=10 \
-			-artifact_prefix=target/fuzz/$$name- target/fuzz/corpus/$$name fuzz/seeds/$$name || exit; done
+			-artifact_prefix=target/fuzz/$$name- target/fuzz/corpus/$$name tests/fuzz/seeds/$$name || exit; done
