@@ -14,7 +14,7 @@ export SLURM_PREFIX
 endif
 
 OUT = target/release
-RUST_INPUTS = $(shell find Cargo.toml Cargo.lock .cargo build.rs include src $(wildcard askama.toml templates) -path src/plugin/ffi/shim -prune -o -type f -print)
+RUST_INPUTS = $(shell find Cargo.toml Cargo.lock .cargo build.rs include src askama.toml -path src/plugin/ffi/shim -prune -o -type f -print)
 
 # This begins each recipe that needs Slurm's headers.
 WITH_SLURM = SLURM_SRC=$(if $(SLURM_SRC),"$(abspath $(SLURM_SRC))",$$(scripts/slurm-source)) && export SLURM_SRC &&

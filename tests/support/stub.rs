@@ -85,6 +85,11 @@ impl Stub {
 
     /// Loads the library, but no jobs, and stands by.
     pub fn launch(&mut self) {
+        self.spawn();
+        self.ask("round");
+    }
+
+    fn spawn(&mut self) {
         let mut line = words(self.wrapper);
         line.extend([BUILT[0].display().to_string(), self.now.to_string()]);
         line.extend((!self.with_jobcomp).then(|| "without-jobcomp".into()));
@@ -94,12 +99,18 @@ impl Stub {
         let mut child = command.spawn().unwrap_or_else(|error| panic!("cannot run {}: {error}", line[0]));
         let replies = BufReader::new(child.stdout.take().unwrap());
         self.process = Some((child, replies));
-        self.ask("round");
     }
 
     pub fn boot(&mut self) {
         self.launch();
         ["load", "lead", "round"].iter().for_each(|command| _ = self.ask(command));
+    }
+
+    /// An idle library has no bookkeeper, so a round would wait for ever.
+    pub fn boot_without_bookkeeper(&mut self) {
+        self.spawn();
+        self.ask("load");
+        self.ask("lead");
     }
 
     pub fn pid(&self) -> u32 {

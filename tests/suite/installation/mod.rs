@@ -5,6 +5,7 @@ mod files;
 mod formats;
 mod live;
 mod recipes;
+mod shim;
 
 use crate::support::workspace::Workspace;
 use crate::support::{TARIFFS, grant, policy};
