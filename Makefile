@@ -82,6 +82,6 @@ lint:
 	$(CARGO) clippy --locked --release --lib -- --cfg fuzzing -D warnings
 	$(WITH_SLURM) for file in $$(git ls-files '*.c' ':!*/imports.c'); do \
 		$(CC) -c -o /dev/null -O2 -Wall -Wextra -Werror -D_GNU_SOURCE -DBURSAR_BUILD_ID='""' -Iinclude -isystem "$$SLURM_SRC" "$$file" || exit; done
-	git grep -lE '^#!.*(/| )(ba)?sh$$' -- ':!*.md' ':!*.rs' | xargs shellcheck -x
+	git grep -lE '^#!.*(/| )(ba)?sh$$' -- ':!*.md' ':!*.rs' | xargs shellcheck -x -a
 
 include packaging/packaging.mk tests/fuzz/fuzz.mk

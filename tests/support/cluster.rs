@@ -9,7 +9,7 @@ use super::sandbox::{Sandbox, USERS};
 use super::workspace::Workspace;
 use super::{Said, command_path, eventually, settles_at, wait_for};
 
-/// Two nodes after Leonardo's Booster, and two after its DCGP.
+/// Two nodes are like those of Leonardo's Booster, and two like those of its DCGP.
 pub const NODES: &str = "
 NodeName=b[1-2] NodeHostname=localhost Port=[17001-17002] CPUs=32 Sockets=1 CoresPerSocket=32 RealMemory=512000 Gres=gpu:a100:4
 NodeName=c[1-2] NodeHostname=localhost Port=[17003-17004] CPUs=112 Sockets=2 CoresPerSocket=56 RealMemory=512000
@@ -51,6 +51,16 @@ impl Default for Setup<'_> {
             with_nodes: true,
         }
     }
+}
+
+/// Only a Slurm that was configured with `--enable-multiple-slurmd` lets nodes share a host name. So each node with
+/// `NodeHostname=localhost` gets a loopback address of its own in place of that, made from its port.
+fn with_own_addresses(line: &str) -> String {
+    let Some(ports) = line.split(' ').find_map(|word| word.strip_prefix("Port=")) else { return line.into() };
+    let ends: Vec<u16> = ports.trim_matches(['[', ']']).split('-').map(|port| port.parse().unwrap()).collect();
+    let addresses: Vec<String> =
+        (ends[0]..=ends[ends.len() - 1]).map(|port| format!("127.1.{}.{}", port / 256, port % 256)).collect();
+    line.replace("NodeHostname=localhost", &format!("NodeAddr={}", addresses.join(",")))
 }
 
 pub struct Cluster {
@@ -125,7 +135,8 @@ impl Cluster {
         let key = |line: &str| line.split('=').next().unwrap_or("").to_owned();
         let kept: Vec<&str> =
             own.lines().filter(|line| !setup.conf.lines().any(|given| key(given) == key(line))).collect();
-        self.write("slurm.conf", format!("{}\n{}\n{}\n", kept.join("\n"), setup.conf, setup.nodes));
+        let nodes: Vec<String> = setup.nodes.lines().map(with_own_addresses).collect();
+        self.write("slurm.conf", format!("{}\n{}\n{}\n", kept.join("\n"), setup.conf, nodes.join("\n")));
         self.write("gres.conf", setup.gres.replace("GPUS", &format!("{here}gpu")) + "\n");
         self.write(
             "cgroup.conf",

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Run by `make test-deb`, in a clean Debian root. It installs the packages on a cluster that has jobs already,
-# runs the commands of the manual as they stand there, and uninstalls.
+# runs the commands of the manual as they stand there, updates Slurm, and uninstalls. Then it upgrades from the last release.
 set -euo pipefail
 [[ -d /built/debian ]] || { echo "This changes the whole machine. Run it with: make test-deb" >&2 && exit 2; }
 export DEBIAN_FRONTEND=noninteractive
@@ -42,7 +42,7 @@ if (($# == 0)); then
     apt-get -qq install --no-install-recommends ./target/debian/slurm-bursar-client_*.deb >/dev/null
     check "a login node gets the command without Slurm" 'saldo --help && ! command -v slurmctld && ! dpkg -s slurm-client'
     apt-get -qq purge slurm-bursar-client >/dev/null
-    scripts/packages slurmctld slurmd slurmdbd munge mariadb-server iproute2 jq man-db
+    scripts/packages slurmctld slurmd slurmdbd munge mariadb-server iproute2 jq man-db gcc libc6-dev
     # From here on there is only loopback.
     exec unshare --net "$0" "$passed"
 fi
@@ -120,8 +120,7 @@ ungranted=$(submit -A lapsed -n36 -t 60 --wrap true)
 held=$(submit -A climate -t 60 --hold --wrap true)
 
 follow go-live.md "1. Install"
-check "the links are links" "find /usr/lib -name '*_bursar.so' -lname libbursar.so | wc -l | grep -x 3"
-check "the package pins Slurm" "dpkg -s slurm-bursar | grep -F 'slurmctld (= $(dpkg-query -W -f '${Version}' slurmctld))'"
+check "the links are links" "find /usr/lib -name '*_bursar.so' -lname libbursar-shim.so | wc -l | grep -x 3"
 check "the man pages are there" 'man -w bursar && man -w saldo && man -w 5 bursar.toml'
 for step in "2. Write" "3. Enter" "4. Load" "From Slurm's history"; do
     follow go-live.md "$step"
@@ -153,6 +152,9 @@ apt-get -qq install --reinstall ./target/debian/*.deb >/dev/null
 check "installing again keeps the policy" "cksum /etc/slurm/bursar.toml | grep -Fx '$policy'"
 check "the package is not removed while Slurm needs it" '! dpkg -r slurm-bursar && bursar doctor'
 
+# shellcheck source=tests/suite/installation/deb-slurm-update.sh
+. /bursar/tests/suite/installation/deb-slurm-update.sh
+
 cp /usr/bin/bursar /tmp/bursar
 follow install.md "Uninstall"
 check "nothing of the packages is left" "find /usr -name '*bursar*' -o -name 'saldo*' | wc -l | grep -x 0"
@@ -162,4 +164,7 @@ scontrol release "$held"
 for id in "$past" "$running" "$queued" "$ungranted" "$doubtful" "$held"; do
     check "job $id has run, once" "sacct -nXDP -j $id -o State | paste -s | grep -x COMPLETED"
 done
+
+# shellcheck source=tests/suite/installation/deb-upgrade.sh
+. /bursar/tests/suite/installation/deb-upgrade.sh
 echo "$passed passed, 0 failed"
