@@ -154,7 +154,7 @@ impl Cluster {
             ),
         );
         self.root("sh -c 'head -c 128 /dev/urandom >munge.key && chmod 600 munge.key slurmdbd.conf'");
-        self.sandbox.spawn("munged", &format!("munged -F -f --socket={here}munge.socket --key-file={here}munge.key --pid-file={here}munged.pid --seed-file={here}munge.seed"));
+        self.start_munged("munge");
         let storage = format!(
             "--no-defaults --datadir={here}db --tmpdir={here} --user=root --innodb-flush-method=nosync --innodb-log-file-size=8M"
         );
@@ -162,7 +162,7 @@ impl Cluster {
         // With some client libraries, slurmdbd dies after it has made its database itself.
         fs::create_dir(self.path("db/slurm_acct_db")).unwrap();
         self.sandbox.spawn("mariadb", &format!("mariadbd {storage} --skip-grant-tables --bind-address=127.0.0.1 --socket={here}db.socket --debug-no-sync"));
-        wait_for("MariaDB", || self.path("db.socket").exists() && self.path("munge.socket").exists());
+        wait_for("MariaDB", || self.path("db.socket").exists());
         self.sandbox.spawn("slurmdbd", "slurmdbd -D");
         wait_for("slurmdbd", || self.run("root", "sacctmgr -n show cluster").code == 0);
         let (accounts, default) = (setup.accounts, setup.accounts.split(',').next().unwrap());
@@ -189,10 +189,28 @@ impl Cluster {
         self.root("squeue");
     }
 
+    /// Starts a munged that listens on `NAME.socket`. All have the same key.
+    fn start_munged(&self, name: &str) {
+        let (stem, key) = (self.path(name).display().to_string(), self.path("munge.key").display().to_string());
+        let files = format!("--socket={stem}.socket --key-file={key} --pid-file={stem}.pid --seed-file={stem}.seed");
+        self.sandbox.spawn(name, &format!("munged -F -f {files}"));
+        wait_for("munged", || self.path(&format!("{name}.socket")).exists());
+    }
+
+    /// Each node has its own munged, as on a real cluster. A shared one would take a credential that is sent to two
+    /// nodes for a replay.
+    pub fn start_node(&self, node: &str) {
+        self.start_munged(&format!("munge-{node}"));
+        let script = format!("mount --bind munge-{node}.socket munge.socket && exec slurmd -D -N {node}");
+        self.sandbox.spawn(node, &format!("unshare --mount sh -c '{script}'"));
+    }
+
     pub fn start_nodes(&self) {
         let mut nodes: Vec<String> = self.root("sinfo -h -N -o %N").lines().map(String::from).collect();
         nodes.dedup();
-        nodes.iter().for_each(|node| self.sandbox.spawn(node, &format!("slurmd -D -N {node}")));
+        for node in &nodes {
+            self.start_node(node);
+        }
         wait_for("idle nodes", || self.root("sinfo -h -o %t").lines().all(|state| state == "idle"));
     }
 

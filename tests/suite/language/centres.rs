@@ -61,7 +61,9 @@ impl Centre<'_> {
             cluster.stop_controller("TERM");
             cluster.start_controller();
         }
-        self.nodes.iter().for_each(|node| cluster.sandbox.spawn(node, &format!("slurmd -D -N {node}")));
+        for node in self.nodes {
+            cluster.start_node(node);
+        }
         for node in self.nodes {
             wait_for(node, || {
                 cluster.root(&format!("sinfo -h -N -n {node} -o %t")).lines().all(|state| state == "idle")
