@@ -1,5 +1,6 @@
 //! The verdict on a job: rules, then partition fit, then price, then funds.
 
+mod decision;
 mod fit;
 mod funds;
 pub mod parking;
@@ -9,6 +10,7 @@ mod review;
 mod rules;
 mod wording;
 
+pub use decision::Decision;
 pub use refusal::{Reason, Refusal};
 pub use request::Identity;
 pub use review::{Offer, Review};
@@ -45,6 +47,10 @@ pub struct Update<'a> {
 pub struct Occasion<'a> {
     pub update: Option<Update<'a>>,
     pub by_root: bool,
+    /// The caller of an update is root, `SlurmUser` or an operator.
+    pub by_operator: bool,
+    /// The answer may tell of an account that the job's user is not a member of.
+    pub may_see_any_account: bool,
 }
 
 #[must_use]
@@ -70,15 +76,27 @@ impl<'a> Admission<'a> {
         self.books.policy()
     }
 
-    /// The verdict as if it were enforced. Rules change `job`; under [`Mode::Shadow`] the caller discards both.
-    pub fn decide(&self, job: &mut Submission<'_>, occasion: Occasion<'_>, review: &mut Review) -> Verdict {
-        match self.examine(job, occasion, review) {
-            Ok(()) => self.fund(review, &[]),
+    /// What is done with a new job. `job` and the review come out as the job will run.
+    pub fn decide(&self, job: &mut Submission<'_>, occasion: Occasion<'_>) -> (Decision, Review) {
+        let submitted = job.clone();
+        let mut review = Review::default();
+        let verdict = match self.examine(job, occasion, &mut review) {
+            Ok(()) => self.fund(&review, &[]),
             Err(refusal) => Verdict::Refuse(refusal),
+        };
+        let decision = self.conclude(verdict, job, occasion, &review);
+        if !decision.applies_rules {
+            let untouched = self.appraise(&submitted);
+            // Where only a rule gives the job a partition, the price with that rule is the best that is known.
+            if untouched.offers.iter().any(|offer| !offer.partition.is_empty()) {
+                review = Review { steps: review.steps, ..untouched };
+                *job = submitted;
+            }
         }
+        (decision, review)
     }
 
-    /// All but the funds.
+    /// Applies the rules to `job`, checks that it fits its partitions, and prices it.
     pub fn examine(
         &self,
         job: &mut Submission<'_>,
@@ -87,6 +105,7 @@ impl<'a> Admission<'a> {
     ) -> Result<(), Box<Refusal>> {
         let legible = request::make_legible(job);
         let mut request = Request::new(self, job, false);
+        review.submitted_mode = request.identity.mode;
         let result = legible.and_then(|()| {
             review.changed |= fit::take_alternates(self, job, &mut request, occasion);
             if !self.policy().rules.is_empty() {
@@ -118,6 +137,16 @@ impl<'a> Admission<'a> {
         }
     }
 
+    /// Why a job that exists may not start now. The books must not have the job's own hold.
+    pub fn obstacle(&self, review: &Review) -> Option<Box<Refusal>> {
+        match self.fund(review, &[]) {
+            _ if review.identity.mode == Mode::Shadow => None,
+            Verdict::Accept => None,
+            // `on_error` decides on new jobs only.
+            Verdict::Park(refusal) | Verdict::Refuse(refusal) => (refusal.reason() != Reason::Error).then_some(refusal),
+        }
+    }
+
     /// What a job that is already queued may cost. Nothing can refuse it now, so what has no price costs nothing.
     pub fn appraise(&self, job: &Submission<'_>) -> Review {
         let mut request = Request::new(self, job, false);
@@ -133,20 +162,5 @@ impl<'a> Admission<'a> {
         let account = review.identity.id;
         let paid = review.paid_offers().map(|offer| self.books.site_factor(account, &offer.terms.pool, self.now.day));
         if review.identity.mode == Mode::Shadow { 0 } else { paid.min().unwrap_or(self.policy().pacing.weight) }
-    }
-
-    /// What sbatch prints as it accepts the job: nothing, unless the policy asks for it.
-    #[inline(never)]
-    pub fn warnings(&self, review: &Review, verdict: &Verdict) -> Option<String> {
-        let mut lines: Vec<String> = review.steps.iter().filter_map(|step| step.warning.clone()).collect();
-        if self.policy().warns_users && self.funds_known {
-            lines.extend(verdict.refusal().map(|_| {
-                "This job is parked until other jobs of its account let go of the funds that they hold.".into()
-            }));
-            lines.extend(
-                review.paid_offers().flat_map(|offer| wording::cautions(self, &review.identity, &offer.terms.pool)),
-            );
-        }
-        (!lines.is_empty()).then(|| lines.join("\n"))
     }
 }

@@ -14,6 +14,7 @@ pub enum Refusal {
         name: Name,
         message: String,
         code: RefusalCode,
+        is_freeze: bool,
     },
     /// With an empty name, none was given and there is no default.
     UnknownPartition {
@@ -140,6 +141,10 @@ impl Refusal {
 
     pub fn rule(&self) -> Option<&Name> {
         if let Self::Rule { name, .. } = self { Some(name) } else { None }
+    }
+
+    pub fn is_freeze(&self) -> bool {
+        matches!(self, Self::Rule { is_freeze: true, .. })
     }
 
     /// The one whose text, which Slurm adds, fits best.

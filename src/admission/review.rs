@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use super::{Identity, Step};
 use crate::billing::{Amount, Terms};
 use crate::job::{Name, Resources, TimeLimit};
+use crate::policy::Mode;
 
 /// What a job may cost on one of its partitions.
 #[derive(Clone, Debug)]
@@ -21,6 +22,8 @@ pub struct Offer {
 #[derive(Debug, Default)]
 pub struct Review {
     pub identity: Identity,
+    /// The mode of the job's account before any rule changed the account.
+    pub submitted_mode: Mode,
     pub offers: SmallVec<[Offer; 1]>,
     /// What each rule did.
     pub steps: Vec<Step>,

@@ -86,7 +86,12 @@ pub fn apply<'a>(
 }
 
 fn refusal(action: &Action, message: String) -> Box<Refusal> {
-    Box::new(Refusal::Rule { name: action.name.clone(), message, code: action.code })
+    Box::new(Refusal::Rule {
+        name: action.name.clone(),
+        message,
+        code: action.code,
+        is_freeze: !action.frozen.is_empty(),
+    })
 }
 
 /// Judges the user's own edit, before rules add theirs. A freeze holds if its condition does before the edit or after

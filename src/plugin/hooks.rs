@@ -62,8 +62,12 @@ impl Office {
         self.catch_up(slurm);
         let now = self.moment(slurm.now());
         let mut review = Review::default();
-        let mut verdict =
-            self.admission(slurm, now).decide(job, Occasion { update: None, by_root: call.by_root }, &mut review);
+        let occasion = Occasion { by_root: call.by_root, ..Occasion::default() };
+        let admission = self.admission(slurm, now);
+        let mut verdict = match admission.examine(job, occasion, &mut review) {
+            Ok(()) => admission.fund(&review, &[]),
+            Err(refusal) => Verdict::Refuse(refusal),
+        };
         if self.doubts(slurm, &verdict, &review, call) {
             verdict = self.admission(slurm, now).fund(&review, &[]);
         }
@@ -84,7 +88,7 @@ impl Office {
                 self.claims.add(&mut self.books, claim);
             }
         }
-        let mut answer = self.answer(slurm, job, &review, verdict, now, None);
+        let mut answer = self.answer(slurm, job, &review, verdict, occasion, None);
         answer.hold.take_if(|_| call.holds);
         answer
     }
@@ -179,17 +183,10 @@ impl Office {
         let id = record.glimpse.id;
         let update = Update { before: &record.job, is_running: record.phase != Phase::Pending };
         let mut review = Review::default();
-        if let Err(refusal) = self.admission(slurm, now).examine(
-            job,
-            Occasion { update: Some(update), by_root: call.by_root },
-            &mut review,
-        ) {
-            // Or a frozen field could be changed on the way through an account in shadow.
-            let mut freezes = self.books.policy().rules.iter().filter(|rule| !rule.action.frozen.is_empty());
-            if review.identity.mode == Mode::Shadow && freezes.any(|rule| Some(&rule.action.name) == refusal.rule()) {
-                review.identity.mode = self.admission(slurm, now).appraise(&record.job).identity.mode;
-            }
-            return self.answer(slurm, job, &review, Verdict::Refuse(refusal), now, Some(id));
+        let occasion =
+            Occasion { update: Some(update), by_root: call.by_root, by_operator: call.by_root, ..Occasion::default() };
+        if let Err(refusal) = self.admission(slurm, now).examine(job, occasion, &mut review) {
+            return self.answer(slurm, job, &review, Verdict::Refuse(refusal), occasion, Some(id));
         }
         let mut earlier = self.queue.costs_to(&self.books, id, &review.identity.account);
         if let Some(open) = self.queue.open_run(id) {
@@ -214,7 +211,7 @@ impl Office {
             Verdict::Park(refusal) if update.is_running => Verdict::Refuse(refusal),
             verdict => verdict,
         };
-        self.answer(slurm, job, &review, verdict, now, Some(id))
+        self.answer(slurm, job, &review, verdict, occasion, Some(id))
     }
 
     /// If only holds stand in the job's way, checks them against the jobs that exist, and says so.
@@ -259,9 +256,11 @@ impl Office {
         job: &Submission<'_>,
         review: &Review,
         verdict: Verdict,
-        now: Moment,
+        occasion: Occasion<'_>,
         update: Option<u32>,
     ) -> Answer {
+        let now = self.moment(slurm.now());
+        let decision = self.admission(slurm, now).conclude(verdict, job, occasion, review);
         let (who, offer) = (&review.identity, review.dearest());
         let mut event = VerdictEvent {
             job: update,
@@ -270,52 +269,33 @@ impl Office {
             is_listed: who.id != AccountId::UNLISTED,
             partition: offer.map(|offer| offer.partition.clone()).unwrap_or_default(),
             cost: offer.map(|offer| offer.cost),
-            enforced: who.mode != Mode::Shadow,
+            enforced: decision.waived.is_none(),
             objection: None,
         };
-        let mut answer = Answer { changed: review.changed, ..Answer::default() };
-        if !review.steps.is_empty() || self.books.policy().warns_users {
-            answer.message = self.admission(slurm, now).warnings(review, &verdict);
-        }
-        if offer.is_none() || !matches!(verdict, Verdict::Accept) {
-            event.objection = self.object(slurm, job, &who.account, verdict, &mut answer);
+        let verdict = decision.waived.as_ref().unwrap_or(&decision.verdict);
+        if offer.is_none() || verdict.refusal().is_some() {
+            event.objection = verdict.refusal().map(|refusal| {
+                Box::new(Objection {
+                    parks: matches!(verdict, Verdict::Park(_)),
+                    reason: refusal.reason(),
+                    rule: refusal.rule().cloned().unwrap_or_default(),
+                    cause: refusal.message(self.books.policy()).lines().next().unwrap_or_default().to_owned(),
+                })
+            });
             event.name_typed(job.text(Text::Partition));
         }
         self.journal.note(Event::Verdict(event));
-        if who.mode == Mode::Shadow { Answer::default() } else { answer }
-    }
-
-    #[cold]
-    fn object(
-        &self,
-        slurm: &dyn Reading,
-        job: &Submission<'_>,
-        account: &Name,
-        verdict: Verdict,
-        answer: &mut Answer,
-    ) -> Option<Box<Objection>> {
-        let (parks, refusal) = match verdict {
-            Verdict::Accept => return None,
-            Verdict::Park(refusal) => (true, refusal),
-            Verdict::Refuse(refusal) => (false, refusal),
+        let mut answer = Answer {
+            changed: review.changed && decision.applies_rules,
+            message: decision.message,
+            ..Answer::default()
         };
-        let is_stranger = !parks
-            && refusal.reveals_grants()
-            && self.cluster.enforces_associations
-            && slurm.association(job, Some(account)).is_none();
-        let refusal = if is_stranger { Refusal::not_a_member(account.clone()) } else { *refusal };
-        let message = refusal.message(self.books.policy());
-        let cause = message.lines().next().unwrap_or_default().to_owned();
-        match parks {
-            true => answer.hold = Some(HoldChange::for_funds(account)),
-            false => *answer = Answer::refuse(refusal.code(), message),
+        match decision.verdict {
+            Verdict::Accept => {}
+            Verdict::Park(_) => answer.hold = Some(HoldChange::for_funds(&who.account)),
+            Verdict::Refuse(refusal) => (answer.refusal, answer.changed) = (Some(refusal.code()), false),
         }
-        Some(Box::new(Objection {
-            parks,
-            reason: refusal.reason(),
-            rule: refusal.rule().cloned().unwrap_or_default(),
-            cause,
-        }))
+        answer
     }
 
     /// The job has been created, released or updated, and its priority is about to be worked out.

@@ -7,7 +7,7 @@ use nix::unistd::User;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Records, Report, Viewer};
-use crate::admission::{Admission, Occasion, Offer, Reason, Review, Verdict};
+use crate::admission::{Admission, Decision, Occasion, Offer, Reason, Refusal, Review, Verdict};
 use crate::billing::{Amount, Millionths};
 use crate::books::{Books, FundsHold, Term};
 use crate::calendar::Moment;
@@ -158,36 +158,24 @@ fn whole(parts: Vec<Quote>) -> Quote {
 }
 
 fn component(admission: &Admission<'_>, submitted: &Submission<'_>) -> (Quote, Review) {
-    let (mut job, mut review) = (submitted.clone(), Review::default());
+    let mut job = submitted.clone();
     let by_root = job[Count::Uid] == Some(0);
-    let mut verdict = admission.decide(&mut job, Occasion { update: None, by_root }, &mut review);
+    // Root, and an admin whom Slurm does not know, ask on behalf of the account's members.
+    let may_see_any_account = by_root || admission.directory.association(&job, None).is_none();
+    let (Decision { verdict, waived, message, .. }, review) =
+        admission.decide(&mut job, Occasion { by_root, may_see_any_account, ..Occasion::default() });
     let mut steps: Vec<(&str, String)> = review.steps.iter().map(|step| ("rule", describe(step))).collect();
-    steps.extend(
-        verdict
-            .refusal()
-            .and_then(|refusal| refusal.rule())
-            .map(|rule| ("rule", format!("\"{rule}\" refuses the job"))),
-    );
-    let mut message = match &verdict {
-        Verdict::Refuse(refusal) => refusal.message(admission.policy()),
-        _ => admission.warnings(&review, &verdict).unwrap_or_default(),
-    };
-    let mut shadow_reason = None;
-    if review.identity.mode == Mode::Shadow {
-        shadow_reason = verdict.refusal().map(|refusal| refusal.reason());
-        let outcome = verdict.refusal().map_or("accepted".into(), |refusal| {
+    if let Some(rule) = waived.as_ref().unwrap_or(&verdict).refusal().and_then(Refusal::rule) {
+        steps.push(("rule", format!("\"{rule}\" refuses the job")));
+    }
+    if let Some(waived) = &waived {
+        let outcome = waived.refusal().map_or("accepted".into(), |refusal| {
             format!("refused: {}", refusal.message(admission.policy()).lines().next().unwrap_or(""))
         });
         steps.push((
             "shadow",
             format!("nothing is changed or refused; if the policy were enforced, the job would be {outcome}"),
         ));
-        (verdict, message) = (Verdict::Accept, String::new());
-        // Where only a rule gives the job a partition, the price with that rule is the best that is known.
-        let untouched = admission.appraise(submitted);
-        if untouched.offers.iter().any(|offer| !offer.partition.is_empty()) {
-            (job, review) = (submitted.clone(), untouched);
-        }
     }
     review.offers.iter().for_each(|offer| steps.extend(price_steps(admission, offer)));
     review.paid_offers().for_each(|offer| steps.extend(book_steps(admission, &review, offer)));
@@ -201,14 +189,14 @@ fn component(admission: &Admission<'_>, submitted: &Submission<'_>) -> (Quote, R
     let quote = Quote {
         verdict: if refusal.is_some() { "reject" } else { "accept" }.into(),
         reason: refusal.map(|refusal| refusal.reason()),
-        message,
+        message: message.unwrap_or_default(),
         partition: offer.map(|offer| offer.partition.clone()).or(job[Text::Partition].as_deref().map(Name::from)),
         rate: offer.map(|offer| offer.terms.rate),
         cost: offer.map(|offer| offer.cost),
         site_factor,
         rule: refusal.and_then(|refusal| refusal.rule().cloned()),
         parked: matches!(verdict, Verdict::Park(_)),
-        shadow_reason,
+        shadow_reason: waived.as_ref().and_then(Verdict::refusal).map(Refusal::reason),
         account: review.identity.account.clone(),
         qos: review.identity.qos.clone(),
         pool: offer.map(|offer| offer.terms.pool.clone()),

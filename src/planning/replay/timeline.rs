@@ -10,12 +10,12 @@ use smallvec::SmallVec;
 
 use super::tally::{Replay, Tally};
 use super::trace::Job;
-use crate::admission::{Admission, Occasion, Refusal, Review, Verdict};
+use crate::admission::{Admission, Decision, Occasion, Refusal, Review, Verdict};
 use crate::billing::{Amount, Payer, PricedRun, Source};
 use crate::books::{Books, FundsHold, OpenRun};
 use crate::calendar::Moment;
 use crate::job::{Cluster, GresCounts, Name, Outcome, Resources, Roster, Run, RunKey, Submission, Text, UnixTime};
-use crate::policy::{Mode, Policy};
+use crate::policy::Policy;
 
 struct Queued<'a> {
     job: &'a Job,
@@ -135,20 +135,13 @@ impl<'a> Timeline<'a> {
     }
 
     fn submit(&mut self, id: usize, job: &'a Job) {
-        let as_submitted = || {
-            let mut request = job.request();
-            if request[Text::Partition].is_none() && self.policy.tariffs.partition("*").is_some() {
-                request[Text::Partition] = Some("*".into());
-            }
-            request
-        };
-        let mut queued = Box::new(Queued { job, request: as_submitted(), review: Review::default(), funded_on: None });
-        let admission = self.admission();
-        let mut verdict = admission.decide(&mut queued.request, Occasion::default(), &mut queued.review);
-        if queued.review.identity.mode == Mode::Shadow {
-            queued.request = as_submitted();
-            (queued.review, verdict) = (admission.appraise(&queued.request), Verdict::Accept);
+        let mut request = job.request();
+        if request[Text::Partition].is_none() && self.policy.tariffs.partition("*").is_some() {
+            request[Text::Partition] = Some("*".into());
         }
+        let admission = self.admission();
+        let (Decision { verdict, .. }, review) = admission.decide(&mut request, Occasion::default());
+        let mut queued = Box::new(Queued { job, request, review, funded_on: None });
         if let Verdict::Refuse(refusal) = &verdict {
             return self.tally.refuse(&queued.review, refusal, self.now.day);
         }
@@ -174,8 +167,7 @@ impl<'a> Timeline<'a> {
     fn is_parked(&self, queued: &Queued<'_>) -> bool {
         let stands_in_the_way = |refusal: &Refusal| queued.funded_on.is_none() || !refusal.is_for_holds();
         queued.funded_on != Some(self.now.day)
-            && queued.review.identity.mode != Mode::Shadow
-            && self.admission().fund(&queued.review, &[]).refusal().is_some_and(stands_in_the_way)
+            && self.admission().obstacle(&queued.review).is_some_and(|refusal| stands_in_the_way(&refusal))
     }
 
     fn start(&mut self, id: usize) -> Option<()> {

@@ -1,8 +1,9 @@
 //! Verdicts at submission and on `scontrol update`.
 
 use super::scenario::scenarios;
-use super::this_year;
-use crate::support::{dated_grant, grant};
+use super::{cpu_policy, this_year};
+use crate::support::cluster::{Cluster, Setup};
+use crate::support::{dated_grant, grant, wait_for};
 
 scenarios! {
     both each_refusal_gives_its_own_cause_and_figures("contact = 'help@example.org'", [
@@ -127,4 +128,26 @@ scenarios! {
         tick   | | 2026-12-10T00:00:00Z                   |
         submit | | -p booster -t 1                        | ends on 2026-12-31, with 1100 core-hours left
     "
+}
+
+#[test]
+fn nothing_tells_a_user_of_the_books_of_an_account_that_they_are_not_in() {
+    let rules = "warnings = true\nrule = [
+        { when = 'name == \"refuse\"', reject = '{available} left' },
+        { when = 'name == \"warn\"', warn = '{available} left' },
+    ]";
+    let policy = cpu_policy(rules, 100.0) + &grant("other", "cpu", 7777.0);
+    let accounting = ["add account other", "add user user2 account=other"];
+    let cluster =
+        Cluster::start_with(&policy, &Setup { accounting: &accounting, with_nodes: false, ..Setup::default() });
+    cluster.await_ledger();
+    cluster.bursar("adjust -A other --amount 4444 --reason test").exits(0);
+    wait_for("the member's warning", || cluster.sbatch_as("user2", "-A other -t 1 --test-only").err.contains("4444"));
+    for options in ["-t 1", "-t 1 -J refuse", "-t 1 -J warn", "-t 1440 -N2 --exclusive"] {
+        let told = cluster.sbatch(&format!("-A other {options}")).exits(1).err;
+        let quoted = cluster.bursar(&format!("quote --json --user user1 -A other {options}")).json();
+        for text in [&told, quoted["message"].as_str().unwrap()] {
+            assert!(!text.contains(|letter: char| letter.is_ascii_digit()), "{options}: {text}");
+        }
+    }
 }

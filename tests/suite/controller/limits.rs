@@ -65,6 +65,17 @@ scenarios! {
         update | x | Account=b                 |
     "
 
+    both a_rule_that_moves_a_job_to_an_account_in_shadow_is_applied("account.b.mode = 'shadow'\nrule = [{ when = 'cpus == 30', set = { account = 'b' } }, { when = 'name == \"bad\"', reject = 'no' }]", [
+        grant("a", "gpu", 1.0), grant("b", "gpu", 1.0),
+    ]) "
+        submit | x | -A a -p booster -n30 -t 60        |
+        expect | b |                                   | held 30
+        expect | a |                                   | held 0
+        submit |   | -A a -p booster -n30 -t 60 -J bad | refused: no
+        submit |   | -A a -p booster -n29 -t 60        | refused: cannot afford
+        submit | y | -A b -p booster -n30 -t 60 -J bad |
+    "
+
     stub a_paced_account_is_never_refused_and_one_in_shadow_is_left_alone("account.a.mode = 'pace'\naccount.b.mode = 'shadow'", [
         this_year("a", 12.0), this_year("b", 12.0), this_year("c", 12.0),
     ]) "
