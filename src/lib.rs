@@ -24,6 +24,8 @@ mod history;
 
 mod reports;
 
+mod corrections;
+
 mod chart;
 
 mod plugin;

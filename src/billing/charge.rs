@@ -1,5 +1,7 @@
 //! A run with its price, from its start to its shares of the days that it touched.
 
+use std::ops::Range;
+
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
@@ -80,30 +82,41 @@ impl PricedRun {
         if source != Source::Estimate {
             let preemptible = self.preemptible || outcome.state == "PREEMPTED";
             let facts = Facts { outcome: Some(&outcome), ..facts(policy, &self.run, job, preemptible) };
-            self.terms.add_discounts(&policy.tariffs, &facts, true);
+            self.terms.add_discounts(policy.tariffs.discounts.iter().filter(|discount| discount.on_outcome), &facts);
         }
         if outcome.state == "RESIZING" {
             // The job goes on, and pays any minimum once, with its last run.
-            (self.terms.minimum_seconds, self.terms.minimum_charge) = (0, Amount::ZERO);
+            self.terms.minimum_seconds = 0;
+            self.terms.minimum_charge = Amount::ZERO;
         }
         Charge { amount: self.terms.charge(outcome.seconds), priced: self, outcome, source }
     }
 }
 
 impl Charge {
+    /// The time from the run's start to its end.
+    pub fn time(&self) -> Range<UnixTime> {
+        self.priced.run.key.start..self.outcome.end
+    }
+
+    /// Returns the part of the charge that falls within `window`.
+    pub fn part_within(&self, window: &Range<UnixTime>) -> Amount {
+        part_within(self.amount, &self.time(), window)
+    }
     pub fn day_shares(&self, calendar: &Calendar) -> impl Iterator<Item = (Date, Amount)> {
         day_shares(calendar, self.priced.run.key.start, self.outcome.end, self.amount)
     }
 }
 
-/// The part of `amount`, spent evenly from `start` to `end`, that falls from `from` to before `to`.
-pub fn part_within(amount: Amount, (start, end): (UnixTime, UnixTime), (from, to): (UnixTime, UnixTime)) -> Amount {
+/// Spreads `amount` evenly over the time of `run`, and returns the part that falls within `window`.
+pub fn part_within(amount: Amount, run: &Range<UnixTime>, window: &Range<UnixTime>) -> Amount {
+    let Range { start, end } = *run;
     let before = |time: UnixTime| match time {
         _ if time <= start => Amount::ZERO,
         _ if time >= end => amount,
         _ => amount.share((time - start).into(), (end - start).into()),
     };
-    (before(to) - before(from)).max(Amount::ZERO)
+    (before(window.end) - before(window.start)).max(Amount::ZERO)
 }
 
 /// Splits an amount over the days from `start` to `end`. The shares add up to it exactly.
@@ -119,7 +132,7 @@ pub fn day_shares(
     });
     days.scan(Amount::ZERO, move |given, day| {
         let so_far =
-            if day == last { amount } else { part_within(amount, (start, end), (start, calendar.end_of(day))) };
+            if day == last { amount } else { part_within(amount, &(start..end), &(start..calendar.end_of(day))) };
         Some((day, so_far - std::mem::replace(given, so_far)))
     })
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Amount, Millionths};
 use crate::job::{Name, NodeShape, Resources, spelling};
 use crate::policy::expr::Facts;
-use crate::policy::{Tariff, Tariffs};
+use crate::policy::{Discount, Tariff, Tariffs};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Terms {
@@ -55,13 +55,16 @@ impl Terms {
             discounts: Vec::new(),
         };
         if !tariffs.discounts.is_empty() {
-            terms.add_discounts(tariffs, facts, false);
+            terms.add_discounts(tariffs.discounts.iter().filter(|discount| !discount.on_outcome), facts);
         }
         terms
     }
 
-    pub(super) fn add_discounts(&mut self, tariffs: &Tariffs, facts: &Facts<'_>, on_outcome: bool) {
-        for discount in tariffs.discounts.iter().filter(|discount| discount.on_outcome == on_outcome && !self.free) {
+    pub(super) fn add_discounts<'d>(&mut self, discounts: impl Iterator<Item = &'d Discount>, facts: &Facts<'_>) {
+        if self.free {
+            return;
+        }
+        for discount in discounts {
             if discount.when.as_ref().is_none_or(|when| when.holds(facts)) {
                 self.discounts.push((discount.name.clone(), discount.factor.number(facts).into()));
             }
@@ -96,7 +99,9 @@ impl Terms {
             if self.qos_factor != Millionths::ONE {
                 write!(out, " x {} (QOS)", self.qos_factor)?;
             }
-            self.discounts.iter().try_for_each(|(name, factor)| write!(out, " x {factor} ({name})"))?;
+            for (name, factor) in &self.discounts {
+                write!(out, " x {factor} ({name})")?;
+            }
             if self.charge(seconds) > self.accrued(seconds.max(self.minimum_seconds)) {
                 write!(out, ", raised to the minimum of {}", self.minimum_charge)?;
             }

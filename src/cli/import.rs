@@ -8,10 +8,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::ledger_file::{IfMissing, ledger_error, open_ledger};
 use super::{GlobalOptions, Outcome, output};
 
-use crate::history::{self, Finding, Import, ImportError, Summary};
+use crate::history::{self, Import, ImportError, ImportEvent, Summary};
 use crate::input::Place;
-use crate::job::{self, Run, Shown, counted};
-use crate::ledger::{Ledger, Posted};
+use crate::job::{Shown, counted};
+use crate::ledger::WriteMode;
 use crate::policy::Policy;
 
 #[derive(clap::Args)]
@@ -36,40 +36,27 @@ pub fn open_with_progress(path: &Path) -> anyhow::Result<(impl Read + Send + use
     Ok((bar.wrap_read(bytes), bar))
 }
 
-/// Imports `bytes`, tells of each row that is set aside, and gives `posted` each run.
-pub fn charge(
-    import: &mut Import<'_>,
-    name: &Path,
-    bytes: impl Read + Send,
-    bar: &ProgressBar,
-    mut posted: impl FnMut(&Run, &job::Outcome, &Posted),
-) -> anyhow::Result<()> {
-    let text = history::text(bytes).with_context(|| format!("cannot read {}", name.display()))?;
-    let result = import.run(text, |finding| match finding {
-        Finding::SetAside { line, cause } => {
-            bar.suspend(|| eprintln!("{}: line {line} is set aside: {cause}", name.display()))
-        }
-        Finding::Posted { run, outcome, posted: how } => posted(run, outcome, how),
-    });
-    bar.finish_and_clear();
-    print_warnings(&import.summary);
-    let error = match result {
-        Ok(()) => return Ok(()),
-        Err(ImportError::Unreadable(unreadable)) => anyhow!("{}: {unreadable}", Place::line(name, unreadable.line)),
-        Err(ImportError::Ledger(error)) => ledger_error(import.policy, error),
-    };
-    match import.summary.added {
-        added @ 1.. if !import.dry_run => Err(anyhow!(
-            "{error}; {added} runs before that were charged, and importing again will not charge them twice"
-        )),
-        _ => Err(error),
-    }
+pub fn print_set_aside(source: &Path, line: usize, cause: &str) {
+    eprintln!("{}: line {line} is set aside: {cause}", source.display());
 }
 
-fn print_warnings(Summary { warnings, .. }: &Summary) {
+/// Says where an import stopped, and what it had charged by then.
+pub fn import_error(import: &Import<'_>, source: &Path, error: ImportError) -> anyhow::Error {
+    let error = match error {
+        ImportError::Unreadable(unreadable) => anyhow!("{}: {unreadable}", Place::line(source, unreadable.line)),
+        ImportError::Ledger(error) => ledger_error(import.policy, error),
+    };
+    let added = import.summary.added;
+    if added == 0 || import.mode == WriteMode::DryRun {
+        return error;
+    }
+    anyhow!("{error}; {added} runs before that were charged, and importing again will not charge them twice")
+}
+
+pub fn print_warnings(Summary { warnings, .. }: &Summary) {
     let kinds = [
         (
-            &warnings.blind_partitions,
+            &warnings.partitions_without_gres,
             "rows without AllocTRES are charged for CPUs and memory alone, on partitions that also bill GPUs or other GRES",
         ),
         (&warnings.unlisted_accounts, "runs are charged to accounts that the policy does not list"),
@@ -87,7 +74,7 @@ pub fn summary_text(summary: &Summary, policy: &Policy, dry_run: bool) -> String
         vec![format!("{verb} {} {} for {}.", summary.charged, policy.unit, counted(summary.added, "new run"))];
     let counts = [
         (summary.before_since, "Of those, ended before `since` and so free"),
-        (summary.mended, "Estimates mended"),
+        (summary.replaced_estimates, "Estimates mended"),
         (summary.known, "Already in the ledger"),
         (summary.steps, "Steps passed over"),
         (summary.unfinished, "Unfinished jobs passed over"),
@@ -98,16 +85,20 @@ pub fn summary_text(summary: &Summary, policy: &Policy, dry_run: bool) -> String
     lines.join("\n")
 }
 
-pub fn importer<'a>(policy: &'a Policy, ledger: &'a Ledger, dry_run: bool) -> Import<'a> {
-    Import { policy, ledger, dry_run, summary: Summary::default() }
-}
-
 pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
     let policy = options.policy()?;
     let (bytes, bar) = open_with_progress(&args.file)?;
     let ledger = open_ledger(&policy, IfMissing::for_writing(args.dry_run))?;
-    let mut import = importer(&policy, &ledger, args.dry_run);
-    charge(&mut import, &args.file, bytes, &bar, |_, _, _| {})?;
+    let mut import = Import::new(&policy, &ledger, WriteMode::new(args.dry_run));
+    let rows = history::text(bytes).with_context(|| format!("cannot read {}", args.file.display()))?;
+    let result = import.run(rows, |event| {
+        if let ImportEvent::SetAside { line, cause } = event {
+            bar.suspend(|| print_set_aside(&args.file, line, cause));
+        }
+    });
+    bar.finish_and_clear();
+    print_warnings(&import.summary);
+    result.map_err(|error| import_error(&import, &args.file, error))?;
     let text = summary_text(&import.summary, &policy, args.dry_run);
     if options.json { output::json(&import.summary) } else { output::text(text) }?;
     Ok((import.summary.set_aside == 0).into())

@@ -5,6 +5,7 @@ mod backup;
 mod balance;
 mod capacity;
 mod check;
+mod correction;
 mod doctor;
 mod import;
 mod init;
@@ -39,6 +40,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::client::QueryError;
+use crate::corrections;
 use crate::input::Problems;
 use crate::job::sbatch;
 use crate::reports::{self, ErrorKind};
@@ -88,7 +90,7 @@ enum Command {
     Transfer(transfer::Args),
     /// Write a starter policy, in shadow mode, from the live cluster
     Init(init::Args),
-    /// Find what is wrong with an installation, and say how to mend it
+    /// Find what is wrong with an installation, and say how to fix it
     Doctor(doctor::Args),
     /// Copy the ledger, safely while the controller runs
     Backup(backup::Args),
@@ -179,6 +181,7 @@ fn means_no(error: &anyhow::Error) -> bool {
     let local = error.downcast_ref::<reports::Error>().map(reports::Error::kind);
     let remote = error.downcast_ref::<QueryError>().map(|error| error.kind);
     error.is::<Problems>()
+        || error.downcast_ref().is_some_and(corrections::Error::is_refusal)
         || error.is::<Refused>()
         || matches!(local.or(remote), Some(ErrorKind::NotFound | ErrorKind::Forbidden))
 }

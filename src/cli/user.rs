@@ -15,12 +15,3 @@ pub fn author() -> String {
         _ => user_name(Uid::current()),
     }
 }
-
-pub fn signature(policy: &crate::policy::Policy, reason: &str) -> anyhow::Result<crate::ledger::Signature> {
-    const LONGEST_REASON: usize = 1000;
-    anyhow::ensure!(
-        (1..=LONGEST_REASON).contains(&reason.trim().chars().count()),
-        "a reason has 1 to {LONGEST_REASON} characters"
-    );
-    Ok(crate::ledger::Signature { by: author(), at: policy.calendar.now().time, reason: reason.trim().into() })
-}

@@ -92,8 +92,8 @@ impl Archive {
 
     /// Reads every page.
     pub fn verified(&self) -> Result<Contents> {
-        let verdict: String = self.0.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-        if verdict == "ok" { self.contents() } else { Err(Error::Damaged) }
+        let result: String = self.0.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        if result == "ok" { self.contents() } else { Err(Error::Damaged) }
     }
 
     fn draft_beside(&self, path: &Path) -> Result<Draft> {
@@ -112,8 +112,8 @@ impl Archive {
         draft.move_to(path).map(|()| contents)
     }
 
-    /// Makes this the ledger at `path`. What stood there is kept as `aside`.
-    pub fn restore_to(&self, path: &Path, aside: &Path) -> Result<()> {
+    /// Makes this the ledger at `path`. What stood there is kept as `old_path`.
+    pub fn restore_to(&self, path: &Path, old_path: &Path) -> Result<()> {
         let folder = folder_of(path)?;
         fs::create_dir_all(&folder)?;
         let draft = self.draft_beside(path)?;
@@ -135,18 +135,18 @@ impl Archive {
             Err(Error::Missing | Error::Damaged) => None,
             old => Some(old?),
         };
-        if let Some(old) = old.as_mut().filter(|old| old.is_sound_twin_of(&restored)) {
+        if let Some(old) = old.as_mut().filter(|old| old.is_readable_with_id_of(&restored)) {
             // Page by page, so that processes that have the file open go on with it.
-            old.draft_beside(aside)?.move_to(aside)?;
+            old.draft_beside(old_path)?.move_to(old_path)?;
             return copy(&restored.connection, &mut old.0.connection);
         }
         if path.exists() {
-            fs::hard_link(path, aside)?;
+            fs::hard_link(path, old_path)?;
         }
         // SQLite would roll the new file back with the old one's journal.
         let journal = |file: &Path| PathBuf::from(format!("{}-journal", file.display()));
         if journal(path).exists() {
-            fs::rename(journal(path), journal(aside))?;
+            fs::rename(journal(path), journal(old_path))?;
         }
         draft.move_to(path)
     }
@@ -158,7 +158,7 @@ impl Archive {
     }
 
     /// A controller compares the id with its stamp only when the file is another.
-    fn is_sound_twin_of(&self, other: &Ledger) -> bool {
+    fn is_readable_with_id_of(&self, other: &Ledger) -> bool {
         matches!((self.contents(), other.id()), (Ok(own), Ok(id)) if own.id == id)
     }
 }

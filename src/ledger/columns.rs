@@ -2,11 +2,28 @@
 
 use jiff::civil::Date;
 use rusqlite::types::{FromSql, FromSqlResult, ToSqlOutput, ValueRef};
-use rusqlite::{Row, ToSql};
+use rusqlite::{Row, RowIndex, ToSql};
 
 use super::{Error, Result};
 use crate::billing::{Amount, Millionths, Payer, Source};
 use crate::job::Name;
+
+/// Names the columns of a query that may return millions of rows, where looking up each name in each row would be slow.
+///
+/// It declares a module with `LIST`, which goes after `SELECT`, and with a constant for the position of each column.
+macro_rules! select_list {
+    ($module:ident: $($column:ident),+) => {
+        #[allow(non_camel_case_types, non_upper_case_globals)]
+        pub(super) mod $module {
+            enum Position { $($column),+ }
+            pub const LIST: &str = stringify!($($column),+);
+            #[allow(dead_code)]
+            pub const COUNT: usize = [$($column),+].len();
+            $(pub const $column: usize = Position::$column as usize;)+
+        }
+    };
+}
+pub(super) use select_list;
 
 impl ToSql for Amount {
     fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
@@ -57,21 +74,20 @@ pub fn day_number(day: Date) -> i32 {
     i32::from(day.year()) * 10_000 + i32::from(day.month()) * 100 + i32::from(day.day())
 }
 
-pub fn day(row: &Row<'_>, at: usize) -> Result<Date> {
-    let number: i32 = row.get(at)?;
+pub fn day(row: &Row<'_>, column: impl RowIndex) -> Result<Date> {
+    let number: i32 = row.get(column)?;
     Date::new((number / 10_000) as i16, (number / 100 % 100) as i8, (number % 100) as i8).map_err(|_| Error::Damaged)
 }
 
 /// NULL reads as empty.
-pub fn name(row: &Row<'_>, at: usize) -> Result<Name> {
-    Ok(row.get_ref(at)?.as_str_or_null().map_err(|_| Error::Damaged)?.unwrap_or("").into())
+pub fn name(row: &Row<'_>, column: impl RowIndex) -> Result<Name> {
+    Ok(row.get_ref(column)?.as_str_or_null().map_err(|_| Error::Damaged)?.unwrap_or("").into())
 }
 
-/// From three columns in a row: account, pool and user.
-pub fn payer(row: &Row<'_>, at: usize) -> Result<Payer> {
-    Ok(Payer { account: name(row, at)?, pool: name(row, at + 1)?, user: name(row, at + 2)? })
+pub fn payer(row: &Row<'_>) -> Result<Payer> {
+    Ok(Payer { account: name(row, "account")?, pool: name(row, "pool")?, user: name(row, "user")? })
 }
 
-pub fn count(row: &Row<'_>, at: usize) -> Result<u64> {
-    Ok(row.get::<_, i64>(at)? as u64)
+pub fn count(row: &Row<'_>, column: impl RowIndex) -> Result<u64> {
+    Ok(row.get::<_, i64>(column)? as u64)
 }

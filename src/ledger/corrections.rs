@@ -1,8 +1,10 @@
 //! Refunds and adjustments. Nothing is rewritten: each is a new entry that says who, when and why.
 
 use jiff::civil::Date;
-use rusqlite::params;
+use rusqlite::{Row, params};
 
+use super::columns::select_list;
+use super::runs::run_column;
 use super::{Ledger, Result, Sums, Writer, columns, runs};
 use crate::billing::{Amount, Charge, Payer};
 use crate::job::{RunKey, UnixTime};
@@ -30,27 +32,47 @@ pub struct Correction {
     pub refunded: Option<Charge>,
 }
 
+select_list!(own_column: own_account, own_pool, own_user, day, own_amount, made_by, made_at, reason);
+
+/// Reads a row that has the columns of the refunded run, which are NULL for an adjustment, and then its own.
+fn correction(row: &Row<'_>) -> Result<Correction> {
+    let own = |column: usize| run_column::COUNT + column;
+    let entry = Adjustment {
+        payer: Payer {
+            account: columns::name(row, own(own_column::own_account))?,
+            pool: columns::name(row, own(own_column::own_pool))?,
+            user: columns::name(row, own(own_column::own_user))?,
+        },
+        day: columns::day(row, own(own_column::day))?,
+        amount: row.get(own(own_column::own_amount))?,
+        signature: Signature {
+            by: row.get(own(own_column::made_by))?,
+            at: row.get(own(own_column::made_at))?,
+            reason: row.get(own(own_column::reason))?,
+        },
+    };
+    let is_refund = row.get::<_, Option<i64>>(run_column::end)?.is_some();
+    Ok(Correction { entry, refunded: is_refund.then(|| runs::charge(row)).transpose()? })
+}
+
 impl Ledger {
     pub fn corrections_of(&self, account: &str) -> Result<Vec<Correction>> {
-        let sql = "SELECT runs.*, own.account, own.pool, own.user, day, own.amount, made_by, made_at, reason
-                   FROM corrections AS own LEFT JOIN runs USING (job, start, cluster) WHERE own.account = ? ORDER BY id";
-        self.rows(sql, [account], |row| {
-            let signature = Signature { by: row.get(29)?, at: row.get(30)?, reason: row.get(31)? };
-            let entry = Adjustment {
-                payer: columns::payer(row, 24)?,
-                day: columns::day(row, 27)?,
-                amount: row.get(28)?,
-                signature,
-            };
-            let is_refund = row.get::<_, Option<i64>>(12)?.is_some();
-            Ok(Correction { entry, refunded: is_refund.then(|| runs::charge(row)).transpose()? })
-        })
+        let own = "SELECT id, job, start, cluster, account AS own_account, pool AS own_pool, user AS own_user, day,
+                   amount AS own_amount, made_by, made_at, reason FROM corrections WHERE account = ?";
+        let sql = format!(
+            "SELECT {}, {} FROM ({own}) LEFT JOIN runs USING (job, start, cluster) ORDER BY id",
+            run_column::LIST,
+            own_column::LIST
+        );
+        self.rows(&sql, [account], correction)
     }
+}
 
+impl Writer<'_> {
     /// Whether the same adjustment was entered before, as when a file is loaded twice.
-    pub fn has_twin(&self, Adjustment { payer, day, amount, signature }: &Adjustment) -> Result<bool> {
+    pub fn has_adjustment(&self, Adjustment { payer, day, amount, signature }: &Adjustment) -> Result<bool> {
         let sql = "SELECT 1 FROM corrections WHERE account = ? AND pool = ? AND user = ? AND day = ? AND amount = ? AND reason = ?";
-        let mut query = self.connection.prepare_cached(sql)?;
+        let mut query = self.transaction.prepare_cached(sql)?;
         Ok(query.exists(params![
             &*payer.account,
             &*payer.pool,
@@ -60,9 +82,7 @@ impl Ledger {
             signature.reason
         ])?)
     }
-}
 
-impl Writer<'_> {
     pub(super) fn is_refunded(&self, key: &RunKey) -> Result<bool> {
         let mut query =
             self.transaction.prepare_cached("SELECT 1 FROM corrections WHERE job = ? AND start = ? AND cluster = ?")?;
@@ -86,14 +106,16 @@ impl Writer<'_> {
         let entry =
             Adjustment { payer: charge.priced.payer(), day, amount: -charge.amount, signature: signature.clone() };
         let is_new = self.record(&entry, Some(&charge.priced.run.key))?;
-        for (day, refunded) in charge.day_shares(self.calendar).filter(|_| is_new) {
-            self.tally(&entry.payer, day, Sums { refunded, ..Sums::default() });
+        if is_new {
+            for (day, refunded) in charge.day_shares(self.calendar) {
+                self.add_to_totals(&entry.payer, day, Sums { refunded, ..Sums::default() });
+            }
         }
         Ok(is_new)
     }
 
     pub fn adjust(&self, entry: &Adjustment) -> Result<()> {
-        self.tally(&entry.payer, entry.day, Sums { adjusted: entry.amount, ..Sums::default() });
+        self.add_to_totals(&entry.payer, entry.day, Sums { adjusted: entry.amount, ..Sums::default() });
         self.record(entry, None).map(drop)
     }
 }

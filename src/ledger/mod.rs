@@ -79,22 +79,22 @@ pub struct Ledger {
 
 impl Ledger {
     /// Opens a ledger that exists, for writing too if the file allows it.
-    pub fn open(path: &Path, patience: Duration) -> Result<Self> {
+    pub fn open(path: &Path, lock_timeout: Duration) -> Result<Self> {
         if !path.try_exists()? {
             return Err(Error::Missing);
         }
-        Self::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE, patience, false)
+        Self::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE, lock_timeout, false)
     }
 
     /// Root makes it in the name of the folder's owner, who is the controller's user.
-    pub fn open_or_create(path: &Path, patience: Duration) -> Result<Self> {
+    pub fn open_or_create(path: &Path, lock_timeout: Duration) -> Result<Self> {
         let folder = path.parent().unwrap_or(Path::new("."));
         let is_new = !path.try_exists()?;
         if is_new {
             fs::create_dir_all(folder)?;
         }
         let ledger =
-            Self::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE, patience, true)?;
+            Self::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE, lock_timeout, true)?;
         if is_new && nix::unistd::geteuid().is_root() {
             let owner = fs::metadata(folder)?;
             std::os::unix::fs::chown(path, Some(owner.uid()), Some(owner.gid()))?;
@@ -112,17 +112,19 @@ impl Ledger {
         )
     }
 
-    fn connect(path: &Path, flags: OpenFlags, patience: Duration, may_be_empty: bool) -> Result<Self> {
+    fn connect(path: &Path, flags: OpenFlags, lock_timeout: Duration, may_be_empty: bool) -> Result<Self> {
         let ledger = Self {
             connection: Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?,
             path: path.into(),
         };
-        ledger.connection.busy_timeout(patience)?;
+        ledger.connection.busy_timeout(lock_timeout)?;
         ledger.connection.set_prepared_statement_cache_capacity(64);
         if ledger.read(|| ledger.format(may_be_empty))? < MIGRATIONS.len() {
             let transaction = Transaction::new_unchecked(&ledger.connection, TransactionBehavior::Immediate)?;
             // Another process may have done it while this one waited.
-            MIGRATIONS[ledger.format(may_be_empty)?..].iter().try_for_each(|step| transaction.execute_batch(step))?;
+            for step in &MIGRATIONS[ledger.format(may_be_empty)?..] {
+                transaction.execute_batch(step)?;
+            }
             transaction
                 .execute("INSERT OR IGNORE INTO meta VALUES ('id', lower(hex(randomblob(16)))), ('revision', 0)", [])?;
             transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
@@ -160,7 +162,7 @@ impl Ledger {
         Ok(self
             .connection
             .prepare_cached("SELECT value FROM meta WHERE key = ?")?
-            .query_row([key], |row| row.get(0))
+            .query_row([key], |row| row.get("value"))
             .optional()?)
     }
 
@@ -221,6 +223,19 @@ impl Ledger {
     }
 }
 
+/// A dry run does all the work of a write, and then keeps nothing.
+#[derive(Clone, Copy, PartialEq)]
+pub enum WriteMode {
+    Commit,
+    DryRun,
+}
+
+impl WriteMode {
+    pub fn new(is_dry_run: bool) -> Self {
+        if is_dry_run { Self::DryRun } else { Self::Commit }
+    }
+}
+
 /// Nothing is kept unless it is committed.
 pub struct Writer<'a> {
     ledger: &'a Ledger,
@@ -253,6 +268,13 @@ impl Writer<'_> {
         }
         self.cluster = name.into();
         self.set_meta("cluster_name", name)
+    }
+
+    pub fn finish(self, mode: WriteMode) -> Result<()> {
+        match mode {
+            WriteMode::Commit => self.commit(),
+            WriteMode::DryRun => Ok(()),
+        }
     }
 
     pub fn commit(self) -> Result<()> {

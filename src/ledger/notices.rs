@@ -25,11 +25,10 @@ impl Ledger {
 }
 
 impl Writer<'_> {
-    /// False if it was on record already.
-    pub fn record_notice(&self, notice: &SentNotice, now: UnixTime) -> Result<bool> {
+    pub fn record_notice(&self, notice: &SentNotice, now: UnixTime) -> Result<()> {
         let SentNotice { account, pool, occasion, recipient, urgency } = notice;
         let sql = "INSERT OR IGNORE INTO notices VALUES (?, ?, ?, ?, ?, ?)";
-        Ok(self.execute(sql, params![&**account, &**pool, occasion, recipient, urgency, now])? > 0)
+        self.execute(sql, params![&**account, &**pool, occasion, recipient, urgency, now]).map(drop)
     }
 
     pub fn withdraw_notice(

@@ -20,7 +20,7 @@ impl Ledger {
         let mut ends: Vec<UnixTime> = Vec::new();
         for account in accounts {
             let limits = params![&**account, first, ends.get(count).unwrap_or(&last), count as i64 + 1];
-            let own = self.rows(sql, limits, |row| Ok(row.get::<_, UnixTime>(0)?))?;
+            let own = self.rows(sql, limits, |row| Ok(row.get::<_, UnixTime>("end")?))?;
             ends.extend(own);
             ends.sort();
             ends.truncate(count + 1);

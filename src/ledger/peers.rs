@@ -35,7 +35,12 @@ impl Peers {
 impl Ledger {
     pub fn peers(&self) -> Result<Peers> {
         let list = self.rows("SELECT * FROM peers", [], |row| {
-            Ok(Peer { name: columns::name(row, 0)?, edition: row.get(1)?, revision: row.get(2)?, heard: row.get(3)? })
+            Ok(Peer {
+                name: columns::name(row, "name")?,
+                edition: row.get("edition")?,
+                revision: row.get("revision")?,
+                heard: row.get("heard")?,
+            })
         })?;
         Ok(Peers { list, is_cut_off: self.meta("is_cut_off")?.unwrap_or(false) })
     }

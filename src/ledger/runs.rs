@@ -2,6 +2,7 @@
 
 use rusqlite::{Row, params};
 
+use super::columns::select_list;
 use super::{Ledger, Result, Sums, Writer, columns};
 use crate::billing::{Amount, Charge, PricedRun, Source, Terms};
 use crate::job::{Outcome, Run, RunKey, TimeLimit, UnixTime, spelling};
@@ -10,47 +11,68 @@ use crate::job::{Outcome, Run, RunKey, TimeLimit, UnixTime, spelling};
 pub enum Posted {
     Added,
     /// It replaced an estimate of this amount.
-    Mended(Amount),
+    ReplacedEstimate(Amount),
     /// The ledger had it already, as this.
     Known(Box<Charge>),
 }
 
-/// From the columns of `runs`, in their order.
+select_list!(run_column:
+    job, start, cluster, label, account, pool, user, partition, qos, resources, limit_minutes, preemptible, end, seconds,
+    state, backfilled, source, free, rate, qos_factor, minimum_seconds, minimum_charge, discounts, amount
+);
+
+/// Makes a query for the runs that meet `condition`, which may be followed by `ORDER BY` and `LIMIT`.
+fn select(condition: &str) -> String {
+    format!("SELECT {} FROM runs WHERE {condition}", run_column::LIST)
+}
+
+/// Says whether a run is added to the totals or taken out of them.
+#[derive(Clone, Copy)]
+enum Direction {
+    Add,
+    Remove,
+}
+
+/// Reads a row that begins with the columns of [`run_column::LIST`].
 pub(super) fn charge(row: &Row<'_>) -> Result<Charge> {
     let run = Run {
-        key: RunKey { job: columns::name(row, 0)?, start: row.get(1)?, cluster: columns::name(row, 2)? },
-        label: Some(columns::name(row, 3)?).filter(|label| !label.is_empty()),
-        account: columns::name(row, 4)?,
-        user: columns::name(row, 6)?,
-        partition: columns::name(row, 7)?,
-        qos: columns::name(row, 8)?,
-        resources: spelling::tres(&columns::name(row, 9)?).unwrap_or_default(),
-        time_limit: TimeLimit::from_minutes(columns::count(row, 10)?),
+        key: RunKey {
+            job: columns::name(row, run_column::job)?,
+            start: row.get(run_column::start)?,
+            cluster: columns::name(row, run_column::cluster)?,
+        },
+        label: Some(columns::name(row, run_column::label)?).filter(|label| !label.is_empty()),
+        account: columns::name(row, run_column::account)?,
+        user: columns::name(row, run_column::user)?,
+        partition: columns::name(row, run_column::partition)?,
+        qos: columns::name(row, run_column::qos)?,
+        resources: spelling::tres(&columns::name(row, run_column::resources)?).unwrap_or_default(),
+        time_limit: TimeLimit::from_minutes(columns::count(row, run_column::limit_minutes)?),
     };
     let terms = Terms {
-        pool: columns::name(row, 5)?,
-        free: row.get(17)?,
-        rate: row.get(18)?,
-        qos_factor: row.get(19)?,
-        minimum_seconds: columns::count(row, 20)?,
-        minimum_charge: row.get(21)?,
+        pool: columns::name(row, run_column::pool)?,
+        free: row.get(run_column::free)?,
+        rate: row.get(run_column::rate)?,
+        qos_factor: row.get(run_column::qos_factor)?,
+        minimum_seconds: columns::count(row, run_column::minimum_seconds)?,
+        minimum_charge: row.get(run_column::minimum_charge)?,
         discounts: row
-            .get::<_, Option<String>>(22)?
+            .get::<_, Option<String>>(run_column::discounts)?
             .map(|json| serde_json::from_str(&json))
             .transpose()?
             .unwrap_or_default(),
     };
     let outcome = Outcome {
-        end: row.get(12)?,
-        seconds: columns::count(row, 13)?,
-        state: columns::name(row, 14)?,
-        backfilled: row.get(15)?,
+        end: row.get(run_column::end)?,
+        seconds: columns::count(row, run_column::seconds)?,
+        state: columns::name(row, run_column::state)?,
+        backfilled: row.get(run_column::backfilled)?,
     };
     Ok(Charge {
-        priced: PricedRun { run, terms, preemptible: row.get(11)? },
+        priced: PricedRun { run, terms, preemptible: row.get(run_column::preemptible)? },
         outcome,
-        source: row.get(16)?,
-        amount: row.get(23)?,
+        source: row.get(run_column::source)?,
+        amount: row.get(run_column::amount)?,
     })
 }
 
@@ -58,20 +80,26 @@ impl Ledger {
     /// The runs of `account` that lasted into the time from `from` to before `to`, in the order of their ends.
     pub fn runs_of(&self, account: &str, from: UnixTime, to: UnixTime) -> Result<Vec<Charge>> {
         let last_end = to.saturating_add(self.meta("longest_run")?.unwrap_or(0));
-        let sql = "SELECT * FROM runs WHERE account = ?1 AND end BETWEEN ?2 AND ?4 AND start < ?3 AND (end > ?2 OR start = end) ORDER BY end";
+        let sql =
+            &select("account = ?1 AND end BETWEEN ?2 AND ?4 AND start < ?3 AND (end > ?2 OR start = end) ORDER BY end");
         self.rows(sql, params![account, from, to, last_end], charge)
     }
 
     /// The runs that a user means by `job`: those of one id or task, or of a whole array or heterogeneous job.
     pub fn runs_called(&self, job: &str) -> Result<Vec<Charge>> {
-        let sql = "SELECT * FROM runs WHERE job = ?1 UNION SELECT * FROM runs WHERE label = ?1
-                   UNION SELECT * FROM runs WHERE label > ?1 || '_' AND label < ?1 || '`'
-                   UNION SELECT * FROM runs WHERE label > ?1 || '+' AND label < ?1 || ',' ORDER BY start";
+        // Each range finds the labels with one prefix. In ASCII, a backtick follows `_`, and a comma follows `+`.
+        let conditions = [
+            "job = ?1",
+            "label = ?1",
+            "label > ?1 || '_' AND label < ?1 || '`'",
+            "label > ?1 || '+' AND label < ?1 || ','",
+        ];
+        let sql = &format!("{} ORDER BY start", conditions.map(select).join(" UNION "));
         self.rows(sql, [job], charge)
     }
 
     pub fn estimates(&self) -> Result<Vec<Charge>> {
-        self.rows("SELECT * FROM runs WHERE source = 2", [], charge)
+        self.rows(&select("source = 2"), [], charge)
     }
 }
 
@@ -82,7 +110,8 @@ impl Writer<'_> {
 
     /// The stored run that `run` is another report of, if it began at `start`.
     pub fn stored(&self, run: &Run, start: UnixTime) -> Result<Option<Charge>> {
-        let sql = "SELECT * FROM runs WHERE job = ?1 AND start = ?2 AND cluster = ?3 UNION ALL SELECT * FROM runs WHERE label = ?4 AND start = ?2 AND cluster = ?3";
+        let conditions = ["job = ?1 AND start = ?2 AND cluster = ?3", "label = ?4 AND start = ?2 AND cluster = ?3"];
+        let sql = &conditions.map(select).join(" UNION ALL ");
         Ok(self
             .ledger
             .rows(sql, params![&*run.key.job, start, self.cluster_of(&run.key), run.label.as_deref()], charge)?
@@ -98,9 +127,8 @@ impl Writer<'_> {
         const SLACK: i64 = 60;
         let (from, to) = (run.key.start + SLACK, outcome.end - SLACK);
         // A job's runs do not overlap each other, so only the last that began in time can reach this one.
-        let by_id = "SELECT * FROM runs WHERE job = ? AND start < ? AND cluster = ? ORDER BY start DESC LIMIT 1";
-        let by_label = "SELECT * FROM runs WHERE label = ? AND start < ? AND cluster = ? ORDER BY start DESC LIMIT 1";
-        let (sql, name) = run.label.as_ref().map_or((by_id, &run.key.job), |label| (by_label, label));
+        let (column, name) = run.label.as_ref().map_or(("job", &run.key.job), |label| ("label", label));
+        let sql = &select(&format!("{column} = ? AND start < ? AND cluster = ? ORDER BY start DESC LIMIT 1"));
         let last = self.ledger.rows(sql, params![&**name, to, self.cluster_of(&run.key)], charge)?.pop();
         Ok(last.filter(|last| {
             let other = &last.priced.run;
@@ -133,9 +161,9 @@ impl Writer<'_> {
             "DELETE FROM runs WHERE job = ? AND start = ? AND cluster = ?",
             params![&*key.job, key.start, &*key.cluster],
         )?;
-        self.tally_run(&stored, -1);
+        self.count_run(&stored, Direction::Remove);
         self.insert(charge)?;
-        Ok(Posted::Mended(stored.amount))
+        Ok(Posted::ReplacedEstimate(stored.amount))
     }
 
     fn insert(&self, charge: &Charge) -> Result<bool> {
@@ -151,7 +179,7 @@ impl Writer<'_> {
             terms.free, terms.rate, terms.qos_factor, terms.minimum_seconds as i64, terms.minimum_charge, discounts, amount,
         ])?;
         if inserted > 0 {
-            self.tally_run(charge, 1);
+            self.count_run(charge, Direction::Add);
             if outcome.end - run.key.start > self.longest_run.get() {
                 self.longest_run.set(outcome.end - run.key.start);
                 self.set_meta("longest_run", self.longest_run.get())?;
@@ -160,12 +188,17 @@ impl Writer<'_> {
         Ok(inserted > 0)
     }
 
-    fn tally_run(&self, charge: &Charge, sign: i8) {
+    fn count_run(&self, charge: &Charge, direction: Direction) {
         let payer = charge.priced.payer();
         let mut shares = charge.day_shares(self.calendar).peekable();
         while let Some((day, share)) = shares.next() {
-            let runs = if shares.peek().is_none() { sign.into() } else { 0 };
-            self.tally(&payer, day, Sums { charged: Amount(share.0 * i128::from(sign)), runs, ..Sums::default() });
+            // A run is counted on the day on which it ended.
+            let runs = i64::from(shares.peek().is_none());
+            let sums = match direction {
+                Direction::Add => Sums { charged: share, runs, ..Sums::default() },
+                Direction::Remove => Sums { charged: -share, runs: -runs, ..Sums::default() },
+            };
+            self.add_to_totals(&payer, day, sums);
         }
     }
 }

@@ -103,7 +103,7 @@ impl Ledger {
     pub fn holds(&self) -> Result<Vec<HoldRow>> {
         self.rows("SELECT * FROM holds", [], |row| {
             let hold = FundsHold { amount: row.get(4)?, jobs: row.get(5)? };
-            Ok(HoldRow { origin: columns::name(row, 0)?, payer: columns::payer(row, 1)?, hold, accrued: row.get(6)? })
+            Ok(HoldRow { origin: columns::name(row, 0)?, payer: columns::payer(row)?, hold, accrued: row.get(6)? })
         })
     }
 

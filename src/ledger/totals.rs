@@ -6,12 +6,13 @@ use foldhash::HashMap;
 use jiff::civil::Date;
 use rusqlite::{Row, params};
 
+use super::columns::select_list;
 use super::{Ledger, Result, Writer, columns};
 use crate::billing::{Amount, Payer};
 use crate::books::DayUse;
 use crate::job::Name;
 
-const COLUMNS: &str = "account, pool, user, day, origin, charged, refunded, adjusted, runs";
+select_list!(total_column: account, pool, user, day, origin, charged, refunded, adjusted, runs);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Sums {
@@ -49,20 +50,36 @@ pub struct DayTotal {
 pub(super) type Changes = HashMap<(Payer, Date), Sums>;
 
 fn total(row: &Row<'_>) -> Result<DayTotal> {
-    let sums = Sums { charged: row.get(5)?, refunded: row.get(6)?, adjusted: row.get(7)?, runs: row.get(8)? };
-    Ok(DayTotal { payer: columns::payer(row, 0)?, day: columns::day(row, 3)?, origin: columns::name(row, 4)?, sums })
+    let payer = Payer {
+        account: columns::name(row, total_column::account)?,
+        pool: columns::name(row, total_column::pool)?,
+        user: columns::name(row, total_column::user)?,
+    };
+    let sums = Sums {
+        charged: row.get(total_column::charged)?,
+        refunded: row.get(total_column::refunded)?,
+        adjusted: row.get(total_column::adjusted)?,
+        runs: row.get(total_column::runs)?,
+    };
+    Ok(DayTotal {
+        payer,
+        day: columns::day(row, total_column::day)?,
+        origin: columns::name(row, total_column::origin)?,
+        sums,
+    })
 }
 
 impl Ledger {
     /// Visits the totals that changed after `revision`; with 0, all.
     pub fn totals_after(&self, revision: i64, mut visit: impl FnMut(DayTotal)) -> Result<()> {
         // A plus sign keeps SQLite from reading every row by way of the index.
-        let sql = format!("SELECT {COLUMNS} FROM totals WHERE {}revision > ?", if revision == 0 { "+" } else { "" });
+        let plus = if revision == 0 { "+" } else { "" };
+        let sql = format!("SELECT {} FROM totals WHERE {plus}revision > ?", total_column::LIST);
         self.rows(&sql, [revision], |row| total(row).map(&mut visit)).map(drop)
     }
 
     pub fn totals_of(&self, account: &str) -> Result<Vec<DayTotal>> {
-        self.rows(&format!("SELECT {COLUMNS} FROM totals WHERE account = ?"), [account], total)
+        self.rows(&format!("SELECT {} FROM totals WHERE account = ?", total_column::LIST), [account], total)
     }
 
     /// Every account that has an entry.
@@ -71,12 +88,12 @@ impl Ledger {
                        SELECT min(account) FROM totals
                        UNION ALL SELECT (SELECT min(account) FROM totals WHERE account > name) FROM names WHERE name IS NOT NULL)
                    SELECT name FROM names WHERE name IS NOT NULL";
-        self.rows(sql, [], |row| columns::name(row, 0))
+        self.rows(sql, [], |row| columns::name(row, "name"))
     }
 }
 
 impl Writer<'_> {
-    pub(super) fn tally(&self, payer: &Payer, day: Date, sums: Sums) {
+    pub(super) fn add_to_totals(&self, payer: &Payer, day: Date, sums: Sums) {
         *self.changes.borrow_mut().entry((payer.clone(), day)).or_default() += sums;
     }
 

@@ -29,15 +29,17 @@ pub struct VerdictCount {
 impl Ledger {
     /// Summed over the days from `since` on, the most frequent first.
     pub fn verdicts(&self, since: Date) -> Result<Vec<VerdictCount>> {
-        let sql = "SELECT account, reason, rule, enforced, sum(count), example, max(day) FROM verdicts WHERE day >= ? GROUP BY 1, 2, 3, 4 ORDER BY 5 DESC, 1, 2";
+        // With `max(day)` in the list, SQLite takes `example` from the row of the latest day.
+        let sql = "SELECT account, reason, rule, enforced, sum(count) AS total, example, max(day) FROM verdicts
+                   WHERE day >= ? GROUP BY account, reason, rule, enforced ORDER BY total DESC, account, reason";
         self.rows(sql, [columns::day_number(since)], |row| {
             let key = VerdictKey {
-                account: columns::name(row, 0)?,
-                reason: columns::name(row, 1)?,
-                rule: columns::name(row, 2)?,
-                enforced: row.get(3)?,
+                account: columns::name(row, "account")?,
+                reason: columns::name(row, "reason")?,
+                rule: columns::name(row, "rule")?,
+                enforced: row.get("enforced")?,
             };
-            Ok(VerdictCount { key, count: columns::count(row, 4)?, example: row.get(5)? })
+            Ok(VerdictCount { key, count: columns::count(row, "total")?, example: row.get("example")? })
         })
     }
 }

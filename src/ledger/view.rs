@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use crate::billing::{Amount, Payer};
+use jiff::civil::Date;
+
 use super::{ControllerStatus, DayTotal, HoldRow, Ledger, Peers, Result, Sums};
-use crate::billing::{Amount, part_within};
 use crate::books::{Books, FundsHold};
 use crate::calendar::Moment;
-use crate::job::{Name, UnixTime};
+use crate::job::Name;
 use crate::policy::Policy;
 
 /// A reader keeps the controller from writing, so it lets go of the ledger after so many accounts.
@@ -39,9 +41,18 @@ impl View {
 
     pub fn books(&self) -> Books {
         let mut books = Books::new(self.policy.clone());
-        self.totals.iter().for_each(|total| books.enter(&total.payer, total.day, total.sums.used()));
-        self.holds.iter().for_each(|row| books.hold(&row.payer, row.hold, None));
+        for total in &self.totals {
+            books.enter(&total.payer, total.day, total.sums.used());
+        }
+        for row in &self.holds {
+            books.hold(&row.payer, row.hold, None);
+        }
         books
+    }
+
+    fn add_charge(&mut self, payer: &Payer, day: Date, origin: &str, charged: Amount) {
+        let sums = Sums { charged, ..Sums::default() };
+        self.totals.push(DayTotal { payer: payer.clone(), day, origin: origin.into(), sums });
     }
 }
 
@@ -75,64 +86,36 @@ impl Ledger {
         let now = policy.calendar.now();
         let mut view = View::empty(policy, at.unwrap_or(now));
         let chosen: Option<BTreeSet<&Name>> = accounts.map(|accounts| accounts.iter().collect());
-        let wanted = |account: &Name| chosen.as_ref().is_none_or(|chosen| chosen.contains(account));
-        let every =
-            || chosen.as_ref().map_or_else(|| self.accounts(), |chosen| Ok(chosen.iter().copied().cloned().collect()));
+        let is_wanted = |account: &Name| chosen.as_ref().is_none_or(|chosen| chosen.contains(account));
+        let all_wanted = || match &chosen {
+            Some(chosen) => Ok(chosen.iter().copied().cloned().collect()),
+            None => self.accounts(),
+        };
+        // The totals are read in many short transactions. The last one reads again whatever has changed in the meantime.
         let (generation, revision) = self.read(|| Ok((self.generation()?, self.revision()?)))?;
-        for some in every()?.chunks(ACCOUNTS_PER_READ) {
+        for some in all_wanted()?.chunks(ACCOUNTS_PER_READ) {
             self.read(|| self.add_totals(&mut view, some))?;
         }
         self.read(|| {
             let mut changed = BTreeSet::new();
             if self.generation()? == generation {
-                self.totals_after(revision, |total| changed.extend(Some(total.payer.account).filter(wanted)))?;
+                self.totals_after(revision, |total| {
+                    if is_wanted(&total.payer.account) {
+                        changed.insert(total.payer.account);
+                    }
+                })?;
             } else {
                 view.totals.clear();
-                changed.extend(every()?);
+                changed.extend(all_wanted()?);
             }
             view.totals.retain(|total| !changed.contains(&total.payer.account));
             self.add_totals(&mut view, &changed)?;
             view.peers = self.peers()?;
             if let Some(moment) = at {
-                self.cut_off(&mut view, moment)?;
+                self.remove_use_after(&mut view, moment)?;
             }
             view.controller = self.controller_status()?;
-            // Nobody knows what ran after a controller fell silent.
-            let last_known = view
-                .controller
-                .as_ref()
-                .filter(|status| status.is_stale(now.time))
-                .map_or(now.time, |status| status.heartbeat);
-            let is_past = view.moment.time < now.time;
-            for row in self.holds()?.into_iter().filter(|row| !is_past && wanted(&row.payer.account)) {
-                let sums = Sums { charged: row.accrued, ..Sums::default() };
-                view.totals.extend((row.accrued > Amount::ZERO).then(|| DayTotal {
-                    payer: row.payer.clone(),
-                    day: now.day,
-                    origin: row.origin.clone(),
-                    sums,
-                }));
-                view.holds.push(row);
-            }
-            for (_, open) in self.open_runs()?.iter().filter(|(_, open)| {
-                wanted(&open.priced.run.account) && (!is_past || open.priced.run.key.start <= view.moment.time)
-            }) {
-                let (payer, until) = (open.priced.payer(), last_known.min(view.moment.time));
-                let total = |(day, charged)| DayTotal {
-                    payer: payer.clone(),
-                    day,
-                    origin: Name::default(),
-                    sums: Sums { charged, ..Sums::default() },
-                };
-                view.totals.extend(open.accrued_by_day(&policy.calendar, until).map(total));
-                view.holds.extend((!is_past).then(|| HoldRow {
-                    origin: Name::default(),
-                    payer,
-                    hold: FundsHold::one(open.held(until)),
-                    accrued: Amount::ZERO,
-                }));
-            }
-            Ok(())
+            self.add_live_jobs(&mut view, now, is_wanted)
         })?;
         // Another cluster may have pools that this one lacks.
         let pools = policy.tariffs.pools();
@@ -142,17 +125,60 @@ impl Ledger {
     }
 
     fn add_totals<'a>(&self, view: &mut View, accounts: impl IntoIterator<Item = &'a Name>) -> Result<()> {
-        accounts.into_iter().try_for_each(|account| self.totals_of(account).map(|totals| view.totals.extend(totals)))
+        for account in accounts {
+            view.totals.extend(self.totals_of(account)?);
+        }
+        Ok(())
+    }
+
+    /// Adds the funds that are held for queued and running jobs, and what the running ones have used so far.
+    fn add_live_jobs(&self, view: &mut View, now: Moment, is_wanted: impl Fn(&Name) -> bool) -> Result<()> {
+        let is_past = view.moment.time < now.time;
+        for row in self.holds()? {
+            if is_past || !is_wanted(&row.payer.account) {
+                continue;
+            }
+            if row.accrued > Amount::ZERO {
+                view.add_charge(&row.payer, now.day, &row.origin, row.accrued);
+            }
+            view.holds.push(row);
+        }
+        // If the controller has stopped writing, nothing is known of what ran after its last write.
+        let last_known = match &view.controller {
+            Some(status) if status.is_stale(now.time) => status.heartbeat,
+            _ => now.time,
+        };
+        let until = last_known.min(view.moment.time);
+        let policy = view.policy.clone();
+        for (_, open) in self.open_runs()? {
+            let run = &open.priced.run;
+            if !is_wanted(&run.account) || (is_past && run.key.start > view.moment.time) {
+                continue;
+            }
+            let payer = open.priced.payer();
+            for (day, charged) in open.accrued_by_day(&policy.calendar, until) {
+                view.add_charge(&payer, day, "", charged);
+            }
+            if !is_past {
+                let hold = FundsHold::one(open.held(until));
+                view.holds.push(HoldRow { origin: Name::default(), payer, hold, accrued: Amount::ZERO });
+            }
+        }
+        Ok(())
     }
 
     /// Takes out what ran after `moment`. Totals know only days, so the rest of its day comes from the runs.
-    fn cut_off(&self, view: &mut View, moment: Moment) -> Result<()> {
+    fn remove_use_after(&self, view: &mut View, moment: Moment) -> Result<()> {
         view.totals.retain(|total| total.day <= moment.day);
-        let rest: (UnixTime, UnixTime) = (moment.time + 1, view.policy.calendar.end_of(moment.day));
+        let rest_of_day = moment.time..view.policy.calendar.end_of(moment.day);
+        // The last second of a day stands for the whole day.
+        if moment.time + 1 >= rest_of_day.end {
+            return Ok(());
+        }
         let mut accounts: Vec<Name> = view
             .totals
             .iter()
-            .filter(|total| total.day == moment.day && rest.0 < rest.1)
+            .filter(|total| total.day == moment.day)
             .map(|total| total.payer.account.clone())
             .collect();
         accounts.sort();
@@ -163,9 +189,9 @@ impl Ledger {
                 .into_iter()
                 .filter_map(|correction| Some(correction.refunded?.priced.run.key))
                 .collect();
-            for charge in self.runs_of(&account, moment.time, rest.1)? {
+            for charge in self.runs_of(&account, moment.time, rest_of_day.end)? {
                 let key = &charge.priced.run.key;
-                let later = -part_within(charge.amount, (key.start, charge.outcome.end), (moment.time, rest.1));
+                let later = -charge.part_within(&rest_of_day);
                 let sums = Sums {
                     charged: later,
                     refunded: if refunds.contains(key) { later } else { Amount::ZERO },

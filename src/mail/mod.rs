@@ -173,9 +173,10 @@ impl Letter {
     /// It is on record before it leaves, so that two runs at once cannot both send it. False if the other did.
     pub fn send(&self, Records { policy, ledger }: Records<'_>) -> anyhow::Result<bool> {
         let writer = ledger.write(&policy.calendar)?;
-        if !writer.record_notice(&self.record, policy.calendar.now().time)? {
+        if ledger.has_sent(&self.record)? {
             return Ok(false);
         }
+        writer.record_notice(&self.record, policy.calendar.now().time)?;
         writer.commit()?;
         if let Err(error) = self.hand_over(&policy.services.notify) {
             let writer = ledger.write(&policy.calendar)?;

@@ -105,6 +105,12 @@ impl Accounts {
         std::iter::once(self.canonical(name)).chain(parents)
     }
 
+    /// Finds the topmost parent of `account` that has a grant. If there is none, it returns the account itself.
+    pub fn highest_funder<'a>(&'a self, account: &'a str) -> &'a str {
+        let lineage = self.lineage(self.id(account)).map(|id| self.get(id));
+        lineage.filter(|above| !above.grants.is_empty()).last().map_or(account, |funder| &funder.name)
+    }
+
     pub(super) fn leave_shadow(&mut self) {
         for account in &mut self.list {
             if account.mode == Mode::Shadow {

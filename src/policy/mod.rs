@@ -12,6 +12,7 @@ pub mod services;
 mod sources;
 mod tariffs;
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 pub use accounts::{AccountId, Accounts, Grant};
@@ -23,11 +24,11 @@ pub use loader::{PolicyLoader, Reload, folder_is_gone};
 pub use rules::{Action, Change, Edit, Rule};
 pub use scalars::{At, Day, Units};
 pub use sources::Sources;
-pub use tariffs::{DEFAULT_POOL, Tariff, Tariffs};
+pub use tariffs::{DEFAULT_POOL, Discount, Tariff, Tariffs};
 
 use crate::calendar::Calendar;
 use crate::input::{Place, Problem, Problems};
-use crate::job::Name;
+use crate::job::{Name, UnixTime};
 use compile::Shadow;
 
 pub const DEFAULT_LEDGER: &str = "/var/lib/bursar/ledger.db";
@@ -95,6 +96,11 @@ impl Policy {
     /// The policy as it will be once the site and every account have left shadow mode.
     pub fn load_live(path: &Path) -> Result<Self, Problems> {
         compile::policy(path, &mut Sources::default(), Shadow::Enforce)
+    }
+
+    /// The time in which runs cost something. It starts at `[ledger] since`.
+    pub fn charged_time(&self) -> Range<UnixTime> {
+        self.since.map_or(UnixTime::MIN, |day| self.calendar.start_of(day))..UnixTime::MAX
     }
 
     /// A policy in UTC from its text alone.

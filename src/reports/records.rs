@@ -25,8 +25,9 @@ impl Records<'_> {
 
     /// Reads as much of the books as the balances of `accounts` depend on. `None` means every account.
     pub fn view(&self, at: Option<&str>, accounts: Option<&BTreeSet<Name>>) -> Result<View, Error> {
-        let funders: Option<BTreeSet<Name>> =
-            accounts.map(|accounts| accounts.iter().map(|account| self.highest_funder(account)).collect());
+        let funders: Option<BTreeSet<Name>> = accounts.map(|accounts| {
+            accounts.iter().map(|account| self.policy.accounts.highest_funder(account).into()).collect()
+        });
         self.view_of_use(at, funders.as_ref())
     }
 
@@ -34,13 +35,6 @@ impl Records<'_> {
     pub fn view_of_use(&self, at: Option<&str>, accounts: Option<&BTreeSet<Name>>) -> Result<View, Error> {
         let names = accounts.map(|accounts| self.ledger.names_counting_for(self.policy, accounts)).transpose()?;
         Ok(self.ledger.view(self.policy, self.moment(at)?, names.as_deref())?)
-    }
-
-    /// Returns the account itself if none of its parents has a grant.
-    fn highest_funder(&self, account: &str) -> Name {
-        let accounts = &self.policy.accounts;
-        let lineage = accounts.lineage(accounts.id(account)).map(|id| accounts.get(id));
-        lineage.filter(|above| !above.grants.is_empty()).last().map_or(account.into(), |funder| funder.name.clone())
     }
 
     /// Returns the account's own name for a name or an alias. A name that is known nowhere is probably mistyped, so it

@@ -1,9 +1,11 @@
 //! A row for each ended run, refund and adjustment, with how it came about.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Listing, Paging, Records, Report, Viewer, Window};
-use crate::billing::{Amount, Charge, Millionths, Source, part_within};
+use crate::billing::{Amount, Charge, Millionths, Source};
 use crate::calendar::Calendar;
 use crate::job::{Name, UnixTime};
 use crate::ledger::{Adjustment, Correction};
@@ -88,17 +90,16 @@ pub struct Signed {
 /// On one page. A reader keeps the controller from writing, so it reads little at a time.
 const MOST_RUNS: usize = 10_000;
 
-/// From a first second to before a last.
-type Span = (UnixTime, UnixTime);
-
-fn run_row(charge: &Charge, span: Span, calendar: &Calendar) -> Row {
+fn run_row(charge: &Charge, span: &Range<UnixTime>, calendar: &Calendar) -> Row {
     let (run, terms, outcome) = (&charge.priced.run, &charge.priced.terms, &charge.outcome);
-    let amount = part_within(charge.amount, (run.key.start, outcome.end), span);
+    let amount = charge.part_within(span);
     let mut explanation = terms.working(outcome.seconds).to_string();
-    explanation.extend(
-        (amount != charge.amount).then(|| format!(" = {}, of which this part falls in these days", charge.amount)),
-    );
-    explanation.extend((charge.source == Source::Estimate).then_some("; its end is an estimate"));
+    if amount != charge.amount {
+        explanation += &format!(" = {}, of which this part falls in these days", charge.amount);
+    }
+    if charge.source == Source::Estimate {
+        explanation += "; its end is an estimate";
+    }
     let details = RunDetails {
         cluster: run.key.cluster.clone(),
         partition: run.partition.clone(),
@@ -132,7 +133,7 @@ fn run_row(charge: &Charge, span: Span, calendar: &Calendar) -> Row {
     }
 }
 
-fn correction_row(Correction { entry, refunded }: &Correction, span: Span, calendar: &Calendar) -> Row {
+fn correction_row(Correction { entry, refunded }: &Correction, span: &Range<UnixTime>, calendar: &Calendar) -> Row {
     let Adjustment { payer, day, amount, signature } = entry;
     let explanation = format!("{} ({}, {})", signature.reason, signature.by, calendar.moment(signature.at).day);
     let signature = Some(Signed {
@@ -145,17 +146,12 @@ fn correction_row(Correction { entry, refunded }: &Correction, span: Span, calen
             Row { kind: Kind::Refund, amount: -run.amount, seconds: 0, explanation, run: None, signature, ..run }
         }
         None => {
-            let (account, pool, user, start) = (
-                payer.account.clone(),
-                payer.pool.clone(),
-                payer.user.clone(),
-                calendar.written(calendar.start_of(*day)),
-            );
+            let start = calendar.written(calendar.start_of(*day));
             Row {
                 kind: Kind::Adjustment,
-                account,
-                pool,
-                user,
+                account: payer.account.clone(),
+                pool: payer.pool.clone(),
+                user: payer.user.clone(),
                 end: start.clone(),
                 start,
                 amount: *amount,
@@ -187,16 +183,16 @@ impl Listing for Query {
         let from = calendar.start_of((*days.start()).max(policy.since.unwrap_or(jiff::civil::date(1970, 1, 1))));
         // A day's last second stands for its end.
         let until = at.map_or(UnixTime::MAX, |at| at.time + i64::from(at.time + 1 == calendar.end_of(at.day)));
-        let span = (from, calendar.end_of(*days.end()).min(until));
+        let span = &(from..calendar.end_of(*days.end()).min(until));
 
         let names = ledger.names_counting_for(policy, &[account.clone()].into())?;
         let first = paging.position()?.unwrap_or(UnixTime::MIN);
         let mut dated: Vec<(UnixTime, Row)> = Vec::new();
-        let beyond = ledger.end_of_page(&names, first.max(span.0), span.1, paging.limit.min(MOST_RUNS))?;
+        let beyond = ledger.end_of_page(&names, first.max(span.start), span.end, paging.limit.min(MOST_RUNS))?;
         let page = first..beyond.unwrap_or(UnixTime::MAX);
         for name in &names {
             let (charges, corrections) = ledger.read(|| {
-                let charges = ledger.runs_of(name, span.0.max(first.saturating_sub(1)), span.1.min(page.end))?;
+                let charges = ledger.runs_of(name, span.start.max(first.saturating_sub(1)), span.end.min(page.end))?;
                 Ok((charges, ledger.corrections_of(name)?))
             })?;
             let charges = charges.iter().filter(|charge| page.contains(&charge.outcome.end));
@@ -204,14 +200,16 @@ impl Listing for Query {
             for correction in corrections {
                 let day = correction.entry.day;
                 let time = match &correction.refunded {
-                    Some(charge) => {
-                        Some(charge.outcome.end).filter(|end| *end > span.0 && charge.priced.run.key.start < span.1)
-                    }
+                    Some(charge) => Some(charge.outcome.end)
+                        .filter(|end| *end > span.start && charge.priced.run.key.start < span.end),
                     None => Some(calendar.start_of(day))
                         .filter(|_| days.contains(&day) && at.is_none_or(|at| day <= at.day)),
                 };
-                let time = time.filter(|time| page.contains(time));
-                dated.extend(time.map(|time| (time, correction_row(&correction, span, calendar))));
+                if let Some(time) = time
+                    && page.contains(&time)
+                {
+                    dated.push((time, correction_row(&correction, span, calendar)));
+                }
             }
         }
         dated.retain(|(_, row)| {
@@ -224,10 +222,12 @@ impl Listing for Query {
         });
         let mut report = records.report(dated.into_iter().map(|(_, row)| row).collect(), None);
         report.next = beyond.map(|time| Paging::cursor(&time));
-        let is_partial = !viewer.manages(policy, &account);
-        report.notes.extend(is_partial.then(|| format!("these are your own entries; a manager of {account} sees all")));
-        let is_shared = policy.services.sharing.is_some();
-        report.notes.extend(is_shared.then(|| "these are this cluster's entries; the others have their own".into()));
+        if !viewer.manages(policy, &account) {
+            report.notes.push(format!("these are your own entries; a manager of {account} sees all"));
+        }
+        if policy.services.sharing.is_some() {
+            report.notes.push("these are this cluster's entries; the others have their own".into());
+        }
         Ok(report)
     }
 }

@@ -13,21 +13,21 @@ pub use summary::Summary;
 use super::sacct::{self, Row, Unreadable};
 use crate::billing::Charge;
 use crate::job::{Outcome, Run, Shown, spelling};
-use crate::ledger::{self, Ledger, Posted, Writer};
+use crate::ledger::{self, Ledger, Posted, WriteMode, Writer};
 use crate::policy::Policy;
-use pricing::{Priced, Pricer, Report};
+use pricing::{Priced, PricedRow, Pricer};
 
-/// Rows go from thread to thread in parcels, and into the ledger in batches.
+/// Rows go from thread to thread in chunks, and into the ledger in batches.
 /// The controller and readers get their turn between batches, and a batch bounds the memory.
-const PARCEL: usize = 1024;
-const PARCELS_IN_A_BATCH: usize = 64;
+const ROWS_PER_CHUNK: usize = 1024;
+const CHUNKS_PER_BATCH: usize = 64;
 
 /// SQLite keeps no queue for its lock, and those who wait try every 100 ms. So a long import rests a little longer than that.
-const STINT: Duration = Duration::from_secs(3);
-const REST: Duration = Duration::from_millis(110);
+const WORK_BETWEEN_PAUSES: Duration = Duration::from_secs(3);
+const PAUSE: Duration = Duration::from_millis(110);
 
 /// A row that an import has something to say of.
-pub enum Finding<'a> {
+pub enum ImportEvent<'a> {
     SetAside { line: usize, cause: &'a str },
     Posted { run: &'a Run, outcome: &'a Outcome, posted: &'a Posted },
 }
@@ -43,48 +43,52 @@ pub enum Error {
 pub struct Import<'a> {
     pub policy: &'a Policy,
     pub ledger: &'a Ledger,
-    pub dry_run: bool,
+    pub mode: WriteMode,
     /// Of what has been committed.
     pub summary: Summary,
+    /// The number of times that this import has raised the ledger's revision.
+    own_revisions: i64,
 }
 
-type Parcel = Result<Vec<(usize, Priced)>, Unreadable>;
+type Chunk = Result<Vec<(usize, Priced)>, Unreadable>;
 
-impl Import<'_> {
-    pub fn run(&mut self, text: impl BufRead + Send, mut note: impl FnMut(Finding<'_>)) -> Result<(), Error> {
+impl<'a> Import<'a> {
+    pub fn new(policy: &'a Policy, ledger: &'a Ledger, mode: WriteMode) -> Self {
+        Self { policy, ledger, mode, summary: Summary::default(), own_revisions: 0 }
+    }
+    pub fn run(&mut self, text: impl BufRead + Send, mut on_event: impl FnMut(ImportEvent<'_>)) -> Result<(), Error> {
         let pricer = Pricer::new(self.policy, self.ledger)?;
         let calendar = &self.policy.calendar;
-        // The first import is the large one, and has nothing to overlap.
-        let may_overlap = self.ledger.revision()? > 0;
+
         self.ledger.enlarge_cache()?;
         std::thread::scope(|scope| {
-            let (sender, parcels) = mpsc::sync_channel::<Parcel>(PARCELS_IN_A_BATCH);
+            let (sender, chunks) = mpsc::sync_channel::<Chunk>(CHUNKS_PER_BATCH);
             scope.spawn(move || {
-                let mut parcel = Vec::new();
+                let mut chunk = Vec::new();
                 let read = sacct::read(text, calendar, |line, row| {
-                    parcel.push((
+                    chunk.push((
                         line,
                         if let Row::Ended(ended) = row { pricer.price(*ended) } else { Priced::Other(row) },
                     ));
-                    let is_unwanted = parcel.len() == PARCEL
-                        && sender.send(Ok(std::mem::replace(&mut parcel, Vec::with_capacity(PARCEL)))).is_err();
+                    let is_unwanted = chunk.len() == ROWS_PER_CHUNK
+                        && sender.send(Ok(std::mem::replace(&mut chunk, Vec::with_capacity(ROWS_PER_CHUNK)))).is_err();
                     if is_unwanted { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
                 });
                 // The writer has stopped if this fails, and has its own error to tell.
-                let _ = sender.send(read.map(|()| parcel));
+                let _ = sender.send(read.map(|()| chunk));
             });
-            let mut rested = Instant::now();
+            let mut last_pause = Instant::now();
             loop {
                 // A whole batch is at hand before the ledger is locked, so a slow pipe keeps nobody waiting.
-                let batch = parcels.iter().take(PARCELS_IN_A_BATCH).collect::<Result<Vec<_>, Unreadable>>()?;
+                let batch = chunks.iter().take(CHUNKS_PER_BATCH).collect::<Result<Vec<_>, Unreadable>>()?;
                 if batch.is_empty() {
                     return Ok(());
                 }
-                if rested.elapsed() > STINT {
-                    std::thread::sleep(REST);
-                    rested = Instant::now();
+                if last_pause.elapsed() > WORK_BETWEEN_PAUSES {
+                    std::thread::sleep(PAUSE);
+                    last_pause = Instant::now();
                 }
-                self.write(batch.into_iter().flatten(), may_overlap, &mut note)?;
+                self.write(batch.into_iter().flatten(), &mut on_event)?;
             }
         })
     }
@@ -92,32 +96,35 @@ impl Import<'_> {
     fn write(
         &mut self,
         rows: impl Iterator<Item = (usize, Priced)>,
-        may_overlap: bool,
-        note: &mut impl FnMut(Finding<'_>),
+        on_event: &mut impl FnMut(ImportEvent<'_>),
     ) -> Result<(), Error> {
         let mut writer = self.ledger.write(&self.policy.calendar)?;
+        // The first import is the large one. While nobody else has written, there is no stored run to overlap.
+        let may_overlap = self.ledger.revision()? > self.own_revisions;
         let mut summary = self.summary.clone();
         let mut set_aside = Vec::new();
         for (line, row) in rows {
             match row {
-                Priced::Run(report) => {
-                    let run = &report.charge.priced.run;
+                Priced::Run(row) => {
+                    let run = &row.charge.priced.run;
                     if writer.cluster_name().is_empty() && !run.key.cluster.is_empty() {
                         writer.name_cluster(&run.key.cluster)?;
                     }
-                    match post(&writer, &report, may_overlap)? {
+                    match post(&writer, &row, may_overlap)? {
                         Ok(posted) => {
-                            summary.count(self.policy, writer.cluster_name(), &report, &posted);
-                            note(Finding::Posted { run, outcome: &report.charge.outcome, posted: &posted });
+                            summary.count(self.policy, writer.cluster_name(), &row, &posted);
+                            on_event(ImportEvent::Posted { run, outcome: &row.charge.outcome, posted: &posted });
                         }
-                        Err(stored) => set_aside.push((line, clash(self.policy, line, &report.charge, &stored)?)),
+                        Err(stored) => {
+                            set_aside.push((line, explain_overlap(self.policy, line, &row.charge, &stored)?))
+                        }
                     }
                 }
                 // A partition may have been retired since its runs were charged.
                 Priced::Unpriced { run, outcome, cause } => match writer.stored(&run, run.key.start)? {
                     Some(stored) => {
                         summary.known += 1;
-                        note(Finding::Posted {
+                        on_event(ImportEvent::Posted {
                             run: &run,
                             outcome: &outcome,
                             posted: &Posted::Known(Box::new(stored)),
@@ -131,24 +138,25 @@ impl Import<'_> {
                 Priced::Other(_) => summary.never_ran += 1,
             }
         }
-        if self.dry_run {
-            drop(writer)
-        } else {
-            writer.commit()?
+        writer.finish(self.mode)?;
+        if self.mode == WriteMode::Commit && summary.added > self.summary.added {
+            self.own_revisions += 1;
         }
         summary.set_aside += set_aside.len() as u64;
         self.summary = summary;
         // Only now, so that a pager on standard error cannot keep the ledger locked.
-        set_aside.iter().for_each(|(line, cause)| note(Finding::SetAside { line: *line, cause }));
+        for (line, cause) in &set_aside {
+            on_event(ImportEvent::SetAside { line: *line, cause });
+        }
         Ok(())
     }
 }
 
 /// The inner error is a stored run of the same job over the same time, which began at another moment.
-fn post(writer: &Writer<'_>, report: &Report, may_overlap: bool) -> ledger::Result<Result<Posted, Charge>> {
-    let (charge, run) = (&report.charge, &report.charge.priced.run);
-    if let Some(twin) = report.other_start.map(|start| writer.stored(run, start)).transpose()?.flatten() {
-        return Ok(Ok(Posted::Known(Box::new(twin))));
+fn post(writer: &Writer<'_>, row: &PricedRow, may_overlap: bool) -> ledger::Result<Result<Posted, Charge>> {
+    let (charge, run) = (&row.charge, &row.charge.priced.run);
+    if let Some(same_run) = row.other_start.map(|start| writer.stored(run, start)).transpose()?.flatten() {
+        return Ok(Ok(Posted::Known(Box::new(same_run))));
     }
     if may_overlap
         && let Some(other) = writer.overlapping(charge)?
@@ -157,7 +165,7 @@ fn post(writer: &Writer<'_>, report: &Report, may_overlap: bool) -> ledger::Resu
         return Ok(Err(other));
     }
     let posted = writer.post(charge)?;
-    if report.was_open {
+    if row.was_open {
         writer.close_open_run(run)?;
     }
     Ok(Ok(posted))
@@ -165,7 +173,7 @@ fn post(writer: &Writer<'_>, report: &Report, may_overlap: bool) -> ledger::Resu
 
 /// Why a row that overlaps a stored run is set aside. If the whole file is shifted, its short runs would overlap nothing
 /// and be charged twice, so that ends the import.
-fn clash(policy: &Policy, line: usize, reported: &Charge, stored: &Charge) -> Result<String, Unreadable> {
+fn explain_overlap(policy: &Policy, line: usize, reported: &Charge, stored: &Charge) -> Result<String, Unreadable> {
     /// Time zones differ by multiples of this.
     const QUARTER_HOUR: i64 = 900;
     let (job, start) = (Shown(reported.priced.run.job()), stored.priced.run.key.start);

@@ -9,17 +9,17 @@ use crate::job::{Cluster, Name, Outcome, Run, Shown, UnixTime};
 use crate::ledger::{self, Ledger};
 use crate::policy::Policy;
 
-pub struct Report {
+pub struct PricedRow {
     pub charge: Charge,
     pub other_start: Option<UnixTime>,
-    pub is_blind: bool,
+    pub lacks_billed_gres: bool,
     /// The controller saw it start, but not end.
     pub was_open: bool,
 }
 
 #[expect(clippy::large_enum_variant, reason = "most rows are runs, and a box would cost each an allocation")]
 pub enum Priced {
-    Run(Report),
+    Run(PricedRow),
     Unpriced { run: Box<Run>, outcome: Outcome, cause: String },
     Other(Row),
 }
@@ -39,7 +39,7 @@ impl<'a> Pricer<'a> {
         Ok(Self { policy, cluster: ledger.cluster()?, started })
     }
 
-    pub fn price(&self, Ended { run, job, outcome, other_start, blind_to_gres, .. }: Ended) -> Priced {
+    pub fn price(&self, Ended { run, job, outcome, other_start, lacks_gres_column, .. }: Ended) -> Priced {
         let tariffs = &self.policy.tariffs;
         let known = (!self.started.is_empty()).then(|| self.started.get(&(run.job().clone(), run.key.start))).flatten();
         let known = known.filter(|known| known.run.account == run.account);
@@ -57,10 +57,10 @@ impl<'a> Pricer<'a> {
         };
         let bills_gres =
             || tariff.and_then(|tariff| tariff.node.as_ref()).is_some_and(|node| node.gres.iter().next().is_some());
-        let is_blind = blind_to_gres && known.is_none() && bills_gres();
+        let lacks_billed_gres = lacks_gres_column && known.is_none() && bills_gres();
         match priced.close(self.policy, &job, outcome, Source::Import) {
             charge if charge.amount < Amount::MOST => {
-                Priced::Run(Report { charge, other_start, is_blind, was_open: known.is_some() })
+                Priced::Run(PricedRow { charge, other_start, lacks_billed_gres, was_open: known.is_some() })
             }
             _ => Priced::Other(Row::Bad("it would cost over 1e12 units".into())),
         }

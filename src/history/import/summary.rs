@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::pricing::Report;
+use super::pricing::PricedRow;
 use crate::billing::{Amount, Charge, PricedRun, part_within};
-use crate::job::{Name, UnixTime};
+use crate::job::Name;
 use crate::ledger::Posted;
-use crate::policy::{AccountId, Policy};
+use crate::policy::Policy;
 
 const MOST_NAMES: usize = 10;
 
@@ -16,7 +16,8 @@ const MOST_NAMES: usize = 10;
 pub struct Summary {
     pub added: u64,
     /// Estimates that were replaced.
-    pub mended: u64,
+    #[serde(rename = "mended")]
+    pub replaced_estimates: u64,
     /// Runs that the ledger had already.
     pub known: u64,
     pub steps: u64,
@@ -35,35 +36,36 @@ pub struct Summary {
 #[derive(Clone, Debug, Default)]
 pub struct Warnings {
     /// They bill generic resources, of which the rows told nothing.
-    pub blind_partitions: BTreeSet<Name>,
+    pub partitions_without_gres: BTreeSet<Name>,
     pub unlisted_accounts: BTreeSet<Name>,
     pub other_clusters: BTreeSet<Name>,
 }
 
 impl Summary {
-    pub(super) fn count(&mut self, policy: &Policy, own_cluster: &str, report: &Report, posted: &Posted) {
-        let Charge { priced: PricedRun { run, terms, .. }, outcome, amount, .. } = &report.charge;
-        let since = policy.since.map_or(UnixTime::MIN, |day| policy.calendar.start_of(day));
-        let counted = |amount: Amount| part_within(amount, (run.key.start, outcome.end), (since, UnixTime::MAX));
+    pub(super) fn count(&mut self, policy: &Policy, own_cluster: &str, row: &PricedRow, posted: &Posted) {
+        let Charge { priced: PricedRun { run, terms, .. }, outcome, amount, .. } = &row.charge;
+        let charged_time = policy.charged_time();
+        let counted = |amount: Amount| part_within(amount, &row.charge.time(), &charged_time);
         match posted {
             Posted::Known(_) => self.known += 1,
-            Posted::Mended(estimate) => {
-                self.mended += 1;
+            Posted::ReplacedEstimate(estimate) => {
+                self.replaced_estimates += 1;
                 self.charged += counted(*amount) - counted(*estimate);
             }
             Posted::Added => {
                 self.added += 1;
                 self.charged += counted(*amount);
-                self.before_since += u64::from(outcome.end <= since);
+                self.before_since += u64::from(outcome.end <= charged_time.start);
                 let (accounts, cluster, warnings) = (&policy.accounts, &run.key.cluster, &mut self.warnings);
-                let is_unlisted =
-                    !terms.free && !accounts.admits_unlisted && accounts.id(&run.account) == AccountId::UNLISTED;
+                let is_unlisted = !terms.free && !accounts.admits_unlisted && !accounts.is_listed(&run.account);
                 for (names, name, applies) in [
-                    (&mut warnings.blind_partitions, &run.partition, report.is_blind),
+                    (&mut warnings.partitions_without_gres, &run.partition, row.lacks_billed_gres),
                     (&mut warnings.unlisted_accounts, &run.account, is_unlisted),
                     (&mut warnings.other_clusters, cluster, !cluster.is_empty() && cluster != own_cluster),
                 ] {
-                    names.extend((applies && names.len() < MOST_NAMES).then(|| name.clone()));
+                    if applies && names.len() < MOST_NAMES {
+                        names.insert(name.clone());
+                    }
                 }
             }
         }

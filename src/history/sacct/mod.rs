@@ -1,6 +1,7 @@
 //! The output of `sacct`, parsable or JSON, as a stream of runs.
 
 mod columns;
+mod command;
 mod header;
 mod json;
 mod parsable;
@@ -9,7 +10,7 @@ mod row;
 use std::io::BufRead;
 use std::ops::ControlFlow;
 
-pub use columns::FORMAT;
+pub use command::command;
 
 use crate::calendar::Calendar;
 use crate::job::{Outcome, Run, Submission, UnixTime};
@@ -25,7 +26,7 @@ pub struct Ended {
     /// The other time that its start may mean, in the hour that a clock change repeats.
     pub other_start: Option<UnixTime>,
     /// The row has no column that could tell of GPUs or other generic resources.
-    pub blind_to_gres: bool,
+    pub lacks_gres_column: bool,
 }
 
 /// What one row comes to.

@@ -275,7 +275,7 @@ impl<'a> Reader<'a> {
             outcome: Outcome { end, seconds: seconds as u64, state: Name::const_new(state), backfilled },
             submitted: submitted.map(|submitted| submitted[0]),
             other_start: (starts[0] != starts[1]).then(|| starts[0] + starts[1] - first_start),
-            blind_to_gres: self.text(Column::Tres).is_none() && !self.has(Column::Gres),
+            lacks_gres_column: self.text(Column::Tres).is_none() && !self.has(Column::Gres),
         })))
     }
 

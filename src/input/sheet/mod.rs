@@ -210,7 +210,7 @@ impl Row<'_> {
         self.sheet.separator == b',' && is_out_of_place && numbers::with_mark(&format!("{own},{next}"), '.').is_some()
     }
 
-    pub fn filled<T>(&self, column: &str, value: Option<T>) -> Result<T, Problem> {
+    pub fn required<T>(&self, column: &str, value: Option<T>) -> Result<T, Problem> {
         value.ok_or_else(|| self.problem(format!("{column} is empty")))
     }
 

@@ -29,7 +29,7 @@ pub fn replay(policy: &Arc<Policy>, cluster: Option<&Cluster>, trace: &Trace) ->
 fn notes(policy: &Policy, trace: &Trace, replay: &Replay) -> Vec<String> {
     let unlimited = trace.jobs.iter().filter(|job| job.time_limit == TimeLimit::Unlimited).count() as u64;
     let mut nodes = policy.tariffs.partitions.iter().filter_map(|tariff| tariff.node.as_ref());
-    let blind = if nodes.any(|node| node.gres.iter().next().is_some()) { trace.blind_to_gres } else { 0 };
+    let blind = if nodes.any(|node| node.gres.iter().next().is_some()) { trace.lacks_gres_column } else { 0 };
     let counts = [
         (replay.total.parked, "job", "could not have been funded at the recorded start, and went uncharged."),
         (unlimited, "job", "had no time limit on record, and held funds for the time run."),

@@ -11,7 +11,7 @@ use super::Comparison;
 use crate::admission::{Reason, Refusal, Review};
 use crate::billing::{Amount, Charge, part_within};
 use crate::books::{Books, DayUse};
-use crate::job::{Name, UnixTime};
+use crate::job::Name;
 use crate::policy::Policy;
 
 #[derive(Default, Serialize)]
@@ -97,12 +97,12 @@ pub struct Cause<'a> {
     pub jobs: u64,
     pub accounts: u64,
     /// Those of the account that was refused most.
-    foremost: &'a Refusals,
+    most_refused: &'a Refusals,
 }
 
 impl Cause<'_> {
     pub fn example(&self) -> &str {
-        self.foremost.message.lines().next().unwrap_or("")
+        self.most_refused.message.lines().next().unwrap_or("")
     }
 }
 
@@ -113,8 +113,9 @@ impl Replay {
         for row in &self.refusals {
             let (reason, rule) = (row.reason.as_str(), row.rule.as_deref().unwrap_or(""));
             let cause =
-                causes.entry((reason, rule)).or_insert(Cause { reason, rule, jobs: 0, accounts: 0, foremost: row });
-            (cause.jobs, cause.accounts) = (cause.jobs + row.jobs, cause.accounts + 1);
+                causes.entry((reason, rule)).or_insert(Cause { reason, rule, jobs: 0, accounts: 0, most_refused: row });
+            cause.jobs += row.jobs;
+            cause.accounts += 1;
         }
         let mut causes: Vec<Cause<'_>> = causes.into_values().collect();
         causes.sort_by_key(|cause| Reverse(cause.jobs));
@@ -149,7 +150,9 @@ impl<'a> Tally<'a> {
             figures.jobs += 1;
             change(figures);
         });
-        review.paid_offers().for_each(|offer| _ = account.site_factor.entry(offer.terms.pool.clone()).or_default());
+        for offer in review.paid_offers() {
+            account.site_factor.entry(offer.terms.pool.clone()).or_default();
+        }
     }
 
     pub fn accept(&mut self, review: &Review, site_factor: u32) {
@@ -184,12 +187,13 @@ impl<'a> Tally<'a> {
     pub fn discount(&mut self, Charge { mut priced, outcome, mut amount, .. }: Charge) {
         while let Some((name, _)) = priced.terms.discounts.pop() {
             let without = priced.terms.charge(outcome.seconds);
-            let since = self.policy.since.map_or(UnixTime::MIN, |day| self.policy.calendar.start_of(day));
-            let counted = |amount| part_within(amount, (priced.run.key.start, outcome.end), (since, UnixTime::MAX));
+            let (time, charged_time) = (priced.run.key.start..outcome.end, self.policy.charged_time());
+            let counted = |amount| part_within(amount, &time, &charged_time);
             let saved = counted(without) - counted(std::mem::replace(&mut amount, without));
             self.count(&priced.run.account, |figures| figures.discounted += saved);
             let discount = self.discounts.entry(name).or_default();
-            (discount.runs, discount.amount) = (discount.runs + 1, discount.amount + saved);
+            discount.runs += 1;
+            discount.amount += saved;
         }
     }
 
@@ -206,7 +210,8 @@ impl<'a> Tally<'a> {
 
     pub fn close(self, days: Option<(Date, Date)>) -> Replay {
         let mut replay = self.replay;
-        (replay.first_day, replay.last_day) = days.unzip();
+        replay.first_day = days.map(|(first, _)| first);
+        replay.last_day = days.map(|(_, last)| last);
         replay.discounts = self.discounts.into_iter().map(|(name, rest)| Discount { name, ..rest }).collect();
         replay.accounts = self.accounts.into_iter().map(|(account, rest)| Account { account, ..rest }).collect();
         replay.accounts.sort_by_key(|row| (-row.figures.charged, row.account.clone()));

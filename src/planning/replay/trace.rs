@@ -71,7 +71,7 @@ pub struct Trace {
     /// Rows of a run that an earlier row told of.
     pub repeated: u64,
     /// Runs of which no column tells the generic resources.
-    pub blind_to_gres: u64,
+    pub lacks_gres_column: u64,
     pub is_from_slurm: bool,
     /// Its times count from no known day.
     pub is_undated: bool,
@@ -138,11 +138,11 @@ impl Reader {
         self.add(line, job);
     }
 
-    fn add_sacct(&mut self, line: usize, Ended { run, mut job, outcome, submitted, blind_to_gres, .. }: Ended) {
+    fn add_sacct(&mut self, line: usize, Ended { run, mut job, outcome, submitted, lacks_gres_column, .. }: Ended) {
         if !self.runs.insert(run.key.clone()) {
             return self.trace.repeated += 1;
         }
-        self.trace.blind_to_gres += u64::from(blind_to_gres);
+        self.trace.lacks_gres_column += u64::from(lacks_gres_column);
         let gres: Vec<String> = run.resources.gres.iter().map(|(name, count)| format!("{name}:{count}")).collect();
         let own = [
             (Text::Account, run.account),

@@ -94,9 +94,9 @@ fn read_row(row: &Row<'_>) -> Result<GrantRow, Problem> {
     };
     let grant = Grant {
         pool: folded(row.text("pool")),
-        start: row.filled("start", row.date("start")?)?,
-        end: row.filled("end", row.date("end")?)?,
-        budget: row.filled("budget", units("budget")?)?,
+        start: row.required("start", row.date("start")?)?,
+        end: row.required("end", row.date("end")?)?,
+        budget: row.required("budget", units("budget")?)?,
         overdraft: units("overdraft")?.unwrap_or(0.0),
     };
     Ok(GrantRow { place: row.place(), account: row.text("account").into(), grant })

@@ -1,8 +1,10 @@
 //! Refunds, adjustments and transfers.
 
+use std::process::Stdio;
+
 use super::{charge, column, granted, plain_workspace, run, used, workspace};
 use crate::support::workspace::Workspace;
-use crate::support::{Said, TARIFFS, grant, number, policy};
+use crate::support::{Said, TARIFFS, grant, number, policy, wait_for};
 
 #[test]
 fn a_job_is_refunded_once_to_its_own_days() {
@@ -195,4 +197,68 @@ fn a_transfer_may_go_from_one_pool_to_another() {
         .exits(0)
         .says("to a in pool gpu");
     assert_eq!(column(&workspace, "balance", "available"), [5.0, 13.0]);
+}
+
+/// Starts two commands while the ledger is locked for writing, so that each could read it before either writes.
+/// Returns their exit codes, the lower first.
+fn exit_codes_of_two_at_once(workspace: &Workspace, line: &str) -> [Option<i32>; 2] {
+    let lock = rusqlite::Connection::open(workspace.path("ledger/ledger.db")).unwrap();
+    lock.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let start = || workspace.command(line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let children = [start(), start()];
+    for child in &children {
+        // SQLite sleeps between its attempts to get the lock, and the command sleeps nowhere else.
+        let wait_channel = || std::fs::read_to_string(format!("/proc/{}/wchan", child.id())).unwrap();
+        wait_for("a command that waits for the ledger", || wait_channel().contains("nanosleep"));
+    }
+    drop(lock);
+    let mut codes = children.map(|mut child| child.wait().unwrap().code());
+    codes.sort();
+    codes
+}
+
+#[test]
+fn two_transfers_at_once_cannot_spend_the_same_funds() {
+    let workspace = plain_workspace();
+    charge(&workspace, &[run("1", "a", "06-01T00:00", "06-01T02:00", 100)]);
+    let line = "transfer --from a --to b --amount 600 --date 2026-06-02 --reason board";
+    assert_eq!(exit_codes_of_two_at_once(&workspace, line), [Some(0), Some(1)]);
+    assert_eq!(column(&workspace, "balance", "available"), [400.0, 1800.0]);
+}
+
+#[test]
+fn a_file_of_adjustments_that_is_loaded_twice_at_once_counts_once() {
+    let workspace = plain_workspace();
+    charge(&workspace, &[run("1", "b", "06-01T00:00", "06-01T01:00", 1)]);
+    workspace.write("opening.csv", "account,amount,date,reason\na,70,2026-01-01,opening\n");
+    assert_eq!(exit_codes_of_two_at_once(&workspace, "adjust --file opening.csv"), [Some(0), Some(1)]);
+    assert_eq!(used(&workspace, "-A a"), 70.0);
+}
+
+#[test]
+fn two_refunds_at_once_give_a_charge_back_once() {
+    let workspace = plain_workspace();
+    charge(&workspace, &[run("1", "a", "06-01T00:00", "06-01T02:00", 100)]);
+    assert_eq!(exit_codes_of_two_at_once(&workspace, "refund 1 --reason x"), [Some(0), Some(0)]);
+    assert_eq!(column(&workspace, "report", "refunded"), [200.0]);
+}
+
+#[test]
+fn unlisted_accounts_count_for_their_parent_in_every_report_and_in_a_refund() {
+    let grants =
+        granted("uni", "2026-01-01", "2026-12-31", 100.0) + &granted("other", "2026-01-01", "2026-12-31", 100.0);
+    let workspace = workspace("", &format!("[account.'*']\nparent = 'uni'\n{grants}"));
+    let hours = [("1", "uni", 1), ("2", "lab", 2), ("3", "course", 4), ("4", "other", 8)];
+    charge(&workspace, &hours.map(|(job, account, cpus)| run(job, account, "06-01T00:00", "06-01T01:00", cpus)));
+    assert_eq!(workspace.figure("uni", "used"), 7.0);
+    assert_eq!(column(&workspace, "report -A uni", "used"), [4.0, 2.0, 1.0]);
+    assert_eq!(column(&workspace, "statement -A uni", "amount"), [4.0, 2.0, 1.0]);
+    assert_eq!(column(&workspace, "saldo -a uni", "used"), [4.0, 2.0, 1.0]);
+    // One unlisted account does not count for another.
+    assert_eq!(column(&workspace, "report -A lab", "used"), [2.0]);
+
+    let outage = "refund --from 2026-06-01 --to 2026-06-01 --reason power";
+    workspace.bursar(&format!("{outage} -A lab")).exits(0).says("Refunded 2 core-hours for 1 run.");
+    workspace.bursar(&format!("{outage} -A uni")).exits(0).says("Refunded 5 core-hours for 2 runs.");
+    assert_eq!(used(&workspace, ""), 8.0);
 }

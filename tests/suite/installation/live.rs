@@ -58,6 +58,7 @@ fn init_describes_the_cluster(cluster: &Cluster) {
     assert!(printed.contains("# node = { cpus = 8, memory = \"64G\" }"), "{printed}");
     assert_eq!(written["account"]["child"]["parent"], "a".into());
     assert_eq!(written["pacing"]["weight"], 50_000.into());
+    assert_eq!([&written["on_overspend"], &written["overrides"]], [&"trim".into(), &"operators".into()]);
 
     cluster.write("bursar.toml", healthy_policy());
     cluster.run("root", "bursar init").exits(1).says("exists");
@@ -113,6 +114,13 @@ fn doctor_finds_faults_in_the_policy(cluster: &Cluster) {
     cluster.write("other.toml", healthy_policy() + secrets);
     let said = cluster.run("root", "bursar doctor --policy other.toml").exits(1).says("2 problems.");
     said.says("change the secret").says("put the secret there");
+}
+
+fn doctor_finds_a_federation(cluster: &Cluster) {
+    cluster.root("sacctmgr -i add federation grid clusters=test");
+    finds(cluster, &[("federation", "in federation grid")]);
+    cluster.root("sacctmgr -i modify cluster test set federation=");
+    finds(cluster, &[]);
 }
 
 fn doctor_finds_faults_in_the_files(cluster: &Cluster) {
@@ -171,7 +179,8 @@ fn an_admin_sets_up_checks_and_restores_a_real_cluster() {
     finds(&cluster, &[("slurm_conf", "JobSubmitPlugins=bursar"), ("slurm_conf", "site_factor/bursar")]);
 
     cluster.configure(&Setup { conf: &(ALL_ROLES.to_owned() + weight), ..bare });
-    cluster.run("root", "bursar doctor").exits(0).says("restart slurmctld");
+    let said = cluster.run("root", "bursar doctor").exits(0).says("restart slurmctld");
+    said.says("set on_overspend = \"trim\"").says("set overrides = \"operators\"");
     cluster.stop_controller("TERM");
     cluster.start_controller();
     cluster.await_ledger();
@@ -182,5 +191,6 @@ fn an_admin_sets_up_checks_and_restores_a_real_cluster() {
     doctor_finds_faults_in_the_policy(&cluster);
     status_shows_a_parked_job_and_a_bad_edit(&cluster);
     a_running_controller_takes_up_a_restore(&cluster);
+    doctor_finds_a_federation(&cluster);
     doctor_finds_faults_in_the_files(&cluster);
 }

@@ -211,3 +211,21 @@ fn a_mistake_in_the_services_tables_names_its_line() {
         Workspace::new(&format!("version = 1\n{table}\n")).bursar("check").exits(1).says("bursar.toml:3").says(cause);
     }
 }
+
+#[test]
+fn the_manager_of_a_parent_sees_the_unlisted_accounts_below_it() {
+    let workspace = Workspace::new(&tables("[account.'*']\nparent = 'uni'\n"));
+    workspace.import(&history([("guest", "gil", day(-1), 5), ("lab", "lea", day(-1), 20)])).exits(0);
+    let server = Running::start(&workspace);
+    let total = |user: &str, route: &str, field: &str| {
+        sum(server.get(user, &format!("/api/v1/{route}")).json()["data"].as_array().unwrap(), field)
+    };
+    assert_eq!(total("dean", "balance?account=uni", "used"), 25.0);
+    assert_eq!(total("dean", "report", "used"), 25.0);
+    assert_eq!(total("dean", "statement?account=uni", "amount"), 25.0);
+    server.get("dean", "/").is(200, "guest");
+    server.get("dean", "/project?account=uni").is(200, "gil");
+    // The manager of another child sees nothing of them.
+    assert_eq!(total("chief", "report", "used"), 20.0);
+    server.get("chief", "/api/v1/statement?account=guest").is(403, "not a member");
+}

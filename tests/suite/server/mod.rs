@@ -5,6 +5,7 @@ mod api;
 mod browser;
 mod notify;
 mod pages;
+mod policy_in_force;
 mod running;
 mod sharing;
 mod site;

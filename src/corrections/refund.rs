@@ -1,0 +1,152 @@
+//! Refunds: the whole charge of a run is given back, at most once.
+
+use super::error::Error;
+use crate::billing::{Amount, Charge};
+use crate::input::nearest;
+use crate::job::{Name, Run, UnixTime, folded};
+use crate::ledger::{self, Ledger, Signature, WriteMode};
+use crate::policy::Policy;
+
+/// Runs that are further apart than this are probably two jobs with one id, and not one job that was requeued.
+const LONGEST_GAP_SECONDS: i64 = 30 * 86_400;
+/// The error for an id that several jobs have had lists this many runs.
+const MOST_RUNS_LISTED: usize = 10;
+
+/// Says which runs to refund. A run must match every part that is given.
+pub struct Selection<'a> {
+    /// This is the id of a job, of an array's task, or of a whole array or heterogeneous job.
+    pub job: Option<&'a str>,
+    /// A run matches if any of it lies between `from` and `to`.
+    pub from: Option<UnixTime>,
+    pub to: Option<UnixTime>,
+    pub partitions: &'a [String],
+    /// The account's aliases and children match too.
+    pub account: Option<&'a str>,
+}
+
+pub struct Refund {
+    pub run: Run,
+    /// This leaves out any part of the run before `[ledger] since`, which cost nothing.
+    pub amount: Amount,
+}
+
+pub struct Refunded {
+    pub refunds: Vec<Refund>,
+    /// The number of selected runs that were free, or had been refunded before.
+    pub passed_over: usize,
+    /// The number of selected runs that have not ended, and so cannot be refunded yet.
+    pub still_running: usize,
+}
+
+pub fn refund(
+    policy: &Policy,
+    ledger: &Ledger,
+    selection: &Selection<'_>,
+    signature: &Signature,
+    mode: WriteMode,
+) -> Result<Refunded, Error> {
+    if selection.start() >= selection.end() {
+        return Err(Error::EmptyOutage);
+    }
+    let writer = ledger.write(&policy.calendar)?;
+    let mut charges = selection.read_runs(ledger)?;
+    selection.check_names(policy, &charges)?;
+    charges.retain(|charge| selection.matches_names(policy, &charge.priced.run));
+    let still_running = selection.count_running(policy, ledger)?;
+    selection.check_job(policy, &charges, still_running)?;
+
+    let charged_time = policy.charged_time();
+    let mut refunded = Refunded { refunds: Vec::new(), passed_over: 0, still_running };
+    for charge in charges {
+        let amount = charge.part_within(&charged_time);
+        if amount > Amount::ZERO && writer.refund(&charge, signature)? {
+            refunded.refunds.push(Refund { run: charge.priced.run, amount });
+        } else {
+            refunded.passed_over += 1;
+        }
+    }
+    writer.finish(mode)?;
+    Ok(refunded)
+}
+
+fn are_one_job(earlier: &Charge, later: &Charge) -> bool {
+    let (one, other) = (&earlier.priced.run, &later.priced.run);
+    one.user == other.user
+        && one.key.cluster == other.key.cluster
+        && other.key.start - earlier.outcome.end <= LONGEST_GAP_SECONDS
+}
+
+impl Selection<'_> {
+    fn start(&self) -> UnixTime {
+        self.from.unwrap_or(0)
+    }
+
+    fn end(&self) -> UnixTime {
+        self.to.unwrap_or(UnixTime::MAX)
+    }
+
+    /// Reads the ended runs that match the job and the times.
+    fn read_runs(&self, ledger: &Ledger) -> ledger::Result<Vec<Charge>> {
+        let mut charges = Vec::new();
+        if let Some(job) = self.job {
+            charges = ledger.runs_called(job)?;
+            charges.retain(|charge| charge.outcome.end > self.start() && charge.priced.run.key.start < self.end());
+        } else {
+            for account in ledger.accounts()? {
+                charges.extend(ledger.runs_of(&account, self.start(), self.end())?);
+            }
+        }
+        Ok(charges)
+    }
+
+    fn matches_names(&self, policy: &Policy, run: &Run) -> bool {
+        (self.partitions.is_empty() || self.partitions.iter().any(|name| run.partition == name))
+            && self.account.is_none_or(|account| policy.accounts.counts_for(&run.account, &folded(account)))
+    }
+
+    fn matches_job(&self, run: &Run) -> bool {
+        let whole_job = run.job().split(['_', '+']).next();
+        self.job.is_none_or(|job| run.key.job == job || run.job() == job || whole_job == Some(job))
+    }
+
+    fn count_running(&self, policy: &Policy, ledger: &Ledger) -> ledger::Result<usize> {
+        let is_selected =
+            |run: &Run| run.key.start < self.end() && self.matches_names(policy, run) && self.matches_job(run);
+        Ok(ledger.open_runs()?.iter().filter(|(_, open)| is_selected(&open.priced.run)).count())
+    }
+
+    /// Refuses a name that neither the policy nor any of the runs has. It is probably mistyped, and would otherwise look
+    /// like a partition or an account on which nothing ran.
+    fn check_names(&self, policy: &Policy, charges: &[Charge]) -> Result<(), Error> {
+        let runs = || charges.iter().map(|charge| &charge.priced.run);
+        let tariffs = || policy.tariffs.partitions.iter().map(|tariff| tariff.name.as_str());
+        for typed in self.partitions {
+            if !tariffs().any(|name| name == typed) && !runs().any(|run| run.partition == typed) {
+                let nearest = nearest(typed, tariffs()).map(Name::from);
+                return Err(Error::NoRunOnPartition { typed: typed.clone(), nearest });
+            }
+        }
+        if let Some(account) = self.account.map(folded)
+            && !policy.accounts.is_listed(&account)
+            && !runs().any(|run| run.account == account)
+        {
+            let nearest = nearest(&account, policy.accounts.names().map(Name::as_str)).map(Name::from);
+            return Err(Error::NoRunOfAccount { account, nearest });
+        }
+        Ok(())
+    }
+
+    /// Refuses a job id that names no ended run, or more than one job.
+    fn check_job(&self, policy: &Policy, charges: &[Charge], still_running: usize) -> Result<(), Error> {
+        let Some(job) = self.job else { return Ok(()) };
+        if charges.is_empty() {
+            return Err(Error::NoEndedRun { job: job.into(), is_running: still_running > 0 });
+        }
+        if self.from.is_some() || self.to.is_some() || charges.windows(2).all(|pair| are_one_job(&pair[0], &pair[1])) {
+            return Ok(());
+        }
+        let runs = charges.iter().take(MOST_RUNS_LISTED).map(|charge| &charge.priced.run);
+        let runs = runs.map(|run| (run.account.clone(), policy.calendar.moment(run.key.start).day)).collect();
+        Err(Error::AmbiguousJob { job: job.into(), runs })
+    }
+}
