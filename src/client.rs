@@ -14,10 +14,10 @@ use crate::policy::services::Url;
 use crate::protocol::{API_ROOT, ErrorBody, Link, MUNGE_PAYLOAD, REQUEST_TIMEOUT, munge_command};
 use crate::reports::{ErrorKind, Listing, Paging, Report, quote};
 
-const CONNECT_TIME: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_ANSWER: u64 = 256 << 20;
 /// How often a request is made while the server asks for patience.
-const TRIES: u32 = 5;
+const MOST_TRIES: u32 = 5;
 
 /// `client.toml`
 #[derive(Default, Deserialize)]
@@ -78,14 +78,14 @@ impl Client {
         let tls = TlsConfig::builder().root_certs(roots.transpose()?.unwrap_or(RootCerts::WebPki)).build();
         // A credential goes to the server alone: not through a web proxy, nor to where a redirect points.
         let agent = ureq::Agent::config_builder().proxy(None).max_redirects(0).tls_config(tls);
-        let agent = agent.http_status_as_error(false).timeout_connect(Some(CONNECT_TIME));
+        let agent = agent.http_status_as_error(false).timeout_connect(Some(CONNECT_TIMEOUT));
         let agent = agent.timeout_global(Some(REQUEST_TIMEOUT)).build().new_agent();
         Ok(Self { url: url.0, agent, munge_socket: config.munge_socket })
     }
 
     pub fn list<Q: Listing>(&self, query: &Q) -> anyhow::Result<Report<Vec<Q::Row>>> {
         let filters = serde_urlencoded::to_string(query)?;
-        Paging::gather(Paging::MOST_ROWS, |paging| {
+        Paging::all_pages(Paging::MOST_ROWS, |paging| {
             let route = format!("{}?{}&{filters}", Q::ROUTE, serde_urlencoded::to_string(paging)?);
             self.ask(Method::GET, &route, &[])
         })
@@ -120,13 +120,15 @@ impl Client {
 
     /// A query that the server refuses gives a [`QueryError`].
     fn ask<T: DeserializeOwned>(&self, method: Method, route: &str, body: &[u8]) -> anyhow::Result<T> {
-        let (mut status, mut answer) = self.exchange(&method, route, body)?;
-        for _ in 1..TRIES {
-            if status == StatusCode::TOO_MANY_REQUESTS {
-                std::thread::sleep(Duration::from_secs(1));
-                (status, answer) = self.exchange(&method, route, body)?;
+        let mut tries = 1;
+        let (status, answer) = loop {
+            let (status, answer) = self.exchange(&method, route, body)?;
+            if status != StatusCode::TOO_MANY_REQUESTS || tries == MOST_TRIES {
+                break (status, answer);
             }
-        }
+            tries += 1;
+            std::thread::sleep(Duration::from_secs(1));
+        };
         let url = &self.url;
         if status.is_success() {
             return serde_json::from_slice(&answer).with_context(|| format!("{url} does not answer as bursar would"));

@@ -51,6 +51,13 @@ struct Drawing<'a> {
     legend: Vec<(String, &'a str)>,
 }
 
+/// How far the bars at one position reach, below and above zero.
+#[derive(Default)]
+struct Stack {
+    below: f64,
+    above: f64,
+}
+
 struct Bar {
     class: String,
     hint: String,
@@ -93,7 +100,9 @@ impl<X: Position> Chart<X> {
     fn with(mut self, kind: Kind, name: &str, points: impl IntoIterator<Item = (X, f64)>) -> Self {
         let mut points: Vec<_> = points.into_iter().filter(|(_, value)| value.is_finite()).collect();
         points.sort_by_key(|(x, _)| x.number());
-        self.series.extend((!points.is_empty()).then(|| Series { name: name.into(), kind, points }));
+        if !points.is_empty() {
+            self.series.push(Series { name: name.into(), kind, points });
+        }
         self
     }
 
@@ -103,12 +112,12 @@ impl<X: Position> Chart<X> {
         let first = points().map(|(x, _)| *x).min_by_key(|x| x.number())?;
         let last = points().map(|(x, _)| *x).max_by_key(|x| x.number())?;
 
-        // How far the bars at each place reach, downwards and upwards.
-        let mut stacks: BTreeMap<i64, [f64; 2]> = BTreeMap::new();
+        let mut stacks: BTreeMap<i64, Stack> = BTreeMap::new();
         let mut stacked = Vec::new();
         for (at, series) in self.series.iter().enumerate().filter(|(_, series)| series.kind == Kind::Bars) {
             for &(x, value) in &series.points {
-                let reach = &mut stacks.entry(x.number()).or_default()[usize::from(value >= 0.0)];
+                let stack = stacks.entry(x.number()).or_default();
+                let reach = if value >= 0.0 { &mut stack.above } else { &mut stack.below };
                 stacked.push((at, x, value, reach.max(*reach + value)));
                 *reach += value;
             }
@@ -117,7 +126,9 @@ impl<X: Position> Chart<X> {
         let slot = gaps.min().unwrap_or(1) as f64;
         let margin = if stacks.is_empty() && first.number() < last.number() { 0.0 } else { slot / 2.0 };
         let across = Axis { from: first.number() as f64 - margin, to: last.number() as f64 + margin };
-        let (down, y_ticks) = axis::vertical(points().map(|(_, value)| *value).chain(stacks.into_values().flatten()));
+        let (down, y_ticks) = axis::vertical(
+            points().map(|(_, value)| *value).chain(stacks.into_values().flat_map(|stack| [stack.below, stack.above])),
+        );
 
         let class = |at: usize| {
             let kind = match self.series[at].kind {

@@ -8,7 +8,8 @@ pub fn run(options: &GlobalOptions, query: &Query) -> Outcome {
     let report = options.list(query)?;
     let rows = &report.data;
     if options.json {
-        return output::json(rows).map(|()| Answer::Yes);
+        output::json(rows)?;
+        return Ok(Answer::Yes);
     }
     let cells = |row: &Row| {
         let dates = [Cell::optional(row.start), Cell::optional(row.end), Cell::Text(output::word(&row.status))];
@@ -40,9 +41,9 @@ pub fn run(options: &GlobalOptions, query: &Query) -> Outcome {
         "cap left",
     ];
     Table::new(&headings, rows.iter().map(cells))
-        .without("pool", rows.iter().all(|row| row.pool == DEFAULT_POOL))
-        .without("overdraft", rows.iter().all(|row| row.overdraft == Amount::ZERO))
-        .without("cap left", rows.iter().all(|row| row.cap.is_none()))
+        .hide_column_if("pool", rows.iter().all(|row| row.pool == DEFAULT_POOL))
+        .hide_column_if("overdraft", rows.iter().all(|row| row.overdraft == Amount::ZERO))
+        .hide_column_if("cap left", rows.iter().all(|row| row.cap.is_none()))
         .print()?;
     for grants in rows.chunk_by(|one, other| (&one.account, &one.pool) == (&other.account, &other.pool)) {
         if let Some(parent) = grants.iter().find_map(|row| row.limited_by.as_ref()) {
@@ -58,6 +59,6 @@ pub fn run(options: &GlobalOptions, query: &Query) -> Outcome {
         "There is no grant to show.".into()
     } else {
         format!("Amounts are in {}.", report.unit)
-    })
-    .map(|()| Answer::Yes)
+    })?;
+    Ok(Answer::Yes)
 }

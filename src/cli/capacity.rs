@@ -8,7 +8,7 @@ use super::output::{self, Cell, Table};
 use super::page::{PageFile, file_name};
 use super::{Answer, GlobalOptions, Outcome};
 use crate::input::{Place, Problem, Problems, read_text};
-use crate::planning::capacity::{Model, Page, Plan};
+use crate::planning::capacity::{Forecast, Model, Page};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,26 +23,27 @@ pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
     let text = read_text(file).with_context(|| format!("cannot read {}", file.display()))?;
     let model = Model::read(file, &text)?;
     let policy = model.uses_grants().then(|| options.policy()).transpose()?;
-    let plan = model.plan(policy).map_err(|cause| Problems::from(Problem::new(Place::line(file, 0), cause)))?;
-    args.page.write(Page { file: &file_name(file), plan: &plan })?;
-    if options.json { output::json(&plan) } else { print(&plan) }.map(|()| Answer::Yes)
+    let forecast = model.forecast(policy).map_err(|cause| Problems::from(Problem::new(Place::line(file, 0), cause)))?;
+    args.page.write(Page { file: &file_name(file), forecast: &forecast })?;
+    if options.json { output::json(&forecast) } else { print(&forecast) }?;
+    Ok(Answer::Yes)
 }
 
 fn whole(number: f64) -> Cell {
     Cell::Number(format!("{number:.0}"))
 }
 
-fn print(plan: &Plan) -> anyhow::Result<()> {
-    let years = plan.years.iter().map(|year| {
+fn print(forecast: &Forecast) -> anyhow::Result<()> {
+    let years = forecast.years.iter().map(|year| {
         let units = [year.inventory, year.capacity, year.average_need, year.need, year.shortfall].map(whole);
-        let purchase = [Cell::number(year.cores), Cell::Number(plan.money(year.cost))];
+        let purchase = [Cell::number(year.cores), Cell::Number(forecast.money(year.cost))];
         [Cell::Text(year.date.to_string())].into_iter().chain(units).chain(purchase).collect()
     });
     let headings = ["on", "inventory", "capacity", "average need", "need", "shortfall", "cores to buy", "cost"];
     Table::new(&headings, years).print()?;
     output::text("Capacity includes earlier purchases, and need includes headroom. Both are cores x CPU factor.\n")?;
-    if let Some(unit) = plan.unit.as_ref().filter(|_| !plan.granted_months().is_empty()) {
-        let months = plan.granted_months().iter().map(|month| {
+    if let Some(unit) = forecast.unit.as_ref().filter(|_| !forecast.granted_months().is_empty()) {
+        let months = forecast.granted_months().iter().map(|month| {
             let amounts = [month.promised, month.deliverable, month.deliverable_with_purchases];
             let fits = if month.overcommitted { "no" } else { "yes" };
             let name = Cell::Text(month.month.strftime("%Y-%m").to_string());
@@ -51,5 +52,5 @@ fn print(plan: &Plan) -> anyhow::Result<()> {
         Table::new(&["month", "fits", "quotas", "deliverable", "with purchases"], months).print()?;
         output::text(format!("Amounts are in {unit}, with every core busy.\n"))?;
     }
-    output::text(plan.findings().join("\n"))
+    output::text(forecast.findings().join("\n"))
 }

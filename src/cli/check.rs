@@ -37,9 +37,13 @@ fn examine(policy: &Arc<Policy>, args: &Args) -> anyhow::Result<Findings> {
     let mut warnings = policy.warnings.clone();
     let mut warn = |cause: String| warnings.push(Problem::new(Place::line(&policy.path, 0), cause));
     // A policy can be checked by somebody who may not read the ledger.
-    let ledger = open_ledger(policy, IfMissing::TakeAsEmpty)
-        .map_err(|error| warn(error.to_string()))
-        .or_else(|()| Ledger::scratch())?;
+    let ledger = match open_ledger(policy, IfMissing::TakeAsEmpty) {
+        Ok(ledger) => ledger,
+        Err(error) => {
+            warn(error.to_string());
+            Ledger::scratch()?
+        }
+    };
     let records = Records { policy, ledger: &ledger };
     let slurm = SlurmRecords::read(records).map_err(|error| report_error(policy, error))?;
     let partitions = slurm.cluster.iter().flat_map(|cluster| &cluster.partitions);
@@ -81,8 +85,12 @@ pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
         output::json(&json!({"valid": errors.is_empty(), "errors": errors, "warnings": warnings, "changes": effects}))?;
         return Ok(errors.is_empty().into());
     }
-    warnings.iter().for_each(|warning| eprintln!("warning: {warning:#}"));
-    errors.iter().for_each(|error| eprintln!("{error:#}"));
+    for warning in &warnings {
+        eprintln!("warning: {warning:#}");
+    }
+    for error in &errors {
+        eprintln!("{error:#}");
+    }
     for effect in effects.iter().flatten() {
         output::text(format!("{}: {}", effect.account.as_deref().unwrap_or("policy"), effect.change))?;
     }
@@ -93,5 +101,6 @@ pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
         eprintln!("bursar: {} in the policy", counted(errors.len() as u64, "mistake"));
         return Ok(Answer::No);
     }
-    output::text(format!("{} is valid: {summary}.", options.policy_path().display())).map(|()| Answer::Yes)
+    output::text(format!("{} is valid: {summary}.", options.policy_path().display()))?;
+    Ok(Answer::Yes)
 }

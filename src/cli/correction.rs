@@ -64,8 +64,8 @@ pub fn print_entered(
         ]
     };
     Table::new(&["account", "pool", "user", "date", "charge", "reason"], entries.iter().map(cells))
-        .without("pool", entries.iter().all(|entry| entry.payer.pool == DEFAULT_POOL))
-        .without("user", entries.iter().all(|entry| entry.payer.user.is_empty()))
+        .hide_column_if("pool", entries.iter().all(|entry| entry.payer.pool == DEFAULT_POOL))
+        .hide_column_if("user", entries.iter().all(|entry| entry.payer.user.is_empty()))
         .print()?;
     output::text(format!(
         "{} {}.",

@@ -50,9 +50,10 @@ fn tariff(name: &str, shapes: &[NodeShape]) -> String {
 
 fn starter(conf: &Conf, live: &LiveCluster) -> String {
     let zone = TimeZone::system();
-    let ledger = match conf.has_backup_controller() {
-        true => conf.state_folder().join("bursar/ledger.db"),
-        false => PathBuf::from(DEFAULT_LEDGER),
+    let ledger = if conf.has_backup_controller() {
+        conf.state_folder().join("bursar/ledger.db")
+    } else {
+        PathBuf::from(DEFAULT_LEDGER)
     };
     let tariffs: Vec<String> = live.partitions.iter().map(|(name, shapes)| tariff(name, shapes)).collect();
     let accounts = live.accounts.iter().map(|(name, account)| {
@@ -108,16 +109,18 @@ pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
             .and_then(|mut file| file.write_all(policy.as_bytes()))
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
-    match args.dry_run {
-        _ if options.json => output::json(&json!({"file": path, "dry_run": args.dry_run, "policy": policy})),
-        true => output::text(policy.trim_end()),
-        false => output::text(format!(
+    if options.json {
+        output::json(&json!({"file": path, "dry_run": args.dry_run, "policy": policy}))?;
+    } else if args.dry_run {
+        output::text(policy.trim_end())?;
+    } else {
+        output::text(format!(
             "Wrote {}, in shadow mode, with {} and {}.\nPut the grants in {}, then run `bursar doctor`.",
             path.display(),
             counted(live.partitions.len() as u64, "partition"),
             counted(live.accounts.len() as u64, "account"),
             grants.display()
-        )),
+        ))?;
     }
-    .map(|()| Answer::Yes)
+    Ok(Answer::Yes)
 }

@@ -72,7 +72,7 @@ impl GlobalOptions {
         match self.client()? {
             Some(client) => client.list(query).map(print_notes),
             None => self.report(IfMissing::Fail, |records| {
-                Paging::gather(usize::MAX, |paging| query.page(records, &Viewer::Admin, paging))
+                Paging::all_pages(usize::MAX, |paging| query.page(records, &Viewer::Admin, paging))
             }),
         }
     }

@@ -77,10 +77,12 @@ impl Table {
     }
 
     /// Drops a column that would say nothing.
-    pub fn without(mut self, heading: &str, is_idle: bool) -> Self {
-        if let Some(at) = self.headings.iter().position(|own| own == heading).filter(|_| is_idle) {
+    pub fn hide_column_if(mut self, heading: &str, is_hidden: bool) -> Self {
+        if let Some(at) = self.headings.iter().position(|own| own == heading).filter(|_| is_hidden) {
             self.headings.remove(at);
-            self.rows.iter_mut().for_each(|row| drop(row.remove(at)));
+            for row in &mut self.rows {
+                row.remove(at);
+            }
         }
         self
     }
@@ -102,7 +104,9 @@ impl Table {
     pub fn print_csv(self) -> anyhow::Result<()> {
         let mut writer = csv::Writer::from_writer(Vec::new());
         writer.write_record(&self.headings)?;
-        self.rows.into_iter().try_for_each(|row| writer.write_record(row.into_iter().map(Cell::in_csv)))?;
+        for row in self.rows {
+            writer.write_record(row.into_iter().map(Cell::in_csv))?;
+        }
         Ok(io::stdout().write_all(&writer.into_inner()?)?)
     }
 }

@@ -10,7 +10,7 @@ use crate::client::{Client, Config};
 pub struct Args {}
 
 /// On the server's own machine, the policy says where it is.
-fn neighbour(options: &GlobalOptions) -> anyhow::Result<Client> {
+fn local_client(options: &GlobalOptions) -> anyhow::Result<Client> {
     let policy = options.policy_in_force().context("no server is named: use --server or BURSAR_SERVER")?;
     let server = &policy.services.server;
     let munge_socket = server.munge_socket.clone().or_else(slurm_munge_socket);
@@ -18,7 +18,7 @@ fn neighbour(options: &GlobalOptions) -> anyhow::Result<Client> {
 }
 
 pub fn run(options: &GlobalOptions, _args: &Args) -> Outcome {
-    let (link, seconds) = options.client()?.map_or_else(|| neighbour(options), Ok)?.link()?;
+    let (link, seconds) = options.client()?.map_or_else(|| local_client(options), Ok)?.link()?;
     if options.json {
         output::json(&serde_json::json!({ "link": link, "seconds": seconds }))?;
     } else {

@@ -75,7 +75,8 @@ pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
     let mut result = replay(&policy, cluster.as_ref(), &trace);
     if let Some((other, path)) = other.zip(args.against.as_ref()) {
         let before = replay(&other, cluster.as_ref(), &trace);
-        result.against = Some(Comparison::new(path.display().to_string(), &before, &result));
+        result.against =
+            Some(Comparison::new(path.display().to_string(), before.total, &before.accounts, &result.accounts));
     }
     args.page.write(Page { trace: &file_name(&args.trace), policy: &file_name(&policy.path), replay: &result })?;
     if options.json { output::json(&result) } else { print(&result) }?;
@@ -92,15 +93,15 @@ fn print(replay: &Replay) -> anyhow::Result<()> {
     });
     let accounts =
         Table::new(&["account", "jobs", "refused", "parked", "charged", "discounts", "mean site factor"], accounts)
-            .without("parked", total.parked == 0)
-            .without("discounts", total.discounted == Amount::ZERO);
+            .hide_column_if("parked", total.parked == 0)
+            .hide_column_if("discounts", total.discounted == Amount::ZERO);
     let causes = replay.causes();
     let refusals = causes.iter().map(|cause| {
         let counts = [cause.jobs, cause.accounts].map(Cell::number);
         [cause.reason.into(), cause.rule.into()].into_iter().chain(counts).chain([cause.example().into()]).collect()
     });
     let refusals = Table::new(&["reason", "rule", "refused", "accounts", "for example"], refusals)
-        .without("rule", causes.iter().all(|cause| cause.rule.is_empty()));
+        .hide_column_if("rule", causes.iter().all(|cause| cause.rule.is_empty()));
     let discounts =
         replay.discounts.iter().map(|row| vec![(&row.name).into(), Cell::number(row.runs), row.amount.into()]);
     let discounts = Table::new(&["discount", "runs", "taken off"], discounts);

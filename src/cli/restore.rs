@@ -83,7 +83,8 @@ pub fn run(options: &GlobalOptions, Args { file, dry_run }: &Args) -> Outcome {
     let steps = next_steps(&policy, &contents, old.as_ref());
     if options.json {
         let report = json!({"dry_run": dry_run, "backup": contents, "replaced": old, "kept_as": kept, "next": steps});
-        return output::json(&report).map(|()| Answer::Yes);
+        output::json(&report)?;
+        return Ok(Answer::Yes);
     }
     let (restored, is) = if *dry_run { ("Would restore", "would be") } else { ("Restored", "is") };
     output::text(format!("{restored} {} to {}.", in_words(&contents), policy.ledger.display()))?;

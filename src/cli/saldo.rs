@@ -75,8 +75,11 @@ pub fn run(options: &GlobalOptions, Args { budgets, account, pool, window, at }:
 /// CINECA's columns have no pool, so each pool gets a table.
 fn budget_tables(rows: &[saldo::Row]) -> String {
     let width = rows.iter().map(|row| row.account.chars().count()).fold(12, usize::max);
-    let line = |[a, b, c, d, e, f, g, h, i]: [&str; 9]| {
-        format!("{a:<width$} {b:>9} {c:>11} {d:>13} {e:>19} {f:>13} {g:>15} {h:>14} {i:>17}")
+    let line = |[account, start, end, total, local, consumed, percent, month_total, month_consumed]: [&str; 9]| {
+        format!(
+            "{account:<width$} {start:>9} {end:>11} {total:>13} {local:>19} {consumed:>13} {percent:>15} \
+             {month_total:>14} {month_consumed:>17}"
+        )
     };
     let headings = line([
         "account",
@@ -141,7 +144,9 @@ fn usage_table(rows: &[totals::Row], window: &Window) -> anyhow::Result<String> 
     let days = window.days()?;
     let title =
         format!("Resources used from {} to {}", month(days.start(), rows.first()), month(days.end(), rows.last()));
-    let line = |[a, b, c, d, e]: [&str; 5]| format!("{a:<11} {b:<11} {c:<18} {d:>14} {e:>14}").trim_end().to_owned();
+    let line = |[day, user, account, hours, jobs]: [&str; 5]| {
+        format!("{day:<11} {user:<11} {account:<18} {hours:>14} {jobs:>14}").trim_end().to_owned()
+    };
     let body = rows.iter().map(|row| {
         let [user, account] = [By::User, By::Account]
             .map(|by| Some(Shown(&row.key[&by]).to_string()).filter(|name| !name.is_empty()).unwrap_or("-".into()));

@@ -19,5 +19,6 @@ pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
     let policy = loaded.in_force()?;
     let address = args.listen.clone().unwrap_or_else(|| policy.services.server.listen().to_string());
     let listener = TcpListener::bind(&address).with_context(|| format!("cannot listen on {address}"))?;
-    crate::server::serve(loaded.into_loader(), listener, slurm_munge_socket()).map(|()| Answer::Yes)
+    crate::server::serve(loaded.into_loader(), listener, slurm_munge_socket())?;
+    Ok(Answer::Yes)
 }

@@ -26,7 +26,8 @@ pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
     let all = count(&rows);
     rows.retain(|row| !row.key.reason.is_empty());
     if options.json {
-        return output::json(&rows).map(|()| Answer::Yes);
+        output::json(&rows)?;
+        return Ok(Answer::Yes);
     }
     if !rows.is_empty() {
         let cells = |row: &VerdictCount| {
@@ -39,13 +40,13 @@ pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
             ]
         };
         Table::new(&["jobs", "account", "reason", "rule", "latest message"], rows.iter().map(cells))
-            .without("rule", rows.iter().all(|row| row.key.rule.is_empty()))
+            .hide_column_if("rule", rows.iter().all(|row| row.key.rule.is_empty()))
             .print()?;
     }
     output::text(format!(
         "{} of {all} submissions {}.",
         count(&rows),
         if args.enforced { "were refused" } else { "in shadow mode would have been refused" }
-    ))
-    .map(|()| Answer::Yes)
+    ))?;
+    Ok(Answer::Yes)
 }

@@ -7,7 +7,8 @@ pub fn run(options: &GlobalOptions, query: &Query) -> Outcome {
     let report = options.list(query)?;
     let rows = &report.data;
     if options.json {
-        return output::json(rows).map(|()| Answer::Yes);
+        output::json(rows)?;
+        return Ok(Answer::Yes);
     }
     let cells = |row: &Row| {
         let shown = if row.kind == Kind::Adjustment { "2026-12-31".len() } else { "2026-12-31 23:59:59".len() };
@@ -29,9 +30,10 @@ pub fn run(options: &GlobalOptions, query: &Query) -> Outcome {
         &["start", "kind", "job", "account", "pool", "user", "partition", "resources", "amount", "how"],
         rows.iter().map(cells),
     )
-    .without("account", rows.iter().all(|row| row.account.eq_ignore_ascii_case(&query.account)))
-    .without("pool", rows.windows(2).all(|pair| pair[0].pool == pair[1].pool))
+    .hide_column_if("account", rows.iter().all(|row| row.account.eq_ignore_ascii_case(&query.account)))
+    .hide_column_if("pool", rows.windows(2).all(|pair| pair[0].pool == pair[1].pool))
     .print()?;
     let total: Amount = rows.iter().map(|row| row.amount).sum();
-    output::text(format!("In all {total} {}. A job is listed once it has ended.", report.unit)).map(|()| Answer::Yes)
+    output::text(format!("In all {total} {}. A job is listed once it has ended.", report.unit))?;
+    Ok(Answer::Yes)
 }

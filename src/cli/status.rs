@@ -34,7 +34,7 @@ fn lines(status: &Status, controller: &ControllerStatus) -> Vec<(&'static str, S
             ),
         ),
     ];
-    lines.extend(controller.policy_problems.iter().map(|problem| ("bad edit", format!("not in force: {problem}"))));
+    lines.extend(controller.policy_problems.iter().map(|error| ("bad edit", format!("not in force: {error}"))));
     let jobs = format!(
         "{}, {} running and {} parked",
         counted(controller.jobs, "job"),
@@ -45,12 +45,13 @@ fn lines(status: &Status, controller: &ControllerStatus) -> Vec<(&'static str, S
         "last pass",
         format!("{}, in {:.1} ms: {jobs}", calendar.written(controller.last_pass), controller.pass_seconds * 1e3),
     ));
-    lines.extend(
-        (status.estimates > 0).then(|| {
-            ("estimates", format!("{}; `bursar reconcile` mends them", counted(status.estimates as u64, "run")))
-        }),
-    );
-    lines.extend((controller.panics > 0).then(|| ("panics", format!("{}; see slurmctld's log", controller.panics))));
+    if status.estimates > 0 {
+        lines
+            .push(("estimates", format!("{}; `bursar reconcile` mends them", counted(status.estimates as u64, "run"))));
+    }
+    if controller.panics > 0 {
+        lines.push(("panics", format!("{}; see slurmctld's log", controller.panics)));
+    }
     lines
 }
 
@@ -60,9 +61,9 @@ pub fn run(options: &GlobalOptions) -> Outcome {
         _ if options.json => output::json(&status)?,
         None => output::text("No controller has written to this ledger. If one should have, run `bursar doctor`.")?,
         Some(controller) => {
-            lines(&status, controller)
-                .iter()
-                .try_for_each(|(topic, text)| output::text(format!("{topic:<12}{text}")))?;
+            for (topic, text) in lines(&status, controller) {
+                output::text(format!("{topic:<12}{text}"))?;
+            }
             if !status.parked.is_empty() {
                 output::text("")?;
                 let rows = status.parked.iter().map(|park| {
@@ -72,5 +73,5 @@ pub fn run(options: &GlobalOptions) -> Outcome {
             }
         }
     }
-    Ok(status.is_well().into())
+    Ok(status.is_healthy().into())
 }

@@ -130,9 +130,8 @@ fn number(word: &[u8], may_have_fraction: bool) -> Option<Option<u64>> {
 /// Traces pad their columns, so splitting at each space would mostly yield empty words.
 fn words(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
-        let word;
-        (word, rest) = rest.split_at(rest.iter().position(|byte| *byte <= b' ').unwrap_or(rest.len()));
-        rest = &rest[rest.iter().position(|byte| *byte > b' ').unwrap_or(rest.len())..];
+        let (word, after) = rest.split_at(rest.iter().position(|byte| *byte <= b' ').unwrap_or(rest.len()));
+        rest = &after[after.iter().position(|byte| *byte > b' ').unwrap_or(after.len())..];
         (!word.is_empty()).then_some(word)
     })
 }
@@ -142,23 +141,23 @@ fn fields(line: &[u8]) -> Result<[Option<u64>; 18], String> {
     let mut unread = words(line);
     for (at, value) in values.iter_mut().enumerate() {
         let read = unread.next().and_then(|word| number(word, AVERAGES.contains(&at)));
-        *value = read.filter(|value| *value <= Some(FIELDS[at].1)).ok_or_else(|| fault(line, at))?;
+        *value = read.filter(|value| *value <= Some(FIELDS[at].1)).ok_or_else(|| describe_error(line, at))?;
     }
-    unread.next().map_or(Ok(values), |_| Err(fault(line, 0)))
+    unread.next().map_or(Ok(values), |_| Err(describe_error(line, 0)))
 }
 
 #[cold]
-fn fault(line: &[u8], at: usize) -> String {
+fn describe_error(line: &[u8], at: usize) -> String {
     let words: Vec<&[u8]> = words(line).collect();
     if words.len() != FIELDS.len() {
         return format!("a job has 18 fields with spaces between them, and this line has {}", words.len());
     }
     let (name, most) = FIELDS[at];
-    let fault = match number(words[at], AVERAGES.contains(&at)) {
+    let cause = match number(words[at], AVERAGES.contains(&at)) {
         Some(_) => format!("and may be at most {most}"),
         None => "which is not a whole number".into(),
     };
-    format!("field {} ({name}) is `{}`, {fault}", at + 1, Shown(&String::from_utf8_lossy(words[at])))
+    format!("field {} ({name}) is `{}`, {cause}", at + 1, Shown(&String::from_utf8_lossy(words[at])))
 }
 
 fn row(fields: [Option<u64>; 18], origin: u64) -> Result<Row, String> {

@@ -22,7 +22,12 @@ impl Place {
 impl fmt::Display for Place {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}", self.file.display())?;
-        [self.line, self.column].iter().filter(|number| **number > 0).try_for_each(|number| write!(out, ":{number}"))
+        for number in [self.line, self.column] {
+            if number > 0 {
+                write!(out, ":{number}")?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -54,9 +54,9 @@ pub fn read<T: DeserializeOwned>(text: &str, top_level_keys: &[&str]) -> Parsed<
             result.errors.push((at, format!("{}{hint}", error.message())));
         }
     }
-    let mut lost: Vec<Loss> = Vec::new();
+    let mut removed: Vec<Removed> = Vec::new();
     // Each round reads the whole file again.
-    while result.errors.len() < Problems::MOST && lost.len() < 3 * Problems::MOST {
+    while result.errors.len() < Problems::MOST && removed.len() < 3 * Problems::MOST {
         let error = match T::deserialize(Deserializer::from(document.clone())) {
             Ok(value) => {
                 result.value = Some(value);
@@ -66,7 +66,7 @@ pub fn read<T: DeserializeOwned>(text: &str, top_level_keys: &[&str]) -> Parsed<
         };
         let span = error.span().unwrap_or_default();
         let named = error.message().split('`').nth(1).unwrap_or_default();
-        let is_consequence = lost.iter().any(|(table, key)| {
+        let is_consequence = removed.iter().any(|Removed { table, key }| {
             *table == span
                 && (key == named || nearest(key, [named]).is_some() || !error.message().starts_with("missing"))
         });
@@ -75,9 +75,9 @@ pub fn read<T: DeserializeOwned>(text: &str, top_level_keys: &[&str]) -> Parsed<
         }
         let whole = document.span();
         match prune(document.get_mut(), whole, &span) {
-            Some((table, key)) => {
-                result.damage.tables.push(table.clone());
-                lost.push((table, key));
+            Some(entry) => {
+                result.damage.tables.push(entry.table.clone());
+                removed.push(entry);
             }
             None => break,
         }
@@ -118,27 +118,31 @@ fn without_open_tables(text: &str, errors: &mut Vec<(usize, String)>) -> String 
     cleared
 }
 
-/// The span of a table, and the key that it lost.
-type Loss = (Range<usize>, String);
+/// An entry that was removed because of an error.
+#[derive(Default)]
+struct Removed {
+    table: Range<usize>,
+    key: String,
+}
 
 /// Drops the innermost entry at `error_span`.
-fn prune(table: &mut DeTable<'_>, own: Range<usize>, error_span: &Range<usize>) -> Option<Loss> {
-    if let Some(holder) = table.iter_mut().find_map(|(_, value)| prune_within(value, error_span)) {
-        return Some(holder);
+fn prune(table: &mut DeTable<'_>, own: Range<usize>, error_span: &Range<usize>) -> Option<Removed> {
+    if let Some(removed) = table.iter_mut().find_map(|(_, value)| prune_within(value, error_span)) {
+        return Some(removed);
     }
     let key = table.iter().find(|(key, value)| key.span() == *error_span || value.span() == *error_span)?.0.clone();
     table.remove(&key);
-    Some((own, key.get_ref().to_string()))
+    Some(Removed { table: own, key: key.get_ref().to_string() })
 }
 
-fn prune_within(value: &mut toml::Spanned<DeValue<'_>>, error_span: &Range<usize>) -> Option<Loss> {
+fn prune_within(value: &mut toml::Spanned<DeValue<'_>>, error_span: &Range<usize>) -> Option<Removed> {
     let own = value.span();
     match value.get_mut() {
         DeValue::Table(table) => prune(table, own, error_span),
         DeValue::Array(items) => items.iter_mut().find_map(|item| prune_within(item, error_span)).or_else(|| {
             let at = items.iter().position(|item| item.span() == *error_span)?;
             *items = items.iter().enumerate().filter(|(index, _)| *index != at).map(|(_, item)| item.clone()).collect();
-            Some(Loss::default())
+            Some(Removed::default())
         }),
         _ => None,
     }

@@ -45,9 +45,13 @@ impl Policy {
 
 fn flatten(key: &str, value: &Value, into: &mut BTreeMap<String, String>) {
     match value {
-        Value::Table(table) => table
-            .iter()
-            .for_each(|(inner, value)| flatten(format!("{key}.{inner}").trim_start_matches('.'), value, into)),
-        _ => drop(into.insert(key.into(), value.to_string())),
+        Value::Table(table) => {
+            for (inner, value) in table {
+                flatten(format!("{key}.{inner}").trim_start_matches('.'), value, into);
+            }
+        }
+        _ => {
+            into.insert(key.into(), value.to_string());
+        }
     }
 }

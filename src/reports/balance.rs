@@ -6,10 +6,10 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Listing, Paging, Records, Report, Viewer};
-use crate::billing::Amount;
+use crate::billing::{Amount, Payer};
 use crate::books::{Books, Budget};
 use crate::job::Name;
-use crate::ledger::View;
+use crate::ledger::{DayTotal, HoldRow, View};
 use crate::policy::{Mode, Policy};
 
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
@@ -149,32 +149,31 @@ fn budget_rows(books: &Books, budget: &Budget, today: Date, user: &str) -> Vec<R
         limited_by: limited_by.clone().filter(|_| share.covers(today)),
         ..blank.clone()
     });
-    rows.chain((ungranted != Amount::ZERO).then(|| Row { used: ungranted, available: -ungranted, ..blank.clone() }))
-        .collect()
+    let mut rows: Vec<Row> = rows.collect();
+    if ungranted != Amount::ZERO {
+        rows.push(Row { used: ungranted, available: -ungranted, ..blank });
+    }
+    rows
 }
 
 /// Of the accounts that have no grant in a pool, and no parent that has.
 fn ungranted_rows(books: &Books, view: &View) -> impl Iterator<Item = Row> {
     let accounts = &view.policy.accounts;
-    let used = view
-        .totals
-        .iter()
-        .map(|total| (&total.payer, total.sums.used().counted(total.day, &view.policy), Amount::ZERO));
-    let mut sums: BTreeMap<(&str, &Name), (Amount, Amount)> = BTreeMap::new();
-    for (payer, used, held) in used.chain(view.holds.iter().map(|row| (&row.payer, Amount::ZERO, row.hold.amount))) {
-        if books.chain(accounts.id(&payer.account), &payer.pool, "").next().is_none() {
-            let sum = sums.entry((accounts.canonical(&payer.account), &payer.pool)).or_default();
-            *sum = (sum.0 + used, sum.1 + held);
-        }
+    let has_no_grant = |payer: &Payer| books.chain(accounts.id(&payer.account), &payer.pool, "").next().is_none();
+    let mut rows: BTreeMap<(&str, &Name), Row> = BTreeMap::new();
+    for DayTotal { payer, day, sums, .. } in view.totals.iter().filter(|total| has_no_grant(&total.payer)) {
+        rows.entry((accounts.canonical(&payer.account), &payer.pool)).or_default().used +=
+            sums.used().counted(*day, &view.policy);
     }
-    let sums = sums.into_iter().filter(|(_, sum)| *sum != Default::default());
-    sums.map(|((account, pool), (used, held))| Row {
+    for HoldRow { payer, hold, .. } in view.holds.iter().filter(|row| has_no_grant(&row.payer)) {
+        rows.entry((accounts.canonical(&payer.account), &payer.pool)).or_default().held += hold.amount;
+    }
+    rows.retain(|_, row| row.used != Amount::ZERO || row.held != Amount::ZERO);
+    rows.into_iter().map(|((account, pool), row)| Row {
         account: account.into(),
         pool: pool.clone(),
-        used,
-        held,
-        available: -used - held,
-        ..Row::default()
+        available: -row.used - row.held,
+        ..row
     })
 }
 
@@ -186,7 +185,9 @@ pub fn with_funders(policy: &Policy, accounts: &BTreeSet<Name>) -> BTreeSet<Name
         for account in policy.accounts.lineage(policy.accounts.id(name)).map(|id| policy.accounts.get(id)) {
             let known = pools.len();
             pools.extend(account.grants.iter().map(|grant| &grant.pool));
-            shown.extend((pools.len() > known).then(|| account.name.clone()));
+            if pools.len() > known {
+                shown.insert(account.name.clone());
+            }
         }
     }
     shown
@@ -214,17 +215,17 @@ pub fn scope(records: Records<'_>, viewer: &Viewer, query: &Query) -> Result<(Vi
     if let Some(user) = other {
         viewer.may_ask_about(records, user, account.as_deref())?;
     }
-    let reach = match &account {
+    let wanted = match &account {
         Some(account) => Some([account.clone()].into()),
         None => viewer.accounts(records)?,
     };
-    let view = records.view(at, reach.as_ref())?;
+    let view = records.view(at, wanted.as_ref())?;
     let accounts = match (account, other) {
         (None, Some(user)) => {
             let theirs = accounts_of(records, &view, user)?;
             Some(theirs.into_iter().filter(|account| viewer.manages(policy, account)).collect())
         }
-        _ => reach,
+        _ => wanted,
     };
     Ok((view, accounts))
 }
@@ -239,8 +240,11 @@ impl Listing for Query {
         let user = self.user.as_deref().or(viewer.name()).unwrap_or("");
         let mut rows = rows(&view, accounts.as_ref(), user);
         rows.retain(|row| pool.as_ref().is_none_or(|pool| row.pool == pool));
-        let private = rows.iter_mut().filter(|row| !viewer.sees_entries(records.policy, &row.account, user));
-        private.for_each(|row| row.cap = None);
-        paging.cut(records.report(rows, Some(&view)), |row| vec![&row.account, &row.pool])
+        for row in &mut rows {
+            if !viewer.sees_entries(records.policy, &row.account, user) {
+                row.cap = None;
+            }
+        }
+        paging.select_page(records.report(rows, Some(&view)), |row| vec![&row.account, &row.pool])
     }
 }

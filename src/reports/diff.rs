@@ -61,7 +61,9 @@ fn own_changes(old: &Policy, new: &Policy) -> Result<Vec<String>, Error> {
         let others: BTreeSet<&Name> = other.rules.iter().map(|rule| &rule.action.name).collect();
         policy.rules.iter().map(|rule| &rule.action.name).filter(|name| others.contains(name)).cloned().collect()
     };
-    changes.extend((order(old, new) != order(new, old)).then(|| "the rules are in another order".into()));
+    if order(old, new) != order(new, old) {
+        changes.push("the rules are in another order".into());
+    }
     Ok(changes)
 }
 
@@ -109,8 +111,14 @@ fn grant_changes(old: Records<'_>, new: Records<'_>, at: Option<&str>) -> Result
     Ok(before.keys().chain(after.keys()).collect::<BTreeSet<&(Name, Name)>>().into_iter().filter_map(change).collect())
 }
 
-/// What one policy makes of a past run: its charge, and what rules or tariffs would do to a job like it.
-fn retry(books: &Books, slurm: &SlurmRecords, now: Moment, charge: &Charge) -> (Amount, Option<(Name, Name)>) {
+/// What one policy would do with a job like a past run.
+struct Trial {
+    cost: Amount,
+    /// The partition and the QOS that the job would get. `None` means that it would be refused.
+    placement: Option<(Name, Name)>,
+}
+
+fn try_again(books: &Books, slurm: &SlurmRecords, now: Moment, charge: &Charge) -> Trial {
     let (policy, mut run) = (books.policy(), charge.priced.run.clone());
     let mut job = Submission::default();
     for (field, text) in [
@@ -146,8 +154,11 @@ fn retry(books: &Books, slurm: &SlurmRecords, now: Moment, charge: &Charge) -> (
     let amount = PricedRun::new(policy, slurm.cluster.as_ref(), run, &job)
         .map(|priced| priced.close(policy, &job, charge.outcome.clone(), Source::Import).amount);
     let mut review = Review::default();
-    let is_taken = slurm.admission(books, now).examine(&mut job, Occasion::default(), &mut review).is_ok();
-    (amount.unwrap_or_default(), is_taken.then(|| (job.text(Text::Partition).into(), review.identity.qos)))
+    let is_accepted = slurm.admission(books, now).examine(&mut job, Occasion::default(), &mut review).is_ok();
+    Trial {
+        cost: amount.unwrap_or_default(),
+        placement: is_accepted.then(|| (job.text(Text::Partition).into(), review.identity.qos)),
+    }
 }
 
 fn job_changes(old: &Arc<Policy>, new: Records<'_>, now: Moment) -> Result<Vec<(Name, String)>, Error> {
@@ -158,24 +169,29 @@ fn job_changes(old: &Arc<Policy>, new: Records<'_>, now: Moment) -> Result<Vec<(
         let charges = new.ledger.runs_of(&account, now.time - RECENT_DAYS * 86_400, now.time + 1)?;
         let tried: Vec<_> = charges
             .iter()
-            .map(|charge| (retry(&old_books, &slurm, now, charge), retry(&new_books, &slurm, now, charge)))
+            .map(|charge| (try_again(&old_books, &slurm, now, charge), try_again(&new_books, &slurm, now, charge)))
             .collect();
-        let (before, after): (Amount, Amount) =
-            (tried.iter().map(|(old, _)| old.0).sum(), tried.iter().map(|(_, new)| new.0).sum());
+        let before: Amount = tried.iter().map(|(old, _)| old.cost).sum();
+        let after: Amount = tried.iter().map(|(_, new)| new.cost).sum();
         let jobs = format!("its {} of the last {RECENT_DAYS} days", counted(tried.len() as u64, "run"));
-        changes.extend(
-            (before != after).then(|| (account.clone(), format!("{jobs} would cost {after} {unit}, not {before}"))),
-        );
-        for (fate, was_taken, is_taken) in [
-            ("refused", true, false),
-            ("no longer refused", false, true),
-            ("given another partition or QOS", true, true),
-        ] {
-            let count = tried
-                .iter()
-                .filter(|(old, new)| old.1 != new.1 && (old.1.is_some(), new.1.is_some()) == (was_taken, is_taken))
-                .count();
-            changes.extend((count > 0).then(|| (account.clone(), format!("of {jobs}, {count} would be {fate}"))));
+        if before != after {
+            changes.push((account.clone(), format!("{jobs} would cost {after} {unit}, not {before}")));
+        }
+        let (mut refused, mut accepted, mut moved) = (0, 0, 0);
+        for (old, new) in &tried {
+            match (&old.placement, &new.placement) {
+                (Some(_), None) => refused += 1,
+                (None, Some(_)) => accepted += 1,
+                (old, new) if old != new => moved += 1,
+                _ => {}
+            }
+        }
+        for (count, fate) in
+            [(refused, "refused"), (accepted, "no longer refused"), (moved, "given another partition or QOS")]
+        {
+            if count > 0 {
+                changes.push((account.clone(), format!("of {jobs}, {count} would be {fate}")));
+            }
         }
     }
     Ok(changes)

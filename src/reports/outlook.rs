@@ -1,5 +1,7 @@
 //! Where each account's grants in a pool stand together, and where they are heading.
 
+use std::ops::RangeInclusive;
+
 use jiff::ToSpan;
 use jiff::civil::Date;
 
@@ -15,7 +17,7 @@ pub const PACE_DAYS: i32 = 30;
 
 pub struct Outlook {
     /// Its place among the budgets of the books.
-    at: usize,
+    budget_index: usize,
     pub account: Name,
     pub pool: Name,
     pub mode: Mode,
@@ -35,7 +37,7 @@ pub fn outlooks(view: &View) -> Vec<Outlook> {
     let (books, policy, today) = (view.books(), &view.policy, view.moment.day);
     let month_ago = today.saturating_sub((PACE_DAYS - 1).days());
     let each = books.budgets().iter().enumerate().map(|(at, budget)| Outlook {
-        at,
+        budget_index: at,
         account: policy.accounts.get(budget.account).name.clone(),
         pool: budget.pool.clone(),
         mode: budget.mode,
@@ -48,11 +50,12 @@ pub fn outlooks(view: &View) -> Vec<Outlook> {
         pace: Amount::ZERO,
     });
     let mut all: Vec<Outlook> = each.collect();
-    let firsts: Vec<Date> = all.iter().map(|one| one.days().map_or(today, |days| days.0).max(month_ago)).collect();
+    let firsts: Vec<Date> =
+        all.iter().map(|one| one.live_days().map_or(today, |days| *days.start()).max(month_ago)).collect();
     let mut recent = vec![DayUse::default(); all.len()];
     for total in view.totals.iter().filter(|total| (month_ago..=today).contains(&total.day)) {
         let (used, chain) =
-            (paced(total, policy), books.chain(policy.accounts.id(&total.payer.account), &total.payer.pool, ""));
+            (use_for_pace(total, policy), books.chain(policy.accounts.id(&total.payer.account), &total.payer.pool, ""));
         for at in chain.filter(|at| total.day >= firsts[*at]) {
             recent[at].runs += used.runs;
             recent[at].adjustments += used.adjustments;
@@ -63,13 +66,13 @@ pub fn outlooks(view: &View) -> Vec<Outlook> {
         one.pace =
             (used.runs + used.adjustments.max(Amount::ZERO)).share(1, i128::from((today - first).get_days()) + 1);
     }
-    all.retain(|one| books.budgets()[one.at].cap.is_none());
+    all.retain(|one| books.budgets()[one.budget_index].cap.is_none());
     all.sort_by(|one, other| (&one.account, &one.pool).cmp(&(&other.account, &other.pool)));
     all
 }
 
 /// An opening balance says nothing of the pace.
-fn paced(total: &DayTotal, policy: &Policy) -> DayUse {
+fn use_for_pace(total: &DayTotal, policy: &Policy) -> DayUse {
     let (used, is_opening) = (total.sums.used(), policy.since.is_some_and(|since| total.day <= since));
     let runs = DayUse { adjustments: Amount::ZERO, ..used }.counted(total.day, policy);
     DayUse { runs, adjustments: if is_opening { Amount::ZERO } else { used.adjustments } }
@@ -81,8 +84,8 @@ impl Outlook {
     }
 
     /// The first and the last day of the live grants.
-    pub fn days(&self) -> Option<(Date, Date)> {
-        self.live().map(|grant| grant.start).min().zip(self.live().map(|grant| grant.end).max())
+    pub fn live_days(&self) -> Option<RangeInclusive<Date>> {
+        Some(self.live().map(|grant| grant.start).min()?..=self.live().map(|grant| grant.end).max()?)
     }
 
     pub fn available(&self) -> Amount {
@@ -99,7 +102,7 @@ impl Outlook {
 
     /// The day on which nothing is left at this pace, if that is before the grants end. Today, if nothing is left now.
     pub fn runs_out(&self) -> Option<Date> {
-        let (left, (_, end)) = (self.standing.unspent(), self.days()?);
+        let (left, end) = (self.standing.unspent(), *self.live_days()?.end());
         if left <= Amount::ZERO {
             return Some(self.today);
         }
@@ -121,13 +124,20 @@ impl Outlook {
         let (mut books, policy) = (Books::new(view.policy.clone()), &view.policy);
         let mut totals: Vec<&DayTotal> = view.totals.iter().filter(|total| self.pays_for(total, policy)).collect();
         totals.sort_by_key(|total| total.day);
-        let days = totals.chunk_by(|one, other| one.day == other.day).map(|day| {
-            day.iter().for_each(|total| books.enter(&total.payer, total.day, total.sums.used()));
-            let (shares, _) = books.budgets()[self.at].shares(self.today, policy.pacing);
-            let live = shares.iter().filter(|share| share.covers(self.today));
-            (day[0].day, live.map(|share| share.budget - share.used).sum())
-        });
-        days.filter(|(day, _)| self.days().is_some_and(|(first, _)| (first..=self.today).contains(day))).collect()
+        let Some(live_days) = self.live_days() else { return Vec::new() };
+        let mut remainders = Vec::new();
+        for same_day in totals.chunk_by(|one, other| one.day == other.day) {
+            for total in same_day {
+                books.enter(&total.payer, total.day, total.sums.used());
+            }
+            let day = same_day[0].day;
+            if (*live_days.start()..=self.today).contains(&day) {
+                let (shares, _) = books.budgets()[self.budget_index].shares(self.today, policy.pacing);
+                let live = shares.iter().filter(|share| share.covers(self.today));
+                remainders.push((day, live.map(|share| share.budget - share.used).sum()));
+            }
+        }
+        remainders
     }
 
     /// The account's own use counts, and its children's.

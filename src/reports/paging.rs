@@ -29,7 +29,7 @@ impl Paging {
     pub const MOST_ROWS: usize = 50_000;
 
     /// The rows of all the pages that `page` gives.
-    pub fn gather<T, E>(
+    pub fn all_pages<T, E>(
         limit: usize,
         mut page: impl FnMut(&Self) -> Result<Report<Vec<T>>, E>,
     ) -> Result<Report<Vec<T>>, E> {
@@ -52,7 +52,7 @@ impl Paging {
     }
 
     /// Keeps this page of rows that are sorted by `key`.
-    pub(super) fn cut<T>(
+    pub(super) fn select_page<T>(
         &self,
         mut report: Report<Vec<T>>,
         key: impl for<'a> Fn(&'a T) -> Vec<&'a Name>,

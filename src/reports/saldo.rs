@@ -37,7 +37,7 @@ impl Listing for Query {
     type Row = Row;
 
     fn page(&self, records: Records<'_>, viewer: &Viewer, paging: &Paging) -> Result<Report<Vec<Row>>, Error> {
-        paging.cut(report(records, viewer, self)?, |row| vec![&row.pool, &row.account])
+        paging.select_page(report(records, viewer, self)?, |row| vec![&row.pool, &row.account])
     }
 }
 

@@ -21,7 +21,7 @@ pub struct Status {
 }
 
 impl Status {
-    pub fn is_well(&self) -> bool {
+    pub fn is_healthy(&self) -> bool {
         !self.stale && self.controller.as_ref().is_some_and(|controller| controller.policy_problems.is_empty())
     }
 }

@@ -106,7 +106,9 @@ impl Listing for Query {
 
     fn page(&self, records: Records<'_>, viewer: &Viewer, paging: &Paging) -> Result<Report<Vec<Row>>, Error> {
         let columns = self.columns();
-        paging.cut(report(records, viewer, self, &columns)?, |row| columns.iter().map(|by| &row.key[by]).collect())
+        paging.select_page(report(records, viewer, self, &columns)?, |row| {
+            columns.iter().map(|by| &row.key[by]).collect()
+        })
     }
 }
 

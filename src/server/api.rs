@@ -17,15 +17,17 @@ use crate::job::Shown;
 use crate::protocol::{API_ROOT, Link};
 use crate::reports::{Error, Listing, Paging, Viewer, balance, quote, saldo, statement, status, totals};
 
-const USUAL_ROWS: usize = 1000;
+const DEFAULT_LIMIT: usize = 1000;
 
 pub fn routes() -> Router<Shared> {
-    fn listed<Q: Listing>(routes: Router<Shared>) -> Router<Shared> {
-        routes.route(&format!("{API_ROOT}/{}", Q::ROUTE), get(list::<Q>).fallback(wrong_method))
+    fn listed<Q: Listing>() -> Router<Shared> {
+        Router::new().route(&format!("{API_ROOT}/{}", Q::ROUTE), get(list::<Q>).fallback(wrong_method))
     }
-    [listed::<balance::Query>, listed::<saldo::Query>, listed::<statement::Query>, listed::<totals::Query>]
-        .into_iter()
-        .fold(Router::new(), |routes, add| add(routes))
+    Router::new()
+        .merge(listed::<balance::Query>())
+        .merge(listed::<saldo::Query>())
+        .merge(listed::<statement::Query>())
+        .merge(listed::<totals::Query>())
         .route(&format!("{API_ROOT}/status"), get(controller).fallback(wrong_method))
         .route(&format!("{API_ROOT}/quote"), post(price).fallback(wrong_method))
         .route(&format!("{API_ROOT}/link"), post(link).fallback(wrong_method))
@@ -41,7 +43,7 @@ fn parameters<Q: Listing>(text: &str) -> Result<(Q, Paging), Failure> {
     let pairs = |text: &str| serde_urlencoded::from_str::<Vec<(String, String)>>(text).map_err(Failure::bad_request);
     let query: Q = serde_urlencoded::from_str(text).map_err(Failure::bad_request)?;
     let taken = pairs(&serde_urlencoded::to_string(&query).map_err(Failure::bad_request)?)?;
-    let mut paging = Paging { cursor: None, limit: USUAL_ROWS };
+    let mut paging = Paging { cursor: None, limit: DEFAULT_LIMIT };
     for (name, value) in pairs(text)? {
         match name.as_str() {
             "cursor" => paging.cursor = Some(value),
@@ -63,12 +65,14 @@ async fn list<Q: Listing>(
     RawQuery(text): RawQuery,
 ) -> Result<Response, Failure> {
     let (query, paging) = parameters::<Q>(&text.unwrap_or_default())?;
-    let is_edited = !server.policy_errors().is_empty();
+    let has_bad_edit = !server.policy_errors().is_empty();
     read_as(&server, caller, move |records, viewer| {
         let mut report = query.page(records, viewer, &paging)?;
         // The mistake itself may name somebody's project.
         let note = "the policy's files have a mistake (see `bursar check`); using the last good policy";
-        report.notes.extend((is_edited && viewer.name().is_none()).then(|| note.into()));
+        if has_bad_edit && viewer.name().is_none() {
+            report.notes.push(note.into());
+        }
         Ok(Json(report).into_response())
     })
     .await

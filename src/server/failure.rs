@@ -32,7 +32,7 @@ impl Failure {
     }
 
     /// With the status, and the header that it calls for.
-    pub fn carrying(&self, body: impl IntoResponse) -> Response {
+    pub fn response_with(&self, body: impl IntoResponse) -> Response {
         let mut response = (self.status, body).into_response();
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Munge"));
@@ -45,7 +45,7 @@ impl Failure {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        self.carrying(Json(ErrorBody { error: self.message.clone() }))
+        self.response_with(Json(ErrorBody { error: self.message.clone() }))
     }
 }
 

@@ -17,14 +17,14 @@ use crate::protocol::REQUEST_TIMEOUT;
 /// More wait in the kernel's queue.
 const MOST_CONNECTIONS: usize = 512;
 const LARGEST_HEAD: usize = 32 << 10;
-const HEAD_TIME: Duration = Duration::from_secs(10);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 
 async fn accept(listener: TcpListener, routes: Router) {
-    let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    let permits = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     let mut http = http1::Builder::new();
     // With one request to a connection, one time limit covers a slow sender and a slow reader.
-    http.keep_alive(false).timer(TokioTimer::new()).header_read_timeout(HEAD_TIME).max_header_size(LARGEST_HEAD);
-    while let Ok(place) = places.clone().acquire_owned().await {
+    http.keep_alive(false).timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_header_size(LARGEST_HEAD);
+    while let Ok(permit) = permits.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
             // It may have run out of descriptors.
             sleep(Duration::from_millis(100)).await;
@@ -33,7 +33,7 @@ async fn accept(listener: TcpListener, routes: Router) {
         let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()));
         tokio::spawn(async move {
             let _ = timeout(REQUEST_TIMEOUT, connection).await;
-            drop(place);
+            drop(permit);
         });
     }
 }

@@ -30,7 +30,9 @@ const BALANCES: [Gauge<Outlook>; 7] = [
 
 const CONTROLLER: [Gauge<ControllerStatus>; 3] = [
     ("pass_seconds", "The time of the last pass over the queue", |status| status.pass_seconds),
-    ("longest_lock_seconds", "The longest hold of Slurm's job lock", |status| status.longest_lock_seconds),
+    ("longest_lock_seconds", "The longest time for which Slurm's job lock was kept", |status| {
+        status.longest_lock_seconds
+    }),
     ("jobs", "The jobs that the controller has", |status| status.jobs as f64),
 ];
 
@@ -45,7 +47,7 @@ fn labels<const N: usize>(pairs: [(&str, &str); N]) -> String {
     format!("{{{}}}", pairs.map(|(name, value)| format!("{name}=\"{}\"", escaped(value))).join(","))
 }
 
-fn bare(value: f64) -> [Sample; 1] {
+fn unlabelled(value: f64) -> [Sample; 1] {
     [(String::new(), value)]
 }
 
@@ -61,7 +63,7 @@ impl Exposition {
 
     fn balances(&mut self, view: &View) {
         let all = outlooks(view);
-        let live = || all.iter().filter_map(|one| Some((one, one.days()?.1)));
+        let live = || all.iter().filter_map(|one| Some((one, *one.live_days()?.end())));
         let of = |one: &Outlook| labels([("account", &one.account), ("pool", &one.pool)]);
         for (name, help, value) in BALANCES {
             self.gauge(name, help, live().map(|(one, _)| (of(one), value(one))));
@@ -72,16 +74,22 @@ impl Exposition {
 
     fn controller(&mut self, status: &ControllerStatus, view: &View) {
         let age = (view.moment.time - status.heartbeat) as f64;
-        self.gauge("snapshot_age_seconds", "The time since the controller was heard from", bare(age));
-        CONTROLLER.iter().for_each(|(name, help, value)| self.gauge(name, help, bare(value(status))));
+        self.gauge("snapshot_age_seconds", "The time since the controller was heard from", unlabelled(age));
+        for (name, help, value) in CONTROLLER {
+            self.gauge(name, help, unlabelled(value(status)));
+        }
         let calls = [("_sum".into(), status.hook_seconds), ("_count".into(), status.hook_calls as f64)];
         self.family("summary", "hook_seconds", "The time of job_submit", calls);
-        self.family("counter", "panics_total", "Panics caught in the controller", bare(status.panics as f64));
+        self.family("counter", "panics_total", "Panics caught in the controller", unlabelled(status.panics as f64));
     }
 
     fn sharing(&mut self, view: &View) {
         let Some(sharing) = &view.policy.services.sharing else { return };
-        self.gauge("sharing_up", "Whether the shared database can be used", bare((!view.peers.is_cut_off).into()));
+        self.gauge(
+            "sharing_up",
+            "Whether the shared database can be used",
+            unlabelled((!view.peers.is_cut_off).into()),
+        );
         let peers = view.peers.list.iter().filter(|peer| !sharing.is_retired(&peer.name));
         let ages = peers.map(|peer| (labels([("peer", &peer.name)]), (view.moment.time - peer.heard) as f64));
         self.gauge("peer_age_seconds", "The age of another cluster's figures", ages);
@@ -91,7 +99,9 @@ impl Exposition {
 fn exposition(Records { policy, ledger }: Records<'_>, own_errors: usize) -> ledger::Result<String> {
     let (view, mut text) = (ledger.view(policy, None, None)?, Exposition::default());
     text.balances(&view);
-    view.controller.iter().for_each(|status| text.controller(status, &view));
+    if let Some(status) = &view.controller {
+        text.controller(status, &view);
+    }
     text.sharing(&view);
     let mut verdicts: BTreeMap<String, f64> = BTreeMap::new();
     for verdict in ledger.verdicts(Date::MIN)? {
@@ -100,9 +110,9 @@ fn exposition(Records { policy, ledger }: Records<'_>, own_errors: usize) -> led
         *verdicts.entry(labels([("reason", reason), ("mode", mode)])).or_default() += verdict.count as f64;
     }
     text.family("counter", "verdicts_total", "Jobs accepted, or refused or parked for a reason", verdicts);
-    text.gauge("parked_jobs", "The jobs that are kept from starting", bare(ledger.parked_jobs()?.len() as f64));
-    let problems = view.controller.map_or(0, |status| status.policy_problems.len()).max(own_errors);
-    text.gauge("policy_errors", "Mistakes that keep an edited policy from coming into force", bare(problems as f64));
+    text.gauge("parked_jobs", "The jobs that are kept from starting", unlabelled(ledger.parked_jobs()?.len() as f64));
+    let errors = view.controller.map_or(0, |status| status.policy_problems.len()).max(own_errors);
+    text.gauge("policy_errors", "Errors that keep an edited policy from coming into force", unlabelled(errors as f64));
     Ok(text.0)
 }
 

@@ -3,6 +3,7 @@
 mod api;
 mod caller;
 mod failure;
+mod host_list;
 mod listener;
 mod metrics;
 mod munge;

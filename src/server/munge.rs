@@ -29,8 +29,8 @@ impl Decoder {
     }
 
     pub async fn uid(&self, credential: &str, socket: Option<&Path>) -> Result<Uid, Failure> {
-        let is_armour = |letter: char| letter.is_ascii_alphanumeric() || "+/=:".contains(letter);
-        if !credential.starts_with("MUNGE:") || !credential.chars().all(is_armour) {
+        let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "+/=:".contains(letter);
+        if !credential.starts_with("MUNGE:") || !credential.chars().all(is_allowed) {
             return Err(Failure::unauthorized("this is not a MUNGE credential"));
         }
         let (command, credential) =

@@ -27,15 +27,15 @@ impl RateLimiter {
         let step = Duration::from_secs(1) / PER_SECOND;
         let mut users = self.users.lock();
         if !users.contains_key(user) {
-            users.retain(|_, (paid_off, turn)| *paid_off > now || Arc::strong_count(turn) > 1);
+            users.retain(|_, (spent_until, turn)| *spent_until > now || Arc::strong_count(turn) > 1);
         }
-        let (paid_off, turn) = users.entry(user.clone()).or_insert((now, Turn::default()));
-        let later = now.max(*paid_off) + step;
+        let (spent_until, turn) = users.entry(user.clone()).or_insert((now, Turn::default()));
+        let later = now.max(*spent_until) + step;
         if later > now + step * BURST {
             let limit = format!("too many requests: a user may make {BURST} at once, and then {PER_SECOND} a second");
             return Err(Failure::new(StatusCode::TOO_MANY_REQUESTS, limit));
         }
-        *paid_off = later;
+        *spent_until = later;
         Ok(turn.clone())
     }
 }

@@ -43,7 +43,7 @@ impl Tokens {
     }
 
     /// Its owner, for the last time.
-    pub fn spend(&self, token: &str, now: UnixTime) -> Option<WebUser> {
+    pub fn redeem(&self, token: &str, now: UnixTime) -> Option<WebUser> {
         self.live.lock().remove(&digest(token)).filter(|(_, end)| now < *end).map(|(owner, _)| owner)
     }
 }
@@ -61,7 +61,7 @@ mod tests {
         let tokens = Tokens::lasting(300);
         let token = tokens.issue(user("ann"), 1000).unwrap();
         assert!(tokens.owner(&token, 1299).is_some());
-        assert!(tokens.owner(&token, 1300).is_none() && tokens.spend(&token, 1300).is_none());
+        assert!(tokens.owner(&token, 1300).is_none() && tokens.redeem(&token, 1300).is_none());
     }
 
     #[test]

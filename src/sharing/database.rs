@@ -12,7 +12,7 @@ use crate::ledger::{DayTotal, HoldRow, Peer, Sums};
 use crate::policy::services::SharingTable;
 use crate::secret;
 
-const CONNECT_TIME: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 const ROWS_PER_STATEMENT: usize = 500;
 /// As in Slurm's own database.
@@ -30,7 +30,7 @@ pub struct Published {
 }
 
 /// One transaction.
-pub struct Visit<'a>(Transaction<'a>);
+pub struct SharedTransaction<'a>(Transaction<'a>);
 
 impl Database {
     pub fn connect(settings: &SharingTable) -> anyhow::Result<Self> {
@@ -42,23 +42,27 @@ impl Database {
             .db_name(settings.database.as_deref().or(Some("bursar")))
             .user(settings.user.as_deref().or(Some("bursar")))
             .pass(settings.password_file.as_deref().map(secret::read).transpose()?)
-            .tcp_connect_timeout(Some(CONNECT_TIME))
+            .tcp_connect_timeout(Some(CONNECT_TIMEOUT))
             .read_timeout(Some(ANSWER_TIMEOUT))
             .write_timeout(Some(ANSWER_TIMEOUT));
         let mut connection = Conn::new(options)?;
-        include_str!("schema.sql").split(";\n").try_for_each(|statement| connection.query_drop(statement))?;
+        for statement in include_str!("schema.sql").split(";\n") {
+            connection.query_drop(statement)?;
+        }
         Ok(Self(connection))
     }
 
     /// At this level no gap is locked, so that two clusters' writes never wait for each other.
-    pub fn writing(&mut self) -> mysql::Result<Visit<'_>> {
-        self.0.start_transaction(TxOpts::default().set_isolation_level(Some(IsolationLevel::ReadCommitted))).map(Visit)
+    pub fn writing(&mut self) -> mysql::Result<SharedTransaction<'_>> {
+        self.0
+            .start_transaction(TxOpts::default().set_isolation_level(Some(IsolationLevel::ReadCommitted)))
+            .map(SharedTransaction)
     }
 
     /// It sees one moment, so that a job that ends is among the holds or the totals, and never both.
-    pub fn reading(&mut self) -> mysql::Result<Visit<'_>> {
+    pub fn reading(&mut self) -> mysql::Result<SharedTransaction<'_>> {
         let options = TxOpts::default().set_isolation_level(Some(IsolationLevel::RepeatableRead));
-        self.0.start_transaction(options.set_access_mode(Some(AccessMode::ReadOnly))).map(Visit)
+        self.0.start_transaction(options.set_access_mode(Some(AccessMode::ReadOnly))).map(SharedTransaction)
     }
 }
 
@@ -70,13 +74,13 @@ fn payer(account: String, pool: String, user: String) -> Payer {
     Payer { account: account.into(), pool: pool.into(), user: user.into() }
 }
 
-impl Visit<'_> {
+impl SharedTransaction<'_> {
     pub fn commit(self) -> mysql::Result<()> {
         self.0.commit()
     }
 
     /// Those with this name or this ledger. The lock makes the two servers of a failover pair take turns.
-    pub fn claim(&mut self, name: &str, ledger: &str) -> mysql::Result<Vec<Published>> {
+    pub fn lock_cluster_rows(&mut self, name: &str, ledger: &str) -> mysql::Result<Vec<Published>> {
         let mut found = Vec::new();
         for (column, value) in [("name", name), ("ledger", ledger)] {
             let sql = format!(

@@ -1,25 +1,23 @@
 //! One grant on several clusters: this ledger's totals and holds go to MariaDB, and the others' come back.
 
 mod database;
+mod hold_changes;
 mod publish;
 mod subscribe;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::Context;
 
-use crate::billing::Amount;
-use crate::books::FundsHold;
-use crate::ledger::{self, HoldRow, LOCK_TIMEOUT, Ledger};
+use crate::ledger::{self, LOCK_TIMEOUT, Ledger};
 use crate::policy::Policy;
 use crate::policy::services::SharingTable;
 use crate::reports::Records;
 use database::Database;
 
-const ROUND: Duration = Duration::from_secs(2);
+const INTERVAL: Duration = Duration::from_secs(2);
 
 /// With the settings that it was made by.
 type Connection = Option<(SharingTable, Database)>;
@@ -34,7 +32,9 @@ pub fn run(policy_in_force: impl Fn() -> Arc<Policy>) {
                 share(Records { policy: &policy, ledger: &ledger }, settings, &mut connection)
             }
             (Some(_), Err(error)) => Err(error).context("the ledger cannot be used"),
-            (None, Ok(ledger)) => subscribe::let_go(Records { policy: &policy, ledger: &ledger }).map_err(Into::into),
+            (None, Ok(ledger)) => {
+                subscribe::drop_copied_holds(Records { policy: &policy, ledger: &ledger }).map_err(Into::into)
+            }
             (None, Err(_)) => Ok(()),
         };
         let latest = result.err().map(|error| format!("{error:#}"));
@@ -44,14 +44,14 @@ pub fn run(policy_in_force: impl Fn() -> Arc<Policy>) {
             _ => {}
         }
         last_error = latest;
-        thread::sleep(ROUND);
+        thread::sleep(INTERVAL);
     }
 }
 
 fn share(records: Records<'_>, settings: &SharingTable, connection: &mut Connection) -> anyhow::Result<()> {
     let result = exchange(records, settings, connection);
     if result.as_ref().is_err_and(|error| !error.is::<ledger::Error>()) {
-        cut_off(records.ledger, records.policy)?;
+        record_cut_off(records.ledger, records.policy)?;
     }
     result
 }
@@ -71,20 +71,11 @@ fn exchange(records: Records<'_>, settings: &SharingTable, connection: &mut Conn
     Ok(())
 }
 
-fn cut_off(ledger: &Ledger, policy: &Policy) -> ledger::Result<()> {
+fn record_cut_off(ledger: &Ledger, policy: &Policy) -> ledger::Result<()> {
     if ledger.peers()?.is_cut_off {
         return Ok(());
     }
     let writer = ledger.write(&policy.calendar)?;
     writer.set_cut_off(true)?;
     writer.commit()
-}
-
-/// The rows that turn `old` into `new`. One that is gone has no jobs.
-fn hold_changes(old: Vec<HoldRow>, new: Vec<HoldRow>) -> Vec<HoldRow> {
-    let key = |row: &HoldRow| (row.origin.clone(), row.payer.clone());
-    let mut old: BTreeMap<_, HoldRow> = old.into_iter().map(|row| (key(&row), row)).collect();
-    let mut changes: Vec<HoldRow> = new.into_iter().filter(|row| old.remove(&key(row)).as_ref() != Some(row)).collect();
-    changes.extend(old.into_values().map(|row| HoldRow { hold: FundsHold::default(), accrued: Amount::ZERO, ..row }));
-    changes
 }

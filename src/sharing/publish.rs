@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::bail;
 
-use super::database::{Published, Visit};
-use super::hold_changes;
+use super::database::{Published, SharedTransaction};
+use super::hold_changes::hold_changes;
 use crate::billing::{Amount, Payer};
 use crate::books::FundsHold;
 use crate::job::UnixTime;
@@ -34,33 +34,41 @@ fn holds(ledger: &Ledger, cluster: &str, now: UnixTime) -> ledger::Result<Vec<Ho
 }
 
 /// Either mix-up would count some use twice, or drop it.
-fn check_identity(found: &Published, name: &str, ledger: &str) -> anyhow::Result<()> {
-    let remedy = format!("run `DELETE FROM clusters WHERE name = '{}'` in MariaDB", found.name);
+fn check_name_and_ledger(found: &Published, name: &str, ledger: &str) -> anyhow::Result<()> {
+    let fix = format!("run `DELETE FROM clusters WHERE name = '{}'` in MariaDB", found.name);
     if found.name != name {
         bail!(
-            "this ledger, or a copy of it, is shared as cluster {}. Each cluster needs a ledger of its own; if this one was renamed, {remedy}",
+            "this ledger, or a copy of it, is shared as cluster {}. Each cluster needs a ledger of its own; if this one was renamed, {fix}",
             found.name
         );
     }
     if found.ledger != ledger {
         bail!(
-            "another ledger is shared as cluster {name}. Set [sharing] name on one of the two; if this ledger replaces that one, {remedy}"
+            "another ledger is shared as cluster {name}. Set [sharing] name on one of the two; if this ledger replaces that one, {fix}"
         );
     }
     Ok(())
 }
 
-pub fn publish(Records { policy, ledger }: Records<'_>, name: &str, mut shared: Visit<'_>) -> anyhow::Result<()> {
+pub fn publish(
+    Records { policy, ledger }: Records<'_>,
+    name: &str,
+    mut shared: SharedTransaction<'_>,
+) -> anyhow::Result<()> {
     let id = ledger.id()?;
-    let mut found = shared.claim(name, &id)?;
-    found.iter().try_for_each(|found| check_identity(found, name, &id))?;
+    let mut found = shared.lock_cluster_rows(name, &id)?;
+    for row in &found {
+        check_name_and_ledger(row, name, &id)?;
+    }
     let (now, mut totals) = (policy.calendar.now().time, Vec::new());
     let (generation, revision, before, holds, last_known) = ledger.read(|| {
         let (generation, revision) = (ledger.generation()?, ledger.revision()?);
         // After a restore, what was published may never have happened.
         let before = found.pop().filter(|before| before.generation == generation && before.revision <= revision);
         ledger.totals_after(before.as_ref().map_or(0, |before| before.revision), |total| {
-            totals.extend(total.origin.is_empty().then_some(total))
+            if total.origin.is_empty() {
+                totals.push(total);
+            }
         })?;
         let silent = ledger.controller_status()?.filter(|status| status.is_stale(now));
         let last_known = silent.map_or(now, |status| status.heartbeat);

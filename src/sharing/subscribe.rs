@@ -1,7 +1,7 @@
 //! From the shared database to this ledger, where the controller and the reports find it.
 
-use super::database::Visit;
-use super::hold_changes;
+use super::database::SharedTransaction;
+use super::hold_changes::hold_changes;
 use crate::ledger::{self, HoldRow, Ledger, Peer};
 use crate::policy::services::SharingTable;
 use crate::reports::Records;
@@ -19,7 +19,12 @@ fn is_former_name(known: &Peer, peer: &Peer) -> bool {
 }
 
 /// A peer of whom the database has nothing, or less than is known here, keeps its last figures.
-pub fn copy(records: Records<'_>, settings: &SharingTable, own: &str, mut shared: Visit<'_>) -> anyhow::Result<()> {
+pub fn copy(
+    records: Records<'_>,
+    settings: &SharingTable,
+    own: &str,
+    mut shared: SharedTransaction<'_>,
+) -> anyhow::Result<()> {
     let Records { policy, ledger } = records;
     let (known, old_holds) = ledger.read(|| Ok((ledger.peers()?, copied_holds(ledger)?)))?;
     let (mut holds, mut copies, mut renamed) = (old_holds.clone(), Vec::new(), Vec::new());
@@ -31,9 +36,9 @@ pub fn copy(records: Records<'_>, settings: &SharingTable, own: &str, mut shared
         renamed.extend(known.list.iter().filter(|known| is_former_name(known, &peer)));
         holds.retain(|row| row.origin != peer.name);
         holds.extend(shared.holds(&peer.name)?);
-        let is_news =
+        let needs_writing =
             |before: &Peer| before.revision < peer.revision || before.heard.abs_diff(peer.heard) >= HEARTBEAT_SECONDS;
-        if before.is_none_or(is_news) {
+        if before.is_none_or(needs_writing) {
             let totals = shared.totals_after(&peer.name, before.map_or(0, |before| before.revision))?;
             copies.push((peer, totals, before.is_none()));
         }
@@ -47,16 +52,22 @@ pub fn copy(records: Records<'_>, settings: &SharingTable, own: &str, mut shared
     let writer = ledger.write(&policy.calendar)?;
     // The other server of a failover pair, or a restore, may have come between.
     if ledger.peers()?.list == known.list {
-        renamed.iter().try_for_each(|former| writer.forget_peer(former))?;
-        copies.iter().try_for_each(|(peer, totals, is_whole)| writer.copy_peer(peer, totals, *is_whole))?;
-        changes.iter().try_for_each(|row| writer.set_hold(row))?;
+        for former in &renamed {
+            writer.forget_peer(former)?;
+        }
+        for (peer, totals, is_whole) in &copies {
+            writer.copy_peer(peer, totals, *is_whole)?;
+        }
+        for row in &changes {
+            writer.set_hold(row)?;
+        }
         writer.set_cut_off(false)?;
     }
     Ok(writer.commit()?)
 }
 
 /// Once grants are no longer shared, nothing else would ever end the other clusters' holds.
-pub fn let_go(Records { policy, ledger }: Records<'_>) -> ledger::Result<()> {
+pub fn drop_copied_holds(Records { policy, ledger }: Records<'_>) -> ledger::Result<()> {
     if ledger.peers()?.list.is_empty() {
         return Ok(());
     }
@@ -65,6 +76,8 @@ pub fn let_go(Records { policy, ledger }: Records<'_>) -> ledger::Result<()> {
         return Ok(());
     }
     let writer = ledger.write(&policy.calendar)?;
-    changes.iter().try_for_each(|row| writer.set_hold(row))?;
+    for row in &changes {
+        writer.set_hold(row)?;
+    }
     writer.commit()
 }

@@ -3,6 +3,7 @@
 mod coverage;
 mod files;
 mod library;
+mod permissions;
 mod settings;
 
 use std::path::Path;
@@ -114,7 +115,7 @@ pub fn run(options: &GlobalOptions, _: &Args) -> Outcome {
         found.problem("slurm", finding, "start slurmctld and slurmdbd once the rest is fixed, and run this again")
     });
     let installation = Installation { conf: &conf, live: live.as_ref().ok(), policy: policy.as_deref() };
-    for check in [library::check, settings::check, files::check, coverage::check] {
+    for check in [library::check, settings::check, files::check, permissions::check, coverage::check] {
         check(installation, &mut found);
     }
 

@@ -15,7 +15,7 @@ pub struct Role {
     /// Slurm has one slot for it, which a site may need for something else.
     pub is_optional: bool,
     /// What happens without it.
-    lack: &'static str,
+    consequence: &'static str,
 }
 
 pub const ROLES: [Role; 3] = [
@@ -24,21 +24,21 @@ pub const ROLES: [Role; 3] = [
         key: "JobSubmitPlugins",
         kind: "",
         is_optional: false,
-        lack: "no submission is checked",
+        consequence: "no submission is checked",
     },
     Role {
         file: "site_factor_bursar.so",
         key: "PrioritySiteFactorPlugin",
         kind: "site_factor/",
         is_optional: false,
-        lack: "no priority is paced",
+        consequence: "no priority is paced",
     },
     Role {
         file: "jobcomp_bursar.so",
         key: "JobCompType",
         kind: "jobcomp/",
         is_optional: true,
-        lack: "a requeued or resized run is an estimate until `bursar reconcile` mends it",
+        consequence: "a requeued or resized run is an estimate until `bursar reconcile` mends it",
     },
 ];
 
@@ -53,15 +53,15 @@ impl Role {
 }
 
 /// The line that adds `item` to a list.
-fn with(conf: &Conf, key: &str, item: &str) -> String {
+fn fix_by_adding(conf: &Conf, key: &str, item: &str) -> String {
     let kept = conf.list(key).into_iter().filter(|listed| !is_ours(listed) && !["none", "0"].contains(listed));
     format!("set {key}={} in slurm.conf, and restart slurmctld", kept.chain([item]).collect::<Vec<&str>>().join(","))
 }
 
 fn roles(Installation { conf, live, policy }: Installation<'_>, found: &mut Findings) {
-    let submit_line = with(conf, "JobSubmitPlugins", "bursar");
-    for role @ Role { key, kind, lack, .. } in ROLES.iter().filter(|role| !role.is_set(conf)) {
-        let finding = format!("{key} does not name bursar, so {lack}");
+    let submit_line = fix_by_adding(conf, "JobSubmitPlugins", "bursar");
+    for role @ Role { key, kind, consequence, .. } in ROLES.iter().filter(|role| !role.is_set(conf)) {
+        let finding = format!("{key} does not name bursar, so {consequence}");
         let line = format!("set {key}={kind}bursar in slurm.conf, and restart slurmctld");
         match *kind {
             "" => found.problem("slurm_conf", finding, &submit_line),
@@ -95,7 +95,7 @@ fn accounting(Installation { conf, live, policy }: Installation<'_>, found: &mut
         found.problem(
             "associations",
             "associations are not enforced, so a user who is in no account can name any and spend its grant",
-            with(conf, "AccountingStorageEnforce", "associations"),
+            fix_by_adding(conf, "AccountingStorageEnforce", "associations"),
         );
     }
     let tariffs = policy.iter().flat_map(|policy| &policy.tariffs.partitions);
@@ -111,7 +111,7 @@ fn accounting(Installation { conf, live, policy }: Installation<'_>, found: &mut
         found.problem(
             "tres",
             format!("AccountingStorageTRES lacks {tres}, so Slurm records none for a run and none is charged"),
-            with(conf, "AccountingStorageTRES", &tres),
+            fix_by_adding(conf, "AccountingStorageTRES", &tres),
         );
     }
 }

@@ -18,7 +18,7 @@ pub struct Header {
     pub delimiter: String,
     columns: Vec<Option<Column>>,
     /// The positions of the columns that may hold the delimiter.
-    loose: Vec<usize>,
+    text_columns: Vec<usize>,
 }
 
 pub fn has_time(text: &str, fields: &[Range<usize>], calendar: &Calendar) -> bool {
@@ -52,13 +52,14 @@ impl Header {
         gaps.dedup();
         let with = |delimiter: &str| {
             let names: Vec<String> = bare.split(delimiter).map(columns::plain).collect();
-            let is_loose = |name: &str| columns::is_free_text(name) || (delimiter == "," && columns::is_list(name));
-            let loose = (0..names.len()).filter(|at| is_loose(&names[*at])).collect();
+            let may_have_delimiter =
+                |name: &str| columns::is_free_text(name) || (delimiter == "," && columns::is_list(name));
+            let text_columns = (0..names.len()).filter(|at| may_have_delimiter(&names[*at])).collect();
             Self {
                 line: line.into(),
                 delimiter: delimiter.into(),
                 columns: names.iter().map(|name| Column::named(name)).collect(),
-                loose,
+                text_columns,
             }
         };
         // A title may quote the command, with its list of columns.
@@ -78,13 +79,13 @@ impl Header {
     }
 
     pub fn has_text(&self) -> bool {
-        !self.loose.is_empty()
+        !self.text_columns.is_empty()
     }
 
     /// Whether a line of a text can stand before or after all else of its row. `--parsable` adds an empty last column.
     pub fn has_text_at_an_edge(&self) -> bool {
         let last = self.width() - 1 - usize::from(self.line.ends_with(&self.delimiter));
-        self.loose.contains(&0) || self.loose.contains(&last)
+        self.text_columns.contains(&0) || self.text_columns.contains(&last)
     }
 
     pub fn split(&self, text: &str, fields: &mut Fields) {
@@ -92,19 +93,31 @@ impl Header {
         let mut start = 0;
         let mut cut = |at: usize| fields.push(std::mem::replace(&mut start, at + self.delimiter.len())..at);
         match self.delimiter.as_bytes() {
-            [only] => text.bytes().enumerate().filter(|(_, byte)| byte == only).for_each(|(at, _)| cut(at)),
-            _ => text.match_indices(&self.delimiter).for_each(|(at, _)| cut(at)),
+            [only] => {
+                for (at, byte) in text.bytes().enumerate() {
+                    if byte == *only {
+                        cut(at);
+                    }
+                }
+            }
+            _ => {
+                for (at, _) in text.match_indices(&self.delimiter) {
+                    cut(at);
+                }
+            }
         }
         cut(text.len());
         if self.delimiter == "," {
             // A TRES list is one field. Each begins with billing or CPUs.
             fields.dedup_by(|next, list| {
                 let last = text[list.clone()].rsplit(',').next().and_then(tres_name);
-                let goes_on = last.zip(tres_name(&text[next.clone()])).is_some_and(|(_, name)| {
+                let continues = last.zip(tres_name(&text[next.clone()])).is_some_and(|(_, name)| {
                     !["billing", "cpu"].contains(&name) || (name == "cpu" && last == Some("billing"))
                 });
-                list.end = if goes_on { next.end } else { list.end };
-                goes_on
+                if continues {
+                    list.end = next.end;
+                }
+                continues
             });
         }
     }
@@ -121,8 +134,8 @@ impl Header {
     }
 
     /// The row if its fields are its cells, as nearly always.
-    pub fn as_it_stands(&self, text: &str, fields: &[Range<usize>], calendar: &Calendar) -> Row {
-        self.quoted(text, fields, calendar).unwrap_or_else(|| match fields.get(self.width()..) {
+    pub fn read_plain(&self, text: &str, fields: &[Range<usize>], calendar: &Calendar) -> Row {
+        self.read_quoted(text, fields, calendar).unwrap_or_else(|| match fields.get(self.width()..) {
             Some(surplus) if surplus.is_empty() || (!self.has_text() && surplus.iter().all(Range::is_empty)) => {
                 row::interpret(&self.cells(|at| &text[fields[at].clone()]), calendar)
             }
@@ -131,7 +144,7 @@ impl Header {
     }
 
     /// The row as a spreadsheet saves it, with quotes around cells.
-    fn quoted(&self, text: &str, fields: &[Range<usize>], calendar: &Calendar) -> Option<Row> {
+    fn read_quoted(&self, text: &str, fields: &[Range<usize>], calendar: &Calendar) -> Option<Row> {
         let &[delimiter] = self.delimiter.as_bytes() else { return None };
         fields.iter().find(|field| text[field.start..].starts_with('"'))?;
         let record = csv::ReaderBuilder::new()
@@ -145,48 +158,51 @@ impl Header {
     }
 
     /// The row if the texts take up its surplus fields and line breaks so that every other cell is of its column's kind.
-    pub fn aligned(&self, text: &str, fields: &[Range<usize>], calendar: &Calendar) -> Option<Row> {
-        if let Some(row) = self.quoted(text, fields, calendar) {
+    pub fn read_realigned(&self, text: &str, fields: &[Range<usize>], calendar: &Calendar) -> Option<Row> {
+        if let Some(row) = self.read_quoted(text, fields, calendar) {
             return Some(row);
         }
         let surplus = fields.len().checked_sub(self.width())?;
         // The columns between two texts are all shifted alike, and no less than those before them.
-        let starts = [0].into_iter().chain(self.loose.iter().map(|at| at + 1));
-        let stretches: Vec<Range<usize>> =
-            starts.zip(self.loose.iter().copied().chain([self.width()])).map(|(start, end)| start..end).collect();
+        let starts = [0].into_iter().chain(self.text_columns.iter().map(|at| at + 1));
+        let groups: Vec<Range<usize>> = starts
+            .zip(self.text_columns.iter().copied().chain([self.width()]))
+            .map(|(start, end)| start..end)
+            .collect();
         let field = |at: usize| text[fields[at].clone()].trim_matches(' ');
-        let fits = |stretch: usize, shift: usize| {
+        let fits = |group: usize, shift: usize| {
             let is_fitting = |at: usize| {
                 let cell = field(at + shift);
                 !cell.contains('\n') && self.columns[at].is_none_or(|column| row::could_be(column, cell, calendar))
             };
-            (stretch > 0 || shift == 0)
-                && (stretch + 1 < stretches.len() || shift == surplus)
-                && stretches[stretch].clone().all(is_fitting)
+            (group > 0 || shift == 0)
+                && (group + 1 < groups.len() || shift == surplus)
+                && groups[group].clone().all(is_fitting)
         };
-        let (mut least, mut most) = (vec![0; stretches.len()], vec![0; stretches.len()]);
+        let (mut least, mut most) = (vec![0; groups.len()], vec![0; groups.len()]);
         let (mut floor, mut ceiling) = (0, surplus);
-        for (forward, backward) in (0..stretches.len()).zip((0..stretches.len()).rev()) {
+        for (forward, backward) in (0..groups.len()).zip((0..groups.len()).rev()) {
             floor = (floor..=surplus).find(|shift| fits(forward, *shift))?;
             ceiling = (0..=ceiling).rfind(|shift| fits(backward, *shift))?;
-            (least[forward], most[backward]) = (floor, ceiling);
+            least[forward] = floor;
+            most[backward] = ceiling;
         }
-        let first_field = |at: usize| at + least[self.loose.partition_point(|loose| *loose < at)];
+        let first_field = |at: usize| at + least[self.text_columns.partition_point(|column| *column < at)];
         // A text with a time among its fields is the end of one row and the beginning of another.
-        let mut texts = self.loose.iter().map(|at| &fields[first_field(*at)..first_field(at + 1)]);
+        let mut texts = self.text_columns.iter().map(|at| &fields[first_field(*at)..first_field(at + 1)]);
         if texts.any(|parts| parts.len() > 1 && has_time(text, parts, calendar)) {
             return None;
         }
-        let is_ambiguous = |stretch: usize| {
+        let is_ambiguous = |group: usize| {
             let used = |shift: usize| {
-                stretches[stretch].clone().filter(|at| self.columns[*at].is_some()).map(move |at| field(at + shift))
+                groups[group].clone().filter(|at| self.columns[*at].is_some()).map(move |at| field(at + shift))
             };
-            (least[stretch]..=most[stretch]).any(|shift| !used(shift).eq(used(least[stretch])) && fits(stretch, shift))
+            (least[group]..=most[group]).any(|shift| !used(shift).eq(used(least[group])) && fits(group, shift))
         };
         let cell = |at: usize| &text[fields[first_field(at)].start..fields[first_field(at + 1) - 1].end];
         Some(match row::interpret(&self.cells(cell), calendar) {
             Row::Step => Row::Step,
-            _ if (0..stretches.len()).any(is_ambiguous) => Row::Bad(AMBIGUOUS.into()),
+            _ if (0..groups.len()).any(is_ambiguous) => Row::Bad(AMBIGUOUS.into()),
             row => row,
         })
     }
@@ -201,7 +217,7 @@ impl Header {
 
     /// Whether a line has a job's id in its place, ahead of every text.
     pub fn begins_a_row(&self, line: &str) -> bool {
-        let mut leading = self.columns.iter().take(self.loose.first().copied().unwrap_or(usize::MAX));
+        let mut leading = self.columns.iter().take(self.text_columns.first().copied().unwrap_or(usize::MAX));
         let id_at = leading.position(|column| matches!(column, Some(Column::JobId | Column::JobIdRaw)));
         let id = id_at.and_then(|at| line.split(&self.delimiter).nth(at));
         id.is_some_and(|id| row::is_job_id(id.trim().trim_matches('"'))) && line.contains(&self.delimiter)

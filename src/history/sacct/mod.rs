@@ -5,6 +5,7 @@ mod command;
 mod header;
 mod json;
 mod parsable;
+mod resizes;
 mod row;
 
 use std::io::BufRead;
@@ -56,7 +57,7 @@ pub fn read(
 ) -> Result<(), Unreadable> {
     let start = text.fill_buf().map_err(|error| Unreadable { line: 1, cause: error.to_string() })?;
     let is_json = start.trim_ascii_start().starts_with(b"{");
-    let mut resizes = row::Resizes::default();
+    let mut resizes = resizes::Resizes::default();
     let visit = |line: usize, row: Row| visit(line, resizes.follow(row));
     if is_json { json::read(text, calendar, visit) } else { parsable::read(text, calendar, visit) }
 }

@@ -80,7 +80,7 @@ fn another_header(line: &str) -> Option<Header> {
 }
 
 /// Joins the lines below to the beginning of a row, until it is whole. Nothing, if the next line is a row of its own.
-fn continued(
+fn read_across_lines(
     header: &Header,
     text: &str,
     lines: &mut Lines<impl BufRead>,
@@ -94,7 +94,7 @@ fn continued(
     {
         header.split(&rest, &mut fields);
         let is_a_row = header.begins_a_row(&rest)
-            || header.aligned(&rest, &fields, calendar).is_some()
+            || header.read_realigned(&rest, &fields, calendar).is_some()
             || (is_full && fields.len() >= header.width());
         if is_a_row || another_header(&rest).is_some() {
             lines.put_back(rest);
@@ -104,7 +104,7 @@ fn continued(
         if fields.len() > 1 {
             tries += 1;
             header.split(&text, &mut fields);
-            if let Some(row) = header.aligned(&text, &fields, calendar) {
+            if let Some(row) = header.read_realigned(&text, &fields, calendar) {
                 return Ok(Some(row));
             }
         }
@@ -128,7 +128,7 @@ pub fn read(
         if fields.iter().all(|field| text[field.clone()].trim_matches([' ', '"', '\t']).is_empty()) {
             continue;
         }
-        let mut row = header.as_it_stands(&text, &fields, calendar);
+        let mut row = header.read_plain(&text, &fields, calendar);
         if let Some(other) = matches!(row, Row::Bad(_)).then(|| another_header(&text)).flatten() {
             header = other;
             continue;
@@ -139,10 +139,10 @@ pub fn read(
                     && !header.begins_a_row(&text)
                     && !has_time(&text, &fields, calendar)
             };
-            row = match header.aligned(&text, &fields, calendar) {
+            row = match header.read_realigned(&text, &fields, calendar) {
                 Some(row) => row,
                 None if header.has_text_at_an_edge() && is_only_text() => continue,
-                None => continued(&header, &text, &mut lines, calendar)?.unwrap_or(row),
+                None => read_across_lines(&header, &text, &mut lines, calendar)?.unwrap_or(row),
             };
         }
         if matches!(row, Row::Step) && !has_jobs && header.may_be_a_job(&text, &fields) {

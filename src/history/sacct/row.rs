@@ -1,6 +1,5 @@
 //! From the cells of one row to a run.
 
-use foldhash::HashMap;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 
@@ -31,8 +30,22 @@ struct Reader<'a> {
     calendar: &'a Calendar,
 }
 
-/// The earlier and the later time that a wall clock's reading can mean.
-type Readings = [UnixTime; 2];
+/// The times that a cell can mean. They differ only in the hour that a clock change repeats.
+#[derive(Clone, Copy)]
+struct Readings {
+    earlier: UnixTime,
+    later: UnixTime,
+}
+
+impl Readings {
+    fn exact(time: UnixTime) -> Self {
+        Self { earlier: time, later: time }
+    }
+
+    fn plus(self, seconds: i64) -> Self {
+        Self { earlier: self.earlier + seconds, later: self.later + seconds }
+    }
+}
 
 pub fn interpret(cells: &Cells<'_>, calendar: &Calendar) -> Row {
     Reader { cells, calendar }.row().unwrap_or_else(Row::Bad)
@@ -115,15 +128,15 @@ impl<'a> Reader<'a> {
                     .parse()
                     .ok()
                     .filter(|seconds| (100_000_000..10_000_000_000).contains(seconds))
-                    .map(|seconds| [seconds; 2]);
+                    .map(Readings::exact);
             }
             if let Some(instant) = (text.len() > 19).then(|| text.parse::<Timestamp>().ok()).flatten() {
-                return (instant.as_second() >= 0).then(|| [instant.as_second(); 2]);
+                return (instant.as_second() >= 0).then(|| Readings::exact(instant.as_second()));
             }
             let local = text.parse::<DateTime>().or_else(|_| DateTime::strptime("%Y/%m/%d %H:%M:%S", text)).ok()?;
             let readings = self.calendar.zone.to_ambiguous_timestamp(local);
-            Some([readings.earlier().ok()?.as_second(), readings.later().ok()?.as_second()])
-                .filter(|times| times[0] >= 0)
+            let (earlier, later) = (readings.earlier().ok()?.as_second(), readings.later().ok()?.as_second());
+            (earlier >= 0).then_some(Readings { earlier, later })
         })
     }
 
@@ -221,17 +234,21 @@ impl<'a> Reader<'a> {
                 Ok(Row::NeverRan)
             };
         };
-        let ends = end
-            .or(elapsed.map(|seconds| starts.map(|start| start + seconds + suspended)))
-            .ok_or("End and Elapsed are both empty")?;
+        let ends =
+            end.or(elapsed.map(|seconds| starts.plus(seconds + suspended))).ok_or("End and Elapsed are both empty")?;
 
         // In the hour that a clock change repeats, the time run tells which reading is meant, or else Submit.
-        let pairs = [(starts[0], ends[0]), (starts[1], ends[1]), (starts[0], ends[1]), (starts[1], ends[0])];
-        let misfit = |(start, end): &(UnixTime, UnixTime)| {
+        let pairs = [
+            (starts.earlier, ends.earlier),
+            (starts.later, ends.later),
+            (starts.earlier, ends.later),
+            (starts.later, ends.earlier),
+        ];
+        let mismatch = |(start, end): &(UnixTime, UnixTime)| {
             let gap = elapsed.map_or(0, |seconds| (end - start - suspended - seconds).abs());
-            (end < start, gap, submitted.is_some_and(|submitted| *start < submitted[0]))
+            (end < start, gap, submitted.is_some_and(|submitted| *start < submitted.earlier))
         };
-        let (first_start, end) = pairs.into_iter().min_by_key(misfit).unwrap_or(pairs[0]);
+        let (first_start, end) = pairs.into_iter().min_by_key(mismatch).unwrap_or(pairs[0]);
         if end < first_start || end - first_start > LONGEST_RUN {
             return Err(format!(
                 "it ends {} it starts",
@@ -239,7 +256,7 @@ impl<'a> Reader<'a> {
             ));
         }
         // After a resize, the new row may keep the first Start, and gives the time of the resize as Submit.
-        let resized = submitted.map(|submitted| submitted[0]).filter(|time| (first_start..=end).contains(time));
+        let resized = submitted.map(|submitted| submitted.earlier).filter(|time| (first_start..=end).contains(time));
         let start = resized.unwrap_or(first_start);
         let seconds = match elapsed {
             Some(seconds) if start == first_start => seconds,
@@ -273,8 +290,8 @@ impl<'a> Reader<'a> {
             run,
             job: self.request(),
             outcome: Outcome { end, seconds: seconds as u64, state: Name::const_new(state), backfilled },
-            submitted: submitted.map(|submitted| submitted[0]),
-            other_start: (starts[0] != starts[1]).then(|| starts[0] + starts[1] - first_start),
+            submitted: submitted.map(|submitted| submitted.earlier),
+            other_start: (starts.earlier != starts.later).then(|| starts.earlier + starts.later - first_start),
             lacks_gres_column: self.text(Column::Tres).is_none() && !self.has(Column::Gres),
         })))
     }
@@ -294,26 +311,5 @@ impl<'a> Reader<'a> {
         }
         job[Count::Uid] = self.text(Column::Uid).and_then(|uid| uid.parse().ok());
         job
-    }
-}
-
-/// Without a Submit column, only the row before it tells where the run after a resize begins.
-#[derive(Default)]
-pub struct Resizes(HashMap<RunKey, UnixTime>);
-
-impl Resizes {
-    pub fn follow(&mut self, mut row: Row) -> Row {
-        let Row::Ended(ended) = &mut row else { return row };
-        if ended.submitted.is_none() && (ended.outcome.state == "RESIZING" || !self.0.is_empty()) {
-            let as_written = ended.run.key.clone();
-            if let Some(resized) = self.0.remove(&as_written).filter(|resized| *resized < ended.outcome.end) {
-                ended.run.key.start = resized;
-                ended.outcome.seconds = ended.outcome.seconds.min((ended.outcome.end - resized) as u64);
-            }
-            if ended.outcome.state == "RESIZING" {
-                self.0.insert(as_written, ended.outcome.end);
-            }
-        }
-        row
     }
 }

@@ -22,33 +22,49 @@ fn parsed(text: &str, formats: &[&str]) -> Option<Date> {
         .find(|date| (1970..9000).contains(&date.year()))
 }
 
-/// The date if the day comes first, and if the month does.
-fn both_ways(text: &str) -> (Option<Date>, Option<Date>) {
-    (parsed(text, &["%d-%m-%Y", "%d-%m-%y"]), parsed(text, &["%m-%d-%Y", "%m-%d-%y"]))
+/// The order of the day and the month in a date such as 01/02/2026.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    DayFirst,
+    MonthFirst,
 }
 
-/// Whether `text` must have its day first, if only one order makes it a date.
-pub fn shown_day_first(text: &str) -> Option<bool> {
-    let (day_first, month_first) = both_ways(&normalized(text));
-    (day_first.is_some() != month_first.is_some()).then_some(day_first.is_some())
+impl Order {
+    fn read(self, parts: &str) -> Option<Date> {
+        match self {
+            Self::DayFirst => parsed(parts, &["%d-%m-%Y", "%d-%m-%y"]),
+            Self::MonthFirst => parsed(parts, &["%m-%d-%Y", "%m-%d-%y"]),
+        }
+    }
 }
 
-/// `day_first` settles a date that reads both ways, such as 01/02/2026.
-pub fn read(text: &str, day_first: Option<bool>) -> Result<Date, &'static str> {
+/// Returns the order that `text` must have, if only one order makes it a date.
+pub fn evident_order(text: &str) -> Option<Order> {
+    let parts = normalized(text);
+    match (Order::DayFirst.read(&parts), Order::MonthFirst.read(&parts)) {
+        (Some(_), None) => Some(Order::DayFirst),
+        (None, Some(_)) => Some(Order::MonthFirst),
+        _ => None,
+    }
+}
+
+/// `order` decides how to read a date that is valid in both orders.
+pub fn read(text: &str, order: Option<Order>) -> Result<Date, &'static str> {
     let parts = normalized(text);
     if let Some(date) = parsed(&parts, PLAIN).filter(|_| parts.len() >= 8) {
         return Ok(date);
     }
     let is_short = parts.split('-').all(|part| part.len() <= 2);
-    match both_ways(&parts) {
+    match (Order::DayFirst.read(&parts), Order::MonthFirst.read(&parts)) {
         // With hyphens and two digits each, the year may come first too.
         _ if is_short && text.contains('-') => Err(FOUR_DIGITS),
         // Such as 26/01/01, where the year more likely comes first.
         (one, other) if is_short && one.or(other).is_some_and(|day| day.year() < OLDEST_SHORT_YEAR) => Err(FOUR_DIGITS),
         (Some(one), Some(other)) if one != other => {
-            let day_first = day_first.or(text.contains('.').then_some(true));
-            day_first
-                .map(|day_first| if day_first { one } else { other })
+            // Dates with dots have the day first wherever they are in use.
+            let order = order.or(text.contains('.').then_some(Order::DayFirst));
+            order
+                .and_then(|order| order.read(&parts))
                 .ok_or("may have the day or the month first: write it as 2026-12-31")
         }
         (one, other) => one.or(other).ok_or("is not a date: write it as 2026-12-31"),
@@ -84,12 +100,14 @@ mod tests {
 
     #[test]
     fn the_order_of_day_and_month_is_never_guessed() {
-        assert_eq!(["26/01/01", "26.01.15"].map(|text| read(text, Some(true))), [Err(FOUR_DIGITS); 2]);
+        assert_eq!(["26/01/01", "26.01.15"].map(|text| read(text, Some(Order::DayFirst))), [Err(FOUR_DIGITS); 2]);
         assert!(
-            read("01/02/2026", None).is_err() && read("26-03-31", Some(true)).is_err() && read("46112", None).is_err()
+            read("01/02/2026", None).is_err()
+                && read("26-03-31", Some(Order::DayFirst)).is_err()
+                && read("46112", None).is_err()
         );
         assert_eq!(
-            (read("01/02/2026", Some(true)), read("01/02/2026", Some(false))),
+            (read("01/02/2026", Some(Order::DayFirst)), read("01/02/2026", Some(Order::MonthFirst))),
             (Ok(date(2026, 2, 1)), Ok(date(2026, 1, 2)))
         );
     }

@@ -72,7 +72,7 @@ pub struct Sheet<'a> {
     records: Vec<(usize, StringRecord)>,
     separator: u8,
     decimal_mark: Option<char>,
-    day_first: Option<bool>,
+    date_order: Option<dates::Order>,
 }
 
 /// The records of `text`, each with its first line.
@@ -112,11 +112,11 @@ impl<'a> Sheet<'a> {
         let mut missing = Vec::new();
         for column in columns {
             let found: Vec<usize> = (0..header.len()).filter(|at| column.is(&header[*at])).collect();
-            let slip = header.iter().find(|heading| {
+            let mistyped = header.iter().find(|heading| {
                 let alike = nearest(&plain(heading), [column.name]).is_some() || plain(heading).contains(column.name);
                 alike && !columns.iter().any(|other| other.is(heading))
             });
-            match (&found[..], slip) {
+            match (&found[..], mistyped) {
                 ([only], _) if column.is_amount && is_scaled(&header[*only]) => {
                     return Err(problem(format!(
                         "the column `{}` has scaled figures; write them out in full",
@@ -125,10 +125,15 @@ impl<'a> Sheet<'a> {
                 }
                 ([only], _) => positions.push((column.name, *only)),
                 ([_, _, ..], _) => return Err(problem(format!("two columns stand for `{}`", column.name))),
-                ([], Some(slip)) => {
-                    return Err(problem(format!("unknown column `{}`; did you mean `{}`?", Shown(slip), column.name)));
+                ([], Some(mistyped)) => {
+                    return Err(problem(format!(
+                        "unknown column `{}`; did you mean `{}`?",
+                        Shown(mistyped),
+                        column.name
+                    )));
                 }
-                ([], None) => missing.extend(column.required.then_some(column.name)),
+                ([], None) if column.required => missing.push(column.name),
+                ([], None) => {}
             }
         }
         if !missing.is_empty() {
@@ -145,9 +150,10 @@ impl<'a> Sheet<'a> {
             records(text, separator).filter(|(line, record)| *line > header_line && is_data(record)).collect();
         let cells = || records.iter().flat_map(|(_, record)| positions.iter().filter_map(|(_, at)| record.get(*at)));
         // Where commas part the cells, they are not the decimal mark unless a number shows that they are.
-        let decimal_mark = agreed(cells().filter_map(numbers::shown_decimal_mark), (separator == b',').then_some('.'));
-        let day_first = agreed(cells().filter_map(dates::shown_day_first), None);
-        Ok(Self { path, header, positions, records, separator, decimal_mark, day_first })
+        let decimal_mark =
+            agreed(cells().filter_map(numbers::evident_decimal_mark), (separator == b',').then_some('.'));
+        let date_order = agreed(cells().filter_map(dates::evident_order), None);
+        Ok(Self { path, header, positions, records, separator, decimal_mark, date_order })
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Result<Row<'_>, Problem>> {
@@ -159,7 +165,7 @@ impl<'a> Sheet<'a> {
                     "`{}` stands past the last column; is a separator inside a value not quoted?",
                     Shown(cell)
                 ))),
-                None if record.iter().any(|cell| self.swallows_a_row(cell)) => {
+                None if record.iter().any(|cell| self.contains_a_row(cell)) => {
                     Err(row.problem("a quote is not closed, and takes in the rows below"))
                 }
                 None => Ok(row),
@@ -167,7 +173,7 @@ impl<'a> Sheet<'a> {
         })
     }
 
-    fn swallows_a_row(&self, cell: &str) -> bool {
+    fn contains_a_row(&self, cell: &str) -> bool {
         cell.lines().skip(1).any(|line| line.matches([',', ';', '\t', '|']).count() + 1 >= self.header.len().max(4))
     }
 }
@@ -203,8 +209,8 @@ impl Row<'_> {
         position.and_then(|(_, at)| self.record.get(at + cells)).unwrap_or("")
     }
 
-    /// Whether a number such as 120,000 was typed without quotes, and so spills into the next cell.
-    fn spills(&self, column: &str) -> bool {
+    /// Whether a number such as 120,000 was typed without quotes, and so is_split_at_a_comma into the next cell.
+    fn is_split_at_a_comma(&self, column: &str) -> bool {
         let (own, next) = (self.text(column), self.text_after(column, 1));
         let is_out_of_place = self.record.len() > self.sheet.header.len() || next.starts_with('0');
         self.sheet.separator == b',' && is_out_of_place && numbers::with_mark(&format!("{own},{next}"), '.').is_some()
@@ -222,7 +228,7 @@ impl Row<'_> {
 
     pub fn number(&self, column: &str) -> Result<Option<f64>, Problem> {
         self.cell(column, |text| {
-            if self.spills(column) {
+            if self.is_split_at_a_comma(column) {
                 return Err("and the next cell look like one number with a comma in it: write it without");
             }
             Some(numbers::read(text, self.sheet.decimal_mark)?)
@@ -232,6 +238,6 @@ impl Row<'_> {
     }
 
     pub fn date(&self, column: &str) -> Result<Option<Date>, Problem> {
-        self.cell(column, |text| dates::read(text, self.sheet.day_first))
+        self.cell(column, |text| dates::read(text, self.sheet.date_order))
     }
 }

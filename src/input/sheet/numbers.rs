@@ -28,7 +28,7 @@ pub fn with_mark(text: &str, decimal: char) -> Option<f64> {
 }
 
 /// The decimal mark that `text` must have, if only one makes it a number.
-pub fn shown_decimal_mark(text: &str) -> Option<char> {
+pub fn evident_decimal_mark(text: &str) -> Option<char> {
     match (with_mark(text, '.'), with_mark(text, ',')) {
         (Some(_), None) => Some('.'),
         (None, Some(_)) => Some(','),

@@ -135,11 +135,11 @@ impl Retirement {
 impl Model {
     pub fn read(path: &Path, text: &str) -> Result<Self, Problems> {
         let read = toml_file::read::<Self>(text, &[]);
-        let mistakes = match &read.value {
-            Some(model) if read.errors.is_empty() => model.mistakes(),
+        let errors = match &read.value {
+            Some(model) if read.errors.is_empty() => model.errors(),
             _ => read.errors,
         };
-        Problems::unless_empty(mistakes.into_iter().map(|(at, cause)| Problem::at(path, text, at, cause)).collect())?;
+        Problems::unless_empty(errors.into_iter().map(|(at, cause)| Problem::at(path, text, at, cause)).collect())?;
         read.value.ok_or_else(|| Problem::at(path, text, 0, "this is no capacity file").into())
     }
 
@@ -149,47 +149,53 @@ impl Model {
     }
 
     /// What no single value shows, each at its byte of the text.
-    fn mistakes(&self) -> Vec<(usize, String)> {
+    fn errors(&self) -> Vec<(usize, String)> {
         let mut found = Vec::new();
-        let mut demand = |holds: bool, at: usize, cause: &str| found.extend((!holds).then(|| (at, cause.to_owned())));
-        demand(*self.version == 1, self.version.span().start, "this release reads version 1");
-        demand((1..=30).contains(&*self.years), self.years.span().start, "a plan has 1 to 30 years");
+        let mut require = |is_met: bool, at: usize, cause: &str| {
+            if !is_met {
+                found.push((at, cause.to_owned()));
+            }
+        };
+        require(*self.version == 1, self.version.span().start, "this release reads version 1");
+        require((1..=30).contains(&*self.years), self.years.span().start, "a plan has 1 to 30 years");
         let Retirement { last_age, survival } = &self.retirement;
-        demand((1..=50).contains(&**last_age), last_age.span().start, "`last_age` is from 1 to 50 years");
+        require((1..=50).contains(&**last_age), last_age.span().start, "`last_age` is from 1 to 50 years");
         if let Some(curve) = survival {
             let (at, last_age) = (curve.span().start, **last_age);
             let too_short = format!("`survival` needs a share for each age from 0 to {last_age}");
-            demand(curve.len() > last_age as usize, at, &too_short);
+            require(curve.len() > last_age as usize, at, &too_short);
             let falls =
                 curve.first().is_some_and(|new| new.0 == 1.0) && curve.is_sorted_by(|one, next| one.0 >= next.0);
-            demand(falls, at, "`survival` begins with 1, for new hardware, and never rises");
+            require(falls, at, "`survival` begins with 1, for new hardware, and never rises");
         }
         for need in &self.need {
             for year in need.from.iter().chain(&need.until) {
-                demand((1970..9000).contains(&**year), year.span().start, "expected a year, such as 2027");
+                require((1970..9000).contains(&**year), year.span().start, "expected a year, such as 2027");
             }
-            demand(!need.years().is_empty(), need.span().start, "this need ends before it begins");
+            require(!need.years().is_empty(), need.span().start, "this need ends before it begins");
         }
         let past_the_limit = self.hardware.get(MOST_HARDWARE).map(|hardware| hardware.span().start);
-        demand(past_the_limit.is_none(), past_the_limit.unwrap_or(0), "a file has at most 10000 entries of hardware");
+        require(past_the_limit.is_none(), past_the_limit.unwrap_or(0), "a file has at most 10000 entries of hardware");
 
         // A factor that is left out counts as 1, which beside factors of 14 would be a silent mistake.
         let factors = self.hardware.iter().map(|hardware| hardware.cpu_factor).chain([self.purchase.cpu_factor]);
         let counts_cores = factors.map(Factor::or_one).all(|factor| factor == 1.0);
-        let mut has_factor = |table: &str, at: usize, factor: Option<Factor>| {
+        let mut require_factor = |table: &str, at: usize, factor: Option<Factor>| {
             let cause = format!("{table} needs a `cpu_factor`, since the file has others");
-            demand(counts_cores || factor.is_some(), at, &cause);
+            require(counts_cores || factor.is_some(), at, &cause);
         };
-        has_factor("[purchase]", self.purchase.span().start, self.purchase.cpu_factor);
-        self.hardware.iter().for_each(|own| has_factor("this hardware", own.span().start, own.cpu_factor));
+        require_factor("[purchase]", self.purchase.span().start, self.purchase.cpu_factor);
+        for hardware in &self.hardware {
+            require_factor("this hardware", hardware.span().start, hardware.cpu_factor);
+        }
         match &self.grants {
-            Some(grants) => has_factor("[grants]", grants.span().start, grants.cpu_factor),
-            None if self.need.is_empty() => has_factor("without a [[need]], a table [grants]", 0, None),
+            Some(grants) => require_factor("[grants]", grants.span().start, grants.cpu_factor),
+            None if self.need.is_empty() => require_factor("without a [[need]], a table [grants]", 0, None),
             None => {}
         }
         for hardware in &self.hardware {
             let is_in_order = hardware.retired.as_ref().is_none_or(|retired| retired.0 > hardware.bought.0);
-            demand(is_in_order, hardware.span().start, "this hardware is retired before it is bought");
+            require(is_in_order, hardware.span().start, "this hardware is retired before it is bought");
         }
         found
     }

@@ -2,7 +2,7 @@
 
 use askama::Template;
 
-use super::{Month, Plan, Year};
+use super::forecast::{Forecast, Month, Year};
 use crate::billing::Amount;
 use crate::chart::Chart;
 
@@ -10,12 +10,12 @@ use crate::chart::Chart;
 #[template(path = "capacity.html")]
 pub struct Page<'a> {
     pub file: &'a str,
-    pub plan: &'a Plan,
+    pub forecast: &'a Forecast,
 }
 
 impl Page<'_> {
     fn yearly(&self, value: fn(&Year) -> f64) -> impl Iterator<Item = (i32, f64)> {
-        self.plan.years.iter().map(move |year| (year.year.into(), value(year)))
+        self.forecast.years.iter().map(move |year| (year.year.into(), value(year)))
     }
 
     fn capacity(&self) -> Chart<i32> {
@@ -28,12 +28,12 @@ impl Page<'_> {
     }
 
     fn costs(&self) -> Chart<i32> {
-        Chart::new("Cost of closing the shortfall", &self.plan.currency).bars("cost", self.yearly(|year| year.cost))
+        Chart::new("Cost of closing the shortfall", &self.forecast.currency).bars("cost", self.yearly(|year| year.cost))
     }
 
     fn quotas(&self, unit: &str) -> Chart {
         let monthly = |value: fn(&Month) -> Amount| {
-            self.plan.granted_months().iter().map(move |month| (month.month, value(month).units()))
+            self.forecast.granted_months().iter().map(move |month| (month.month, value(month).units()))
         };
         Chart::new("Quotas and what can be delivered", &format!("{unit} a month"))
             .bars("quotas", monthly(|month| month.promised))

@@ -1,11 +1,11 @@
 //! Who gains and who loses when one policy takes the place of another.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{Figures, Replay};
+use super::figures::{Account, Figures};
 use crate::billing::Amount;
 use crate::job::Name;
 
@@ -34,33 +34,42 @@ pub struct Change {
     pub after: Figures,
 }
 
-/// Jobs that run count first, since an account whose jobs are refused also pays less. Then price, then priority.
-fn advantage(before: &Figures, after: &Figures) -> (i64, Amount, i64) {
-    (
-        after.ran() as i64 - before.ran() as i64,
-        before.charged - after.charged,
-        i64::from(after.mean_site_factor) - i64::from(before.mean_site_factor),
-    )
+/// What an account gains by the change. The fields are compared in their order. Jobs that run come first, because an
+/// account whose jobs are refused also pays less.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Advantage {
+    more_jobs: i64,
+    saved: Amount,
+    more_priority: i64,
+}
+
+fn advantage(before: &Figures, after: &Figures) -> Advantage {
+    Advantage {
+        more_jobs: after.ran() as i64 - before.ran() as i64,
+        saved: before.charged - after.charged,
+        more_priority: i64::from(after.mean_site_factor) - i64::from(before.mean_site_factor),
+    }
 }
 
 impl Comparison {
-    pub fn new(policy: String, before: &Replay, after: &Replay) -> Self {
+    /// `policy`, `total` and `before` are those of the policy that is replaced.
+    pub fn new(policy: String, total: Figures, before: &[Account], after: &[Account]) -> Self {
+        let [before, after] = [before, after]
+            .map(|rows| rows.iter().map(|row| (&row.account, row.figures)).collect::<BTreeMap<&Name, Figures>>());
         // A rule or an alias may move jobs to an account that the other replay lacks.
-        let mut pairs: BTreeMap<&Name, [Figures; 2]> = BTreeMap::new();
-        for (side, replay) in [before, after].into_iter().enumerate() {
-            replay.accounts.iter().for_each(|row| pairs.entry(&row.account).or_default()[side] = row.figures);
-        }
-        let change = |(account, [before, after]): (&Name, [Figures; 2])| {
-            let effect = match advantage(&before, &after).cmp(&Default::default()) {
+        let names: BTreeSet<&Name> = before.keys().chain(after.keys()).copied().collect();
+        let mut accounts = Vec::new();
+        for account in names {
+            let [before, after] = [&before, &after].map(|figures| figures.get(account).copied().unwrap_or_default());
+            let effect = match advantage(&before, &after).cmp(&Advantage::default()) {
                 Ordering::Greater => Effect::Gains,
                 Ordering::Less => Effect::Loses,
-                Ordering::Equal => return None,
+                Ordering::Equal => continue,
             };
-            Some(Change { account: account.clone(), effect, before, after })
-        };
-        let mut accounts: Vec<Change> = pairs.into_iter().filter_map(change).collect();
+            accounts.push(Change { account: account.clone(), effect, before, after });
+        }
         accounts.sort_by_key(|change| advantage(&change.before, &change.after));
-        Self { policy, total: before.total, accounts }
+        Self { policy, total, accounts }
     }
 
     pub fn count(&self, effect: Effect) -> usize {

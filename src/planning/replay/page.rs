@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use askama::Template;
 use jiff::civil::Date;
 
-use super::comparison::Change;
-use super::tally::{Account, Day};
-use super::{Comparison, Effect, Replay};
+use super::comparison::{Change, Comparison, Effect};
+use super::figures::Account;
+use super::result::{Day, Replay};
 use crate::chart::{Chart, Ranking, figure};
 use crate::policy::DEFAULT_POOL;
 

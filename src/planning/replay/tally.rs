@@ -1,127 +1,18 @@
-//! What a replay found, and the counting of it.
+//! Counts the verdicts and charges of a replay as it runs.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use jiff::civil::Date;
-use serde::Serialize;
 
-use super::Comparison;
+use super::figures::{Account, Figures};
+use super::result::{Discount, Refusals, Replay};
 use crate::admission::{Reason, Refusal, Review};
 use crate::billing::{Amount, Charge, part_within};
 use crate::books::{Books, DayUse};
 use crate::job::Name;
 use crate::policy::Policy;
-
-#[derive(Default, Serialize)]
-pub struct Replay {
-    #[serde(flatten)]
-    pub total: Figures,
-    /// Counted under `jobs` too.
-    pub skipped: u64,
-    pub set_aside: u64,
-    pub unit: String,
-    pub first_day: Option<Date>,
-    pub last_day: Option<Date>,
-    pub notes: Vec<String>,
-    /// The commonest first.
-    pub refusals: Vec<Refusals>,
-    pub discounts: Vec<Discount>,
-    /// The one charged most first.
-    pub accounts: Vec<Account>,
-    pub days: BTreeMap<Date, Day>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub against: Option<Comparison>,
-}
-
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct Figures {
-    pub jobs: u64,
-    pub accepted: u64,
-    pub rejected: u64,
-    /// Of the accepted, those that were not funded at their recorded start, and so did not run.
-    pub parked: u64,
-    pub charged: Amount,
-    /// What discounts took off.
-    pub discounted: Amount,
-    /// The mean of those that accepted jobs were given.
-    pub mean_site_factor: u32,
-    #[serde(skip)]
-    site_factors: u64,
-}
-
-impl Figures {
-    pub fn ran(&self) -> u64 {
-        self.accepted - self.parked
-    }
-}
-
-#[derive(Default, Serialize)]
-pub struct Account {
-    pub account: Name,
-    #[serde(flatten)]
-    pub figures: Figures,
-    /// By pool, at the end of each day on which it differs from the day before.
-    pub site_factor: BTreeMap<Name, BTreeMap<Date, u32>>,
-}
-
-#[derive(Serialize)]
-pub struct Refusals {
-    pub reason: Reason,
-    pub rule: Option<Name>,
-    pub account: Name,
-    pub jobs: u64,
-    /// What the first of them was told.
-    pub message: String,
-}
-
-#[derive(Default, Serialize)]
-pub struct Discount {
-    pub name: Name,
-    pub runs: u64,
-    pub amount: Amount,
-}
-
-#[derive(Default, Serialize)]
-pub struct Day {
-    pub charged: Amount,
-    /// By reason.
-    pub rejected: BTreeMap<&'static str, u64>,
-}
-
-/// The refusals of one reason and rule.
-pub struct Cause<'a> {
-    pub reason: &'static str,
-    pub rule: &'a str,
-    pub jobs: u64,
-    pub accounts: u64,
-    /// Those of the account that was refused most.
-    most_refused: &'a Refusals,
-}
-
-impl Cause<'_> {
-    pub fn example(&self) -> &str {
-        self.most_refused.message.lines().next().unwrap_or("")
-    }
-}
-
-impl Replay {
-    /// The commonest first.
-    pub fn causes(&self) -> Vec<Cause<'_>> {
-        let mut causes = BTreeMap::new();
-        for row in &self.refusals {
-            let (reason, rule) = (row.reason.as_str(), row.rule.as_deref().unwrap_or(""));
-            let cause =
-                causes.entry((reason, rule)).or_insert(Cause { reason, rule, jobs: 0, accounts: 0, most_refused: row });
-            cause.jobs += row.jobs;
-            cause.accounts += 1;
-        }
-        let mut causes: Vec<Cause<'_>> = causes.into_values().collect();
-        causes.sort_by_key(|cause| Reverse(cause.jobs));
-        causes
-    }
-}
 
 pub struct Tally<'a> {
     policy: &'a Policy,
@@ -158,8 +49,8 @@ impl<'a> Tally<'a> {
     pub fn accept(&mut self, review: &Review, site_factor: u32) {
         self.submit(review, |figures| {
             figures.accepted += 1;
-            figures.site_factors += u64::from(site_factor);
-            figures.mean_site_factor = ((figures.site_factors + figures.accepted / 2) / figures.accepted) as u32;
+            figures.site_factor_sum += u64::from(site_factor);
+            figures.mean_site_factor = ((figures.site_factor_sum + figures.accepted / 2) / figures.accepted) as u32;
         });
     }
 

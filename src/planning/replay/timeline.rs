@@ -8,7 +8,8 @@ use foldhash::HashMap;
 use jiff::civil::Date;
 use smallvec::SmallVec;
 
-use super::tally::{Replay, Tally};
+use super::result::Replay;
+use super::tally::Tally;
 use super::trace::Job;
 use crate::admission::{Admission, Decision, Occasion, Refusal, Review, Verdict};
 use crate::billing::{Amount, Payer, PricedRun, Source};

@@ -1,7 +1,7 @@
 //! Past jobs from either format, in the order of their submission, and small enough to keep millions.
 
 use std::io::{BufRead, Read};
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::rc::Rc;
 
 use compact_str::ToCompactString;
@@ -42,7 +42,11 @@ impl Job {
     /// A request for what the job had. Without a limit on record, it asks for the time that it took.
     pub fn request(&self) -> Submission<'_> {
         let mut job = Submission::default();
-        self.texts.iter().for_each(|(at, text)| job.texts[*at] = (!text.is_empty()).then(|| text.as_str().into()));
+        for (at, text) in self.texts.iter() {
+            if !text.is_empty() {
+                job.texts[*at] = Some(text.as_str().into());
+            }
+        }
         job[Count::Uid] = self.uid.map(u64::from);
         job[Count::TimeLimit] = Some(self.time_limit.seconds().unwrap_or(self.seconds).div_ceil(60).max(1));
         job[Count::Tasks] = Some(self.asked_cpus);
@@ -83,12 +87,12 @@ struct Reader {
     texts: HashSet<Rc<Texts>>,
     runs: HashSet<RunKey>,
     /// The first submission and the last end.
-    span: Option<(UnixTime, UnixTime)>,
-    past_a_limit: Option<Unreadable>,
+    span: Option<Range<UnixTime>>,
+    limit_error: Option<Unreadable>,
 }
 
 impl Reader {
-    fn share(&mut self, texts: &Texts) -> Rc<Texts> {
+    fn intern(&mut self, texts: &Texts) -> Rc<Texts> {
         self.texts.get(texts).cloned().unwrap_or_else(|| {
             let texts = Rc::from(texts);
             self.texts.insert(Rc::clone(&texts));
@@ -97,16 +101,17 @@ impl Reader {
     }
 
     fn add(&mut self, line: usize, job: Job) {
-        let (first, last) = self.span.get_or_insert((job.submitted, job.end));
-        (*first, *last) = (job.submitted.min(*first), job.end.max(*last));
-        let cause = match self.trace.jobs.len() {
-            MOST_JOBS => format!("a trace has at most {MOST_JOBS} jobs"),
-            _ if *last - *first > MOST_YEARS * 366 * DAY => {
-                format!("this job is over {MOST_YEARS} years away from another, and a trace spans no more")
-            }
-            _ => return self.trace.jobs.push(job),
-        };
-        self.past_a_limit = Some(Unreadable { line, cause });
+        let span = self.span.get_or_insert(job.submitted..job.end);
+        span.start = span.start.min(job.submitted);
+        span.end = span.end.max(job.end);
+        if self.trace.jobs.len() == MOST_JOBS {
+            self.limit_error = Some(Unreadable { line, cause: format!("a trace has at most {MOST_JOBS} jobs") });
+        } else if span.end - span.start > MOST_YEARS * 366 * DAY {
+            let cause = format!("this job is over {MOST_YEARS} years away from another, and a trace spans no more");
+            self.limit_error = Some(Unreadable { line, cause });
+        } else {
+            self.trace.jobs.push(job);
+        }
     }
 
     fn add_swf(&mut self, line: usize, job: swf::Job) {
@@ -133,14 +138,15 @@ impl Reader {
             memory_mb: job.kilobytes_per_cpu.saturating_mul(job.cpus).div_ceil(1024),
             asked_cpus: job.asked_cpus,
             uid: None,
-            texts: self.share(&texts),
+            texts: self.intern(&texts),
         };
         self.add(line, job);
     }
 
     fn add_sacct(&mut self, line: usize, Ended { run, mut job, outcome, submitted, lacks_gres_column, .. }: Ended) {
         if !self.runs.insert(run.key.clone()) {
-            return self.trace.repeated += 1;
+            self.trace.repeated += 1;
+            return;
         }
         self.trace.lacks_gres_column += u64::from(lacks_gres_column);
         let gres: Vec<String> = run.resources.gres.iter().map(|(name, count)| format!("{name}:{count}")).collect();
@@ -151,7 +157,9 @@ impl Reader {
             (Text::Qos, run.qos),
             (Text::GresPerJob, gres.join(",").into()),
         ];
-        own.into_iter().for_each(|(field, text)| job[field] = Some(text.into_string().into()));
+        for (field, text) in own {
+            job[field] = Some(text.into_string().into());
+        }
         let texts = job.texts.iter().enumerate().filter_map(|(at, text)| Some((at, text.as_deref()?.into())));
         let job = Job {
             submitted: submitted.map_or(run.key.start, |time| time.min(run.key.start)),
@@ -166,28 +174,28 @@ impl Reader {
             memory_mb: run.resources.memory_mb,
             asked_cpus: run.resources.cpus,
             uid: job[Count::Uid].and_then(|uid| uid.try_into().ok()),
-            texts: self.share(&texts.collect::<Vec<_>>()),
+            texts: self.intern(&texts.collect::<Vec<_>>()),
         };
         self.add(line, job);
     }
 
     fn flow(&self) -> ControlFlow<()> {
-        if self.past_a_limit.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if self.limit_error.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 }
 
 impl Trace {
-    /// `tell` is given the line and the cause of each of the first rows that are set aside.
+    /// `on_set_aside` is given the line and the cause of each of the first rows that are set aside.
     pub fn read(
         mut text: impl BufRead,
         calendar: &Calendar,
-        mut tell: impl FnMut(usize, &str),
+        mut on_set_aside: impl FnMut(usize, &str),
     ) -> Result<Self, Unreadable> {
-        const MOST_TOLD: u64 = 100;
+        const MOST_REPORTED: u64 = 100;
         let mut set_aside = |trace: &mut Self, line: usize, cause: String| {
             trace.set_aside += 1;
-            if trace.set_aside <= MOST_TOLD {
-                tell(line, &cause);
+            if trace.set_aside <= MOST_REPORTED {
+                on_set_aside(line, &cause);
             }
         };
         let mut head = Vec::new();
@@ -222,7 +230,7 @@ impl Trace {
             })?;
         }
         reader.trace.jobs.sort_by_key(|job| job.submitted);
-        reader.past_a_limit.map_or(Ok(reader.trace), Err)
+        reader.limit_error.map_or(Ok(reader.trace), Err)
     }
 
     /// Moves every job by the same number of days, so that the first is submitted on `day`.
@@ -230,7 +238,9 @@ impl Trace {
         let Some(first) = self.jobs.first().map(|job| job.submitted) else { return };
         let shift = calendar.start_of(day) - calendar.start_of(calendar.moment(first).day);
         for job in &mut self.jobs {
-            (job.submitted, job.start, job.end) = (job.submitted + shift, job.start + shift, job.end + shift);
+            job.submitted += shift;
+            job.start += shift;
+            job.end += shift;
         }
         self.is_undated = false;
     }

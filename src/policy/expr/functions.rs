@@ -2,8 +2,8 @@
 
 use regex::{Regex, RegexBuilder};
 
-use super::parser::{Form, Value, common_kind};
 use super::tree::{Number, Text, TextTest, same};
+use super::value::{Form, Value, common_kind};
 use super::{Context, Error, Kind, fail};
 use crate::input::suggestion;
 use crate::job::{Name, folded};
@@ -16,7 +16,7 @@ const MOST_ARGUMENTS: usize = 8;
 pub fn call(name: &str, offset: usize, arguments: Vec<Value>, context: &mut Context<'_>) -> Result<Form, Error> {
     let of_text = |kind: Kind, test: TextTest| Form::Number(kind, Number::OfText(Box::new(test)));
     Ok(match name {
-        "min" | "max" => extreme(name, offset, arguments)?,
+        "min" | "max" => min_or_max(name, offset, arguments)?,
         "ceil" | "floor" | "round" => {
             let [value] = exactly(name, offset, arguments)?;
             let apply: fn(f64) -> f64 = match name {
@@ -68,7 +68,7 @@ fn exactly<const COUNT: usize>(name: &str, offset: usize, arguments: Vec<Value>)
         .or_else(|given: Vec<Value>| fail(offset, format!("`{name}` takes {wanted}, not {}", given.len())))
 }
 
-fn extreme(name: &str, offset: usize, arguments: Vec<Value>) -> Result<Form, Error> {
+fn min_or_max(name: &str, offset: usize, arguments: Vec<Value>) -> Result<Form, Error> {
     let kind = common_kind(&arguments)?;
     if !(2..=MOST_ARGUMENTS).contains(&arguments.len()) || matches!(kind, Kind::Text | Kind::Truth) {
         return fail(offset, format!("`{name}` takes 2 to {MOST_ARGUMENTS} quantities"));

@@ -1,5 +1,7 @@
 //! The words of an expression.
 
+use std::ops::Range;
+
 use jiff::civil::DateTime;
 use winnow::ascii::{alpha0, digit1};
 use winnow::combinator::{alt, delimited, opt};
@@ -7,7 +9,7 @@ use winnow::error::EmptyError;
 use winnow::prelude::*;
 use winnow::token::{one_of, take_till, take_while};
 
-use super::variables::civil_seconds;
+use super::facts::civil_seconds;
 use super::{Error, Kind, UNLIMITED, fail};
 
 /// Longer ones first, so that `<=` is not read as `<`.
@@ -68,7 +70,7 @@ pub fn duration(text: &str) -> Option<u64> {
 }
 
 /// The token at or after byte `from`, with its start and its end.
-pub fn next(source: &str, from: usize) -> Result<(Token<'_>, usize, usize), Error> {
+pub fn next(source: &str, from: usize) -> Result<(Token<'_>, Range<usize>), Error> {
     let mut rest = source[from..].trim_start();
     let start = source.len() - rest.len();
     let token = if rest.is_empty() {
@@ -96,5 +98,5 @@ pub fn next(source: &str, from: usize) -> Result<(Token<'_>, usize, usize), Erro
             other => fail(start, format!("unexpected `{other}`")),
         };
     };
-    Ok((token, start, source.len() - rest.len()))
+    Ok((token, start..source.len() - rest.len()))
 }

@@ -1,5 +1,6 @@
 //! The expression language: typed when the policy loads, with no loops, no I/O and no definitions.
 
+mod facts;
 mod functions;
 mod lexer;
 mod parser;
@@ -7,14 +8,16 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod value;
 mod variables;
 
 use std::{fmt, io};
 
+pub use facts::{Facts, Funds};
 pub use lexer::duration;
 pub use template::Template;
 pub use tree::{UNLIMITED, items};
-pub use variables::{Facts, Funds, MEGABYTE, Target, VARIABLES, Variable};
+pub use variables::{MEGABYTE, Target, VARIABLES, Variable};
 
 use crate::input::suggestion;
 use crate::job::{Name, spelling};

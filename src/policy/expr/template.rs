@@ -2,8 +2,9 @@
 
 use jiff::civil::date;
 
-use super::parser::{Form, Parser};
+use super::parser::Parser;
 use super::tree::{Number, Text, UNLIMITED};
+use super::value::Form;
 use super::{Context, Error, Facts, Kind, MEGABYTE};
 use crate::job::{Shown, spelling};
 

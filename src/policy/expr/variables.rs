@@ -1,44 +1,11 @@
 //! The names that an expression may use, and the fields that a rule may change.
 
-use jiff::civil::{DateTime, date};
-
-use super::{Kind, Needs, UNLIMITED};
-use crate::calendar::Calendar;
-use crate::job::{Count, GresCounts, Outcome, Resources, Submission, Text, TimeLimit, UnixTime};
+use super::facts::{Facts, civil_seconds};
+use super::tree::UNLIMITED;
+use super::{Kind, Needs};
+use crate::job::{Count, GresCounts, Submission, Text, TimeLimit};
 
 pub const MEGABYTE: f64 = (1 << 20) as f64;
-
-/// A request on one partition, or a run, as expressions see it.
-#[derive(Clone, Copy)]
-pub struct Facts<'a> {
-    pub job: &'a Submission<'a>,
-    pub account: &'a str,
-    pub user: &'a str,
-    pub partition: &'a str,
-    pub qos: &'a str,
-    pub resources: &'a Resources,
-    pub tasks: u64,
-    pub time_limit: TimeLimit,
-    pub preemptible: bool,
-    /// That of submission, or of the run's start.
-    pub time: UnixTime,
-    pub calendar: &'a Calendar,
-    pub is_update: bool,
-    pub by_root: bool,
-    pub funds: Funds,
-    pub outcome: Option<&'a Outcome>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Funds {
-    pub available: f64,
-    pub quota_spent: f64,
-}
-
-/// Dates are wall-clock seconds, so that adding a duration to one needs no zone.
-pub(super) fn civil_seconds(time: DateTime) -> f64 {
-    time.duration_since(date(1970, 1, 1).into()).as_secs() as f64
-}
 
 #[derive(Debug)]
 pub struct Variable {
@@ -133,7 +100,7 @@ macro_rules! field {
     };
 }
 
-fn each(total: u64, parts: u64) -> f64 {
+fn per(total: u64, parts: u64) -> f64 {
     if parts == 0 { 0.0 } else { total as f64 / parts as f64 }
 }
 
@@ -170,24 +137,23 @@ pub static VARIABLES: &[Variable] = &[
     number("cpus_per_task", |facts| count(facts, Count::CpusPerTask).max(1.0))
         .given(any_of!(Count::CpusPerTask))
         .sets(Target::Count(Count::CpusPerTask)),
-    number("tasks_per_node", |facts| each(facts.tasks, facts.resources.nodes))
+    number("tasks_per_node", |facts| per(facts.tasks, facts.resources.nodes))
         .given(any_of!(Count::TasksPerNode))
         .sets(Target::Count(Count::TasksPerNode)),
-    number("cpus_per_node", |facts| each(facts.resources.cpus, facts.resources.nodes)),
-    number("cpus_per_gpu", |facts| each(facts.resources.cpus, facts.resources.gpus()))
-        .given(any_of!(Text::CpusPerGres)),
-    number("gpus_per_node", |facts| each(facts.resources.gpus(), facts.resources.nodes))
+    number("cpus_per_node", |facts| per(facts.resources.cpus, facts.resources.nodes)),
+    number("cpus_per_gpu", |facts| per(facts.resources.cpus, facts.resources.gpus())).given(any_of!(Text::CpusPerGres)),
+    number("gpus_per_node", |facts| per(facts.resources.gpus(), facts.resources.nodes))
         .given(|job| has_gpus(job, &[Text::GresPerNode])),
-    number("gpus_per_task", |facts| each(facts.resources.gpus(), facts.tasks))
+    number("gpus_per_task", |facts| per(facts.resources.gpus(), facts.tasks))
         .given(|job| has_gpus(job, &[Text::GresPerTask])),
     text("gpu_type", |facts| facts.resources.gres.iter().find_map(|(name, _)| name.strip_prefix("gpu:")).unwrap_or("")),
-    quantity("memory_per_node", Kind::Size, |facts| each(facts.resources.memory_mb, facts.resources.nodes) * MEGABYTE)
+    quantity("memory_per_node", Kind::Size, |facts| per(facts.resources.memory_mb, facts.resources.nodes) * MEGABYTE)
         .given(any_of!(Count::MemoryPerNode))
         .sets(Target::Count(Count::MemoryPerNode)),
-    quantity("memory_per_cpu", Kind::Size, |facts| each(facts.resources.memory_mb, facts.resources.cpus) * MEGABYTE)
+    quantity("memory_per_cpu", Kind::Size, |facts| per(facts.resources.memory_mb, facts.resources.cpus) * MEGABYTE)
         .given(any_of!(Count::MemoryPerCpu))
         .sets(Target::Count(Count::MemoryPerCpu)),
-    quantity("memory_per_gpu", Kind::Size, |facts| each(facts.resources.memory_mb, facts.resources.gpus()) * MEGABYTE)
+    quantity("memory_per_gpu", Kind::Size, |facts| per(facts.resources.memory_mb, facts.resources.gpus()) * MEGABYTE)
         .given(any_of!(Text::MemoryPerGres)),
     quantity("all_memory", Kind::Truth, |facts| {
         (facts.job[Count::MemoryPerNode].or(facts.job[Count::MemoryPerCpu]) == Some(0)).into()

@@ -9,7 +9,7 @@ use axum::http::StatusCode;
 use axum::response::Html;
 use jiff::ToSpan;
 
-use super::projects::{Line, address, is_named, prospect};
+use super::lines::{Line, address, is_named, prospect};
 use super::{Frame, Page, grouped};
 use crate::chart::{Chart, Ranking};
 use crate::ledger::{ControllerStatus, VerdictCount};
@@ -31,7 +31,7 @@ struct Dashboard<'a> {
     frame: Frame,
     controller: Option<&'a ControllerStatus>,
     heard_seconds_ago: i64,
-    problems: Vec<String>,
+    policy_errors: Vec<String>,
     parked: usize,
     near_limit: Vec<Line<'a>>,
     near_end: Vec<Line<'a>>,
@@ -51,7 +51,9 @@ fn reason_words(VerdictCount { key, .. }: &VerdictCount) -> String {
 
 fn by_reason(refusals: &[VerdictCount]) -> Ranking {
     let mut counts: BTreeMap<String, u64> = BTreeMap::new();
-    refusals.iter().for_each(|refusal| *counts.entry(reason_words(refusal)).or_default() += refusal.count);
+    for refusal in refusals {
+        *counts.entry(reason_words(refusal)).or_default() += refusal.count;
+    }
     let mut ranked = Vec::from_iter(counts);
     ranked.sort_by_key(|(_, count)| Reverse(*count));
     let title = format!("Refusals by reason, last {DAYS} days");
@@ -75,10 +77,10 @@ pub async fn page(State(server): State<Shared>, caller: Result<Caller, Failure>)
         let view = records.view(None, None)?;
         let (all, now) = (outlooks(&view), view.moment);
         let soon = now.day.saturating_add(DAYS.days());
-        let live = || all.iter().filter(|one| one.days().is_some());
+        let live = || all.iter().filter(|one| one.live_days().is_some());
         let is_near_limit =
             |one: &&Outlook| one.spent_percent() >= NEAR_LIMIT_PERCENT || one.runs_out().is_some_and(|day| day <= soon);
-        let end = |one: &Outlook| one.days().map(|(_, end)| end);
+        let end = |one: &Outlook| one.live_days().map(|days| *days.end());
         let mut refusals = records.ledger.verdicts(now.day.saturating_sub((DAYS - 1).days()))?;
         refusals.retain(|verdict| !verdict.key.reason.is_empty());
         let passes = passes.iter().map(|(minute, seconds)| ((minute - now.time / 60) as i32, seconds * 1e3));
@@ -87,7 +89,7 @@ pub async fn page(State(server): State<Shared>, caller: Result<Caller, Failure>)
             frame: Frame::new(&caller, records.policy, staleness(&view)),
             controller,
             heard_seconds_ago: controller.map_or(0, |status| now.time - status.heartbeat),
-            problems: controller
+            policy_errors: controller
                 .map(|status| status.policy_problems.clone())
                 .filter(|own| !own.is_empty())
                 .unwrap_or(own_errors),

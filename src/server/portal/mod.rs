@@ -1,7 +1,9 @@
 //! The pages. They stand side by side and link by relative names, so a proxy may put them under any path.
 
 mod admin;
+mod lines;
 mod nodes;
+mod project;
 mod projects;
 
 use std::borrow::Borrow;
@@ -23,14 +25,14 @@ use crate::policy::Policy;
 
 pub fn routes() -> Router<Shared> {
     Router::new()
-        .route("/", get(projects::list))
-        .route("/project", get(projects::one))
+        .route("/", get(projects::page))
+        .route("/project", get(project::page))
         .route("/nodes", get(nodes::page))
         .route("/admin", get(admin::page))
         // A preview of the link must not use it up.
         .route("/sign-in", get(sign_in).head(async || ()))
         .route("/sign-out", post(sign_out))
-        .fallback(async || Apology(Failure::new(StatusCode::NOT_FOUND, "there is no such page")))
+        .fallback(async || ErrorPage(Failure::new(StatusCode::NOT_FOUND, "there is no such page")))
 }
 
 /// What every page has around its own matter.
@@ -58,22 +60,22 @@ impl Frame {
 
 /// A failure, as a page.
 #[derive(Template)]
-#[template(path = "apology.html")]
-pub struct Apology(Failure);
+#[template(path = "error.html")]
+pub struct ErrorPage(Failure);
 
-impl From<Failure> for Apology {
+impl From<Failure> for ErrorPage {
     fn from(failure: Failure) -> Self {
         Self(failure)
     }
 }
 
-impl IntoResponse for Apology {
+impl IntoResponse for ErrorPage {
     fn into_response(self) -> Response {
-        self.0.carrying(Html(self.to_string()))
+        self.0.response_with(Html(self.to_string()))
     }
 }
 
-type Page = Result<Html<String>, Apology>;
+type Page = Result<Html<String>, ErrorPage>;
 
 fn sentence(clause: &str) -> String {
     let mut letters = clause.chars();
@@ -104,10 +106,10 @@ fn with_session(policy: &Policy, token: &str, seconds: i64) -> Response {
     ([(header::SET_COOKIE, cookie)], Redirect::to("./")).into_response()
 }
 
-async fn sign_in(State(server): State<Shared>, RawQuery(query): RawQuery) -> Result<Response, Apology> {
+async fn sign_in(State(server): State<Shared>, RawQuery(query): RawQuery) -> Result<Response, ErrorPage> {
     let policy = server.policy();
     let now = policy.calendar.now().time;
-    let owner = server.links.spend(&parameter(query, "token"), now);
+    let owner = server.links.redeem(&parameter(query, "token"), now);
     let user = owner.ok_or_else(|| Failure::unauthorized("this link has been used, or has expired"))?;
     Ok(with_session(&policy, &server.sessions.issue(user, now)?, tokens::SESSION_SECONDS))
 }
@@ -115,7 +117,7 @@ async fn sign_in(State(server): State<Shared>, RawQuery(query): RawQuery) -> Res
 async fn sign_out(State(server): State<Shared>, headers: HeaderMap) -> Response {
     let policy = server.policy();
     // Another site's form comes without the cookie, and must not clear it.
-    match session_tokens(&headers).filter_map(|token| server.sessions.spend(token, policy.calendar.now().time)).count()
+    match session_tokens(&headers).filter_map(|token| server.sessions.redeem(token, policy.calendar.now().time)).count()
     {
         0 => Redirect::to("./").into_response(),
         _ => with_session(&policy, "", 0),

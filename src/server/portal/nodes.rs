@@ -13,8 +13,12 @@ use crate::server::state::Shared;
 /// For one partition. Dropping a row only understates what is free.
 const MOST_GAPS: usize = 8;
 
-/// So many nodes are all free for so many minutes, or with no end in sight.
-type Gap = (usize, Option<i64>);
+/// This many nodes are all free for this many minutes. `None` means that no job is planned on them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Gap {
+    nodes: usize,
+    minutes: Option<i64>,
+}
 
 #[derive(Template)]
 #[template(path = "nodes.html")]
@@ -30,9 +34,9 @@ fn gaps(needed: &[Option<UnixTime>], now: UnixTime) -> Vec<Gap> {
     let mut minutes: Vec<Option<i64>> = needed.iter().map(|time| time.map(|time| (time - now) / 60)).collect();
     minutes.retain(|minutes| minutes.is_none_or(|minutes| minutes > 0));
     minutes.sort_by_key(|minutes| minutes.map(|minutes| -minutes));
-    let mut gaps: Vec<Gap> = (1..).zip(minutes).collect();
+    let mut gaps: Vec<Gap> = (1..).zip(minutes).map(|(nodes, minutes)| Gap { nodes, minutes }).collect();
     gaps.reverse();
-    gaps.dedup_by_key(|(_, minutes)| *minutes);
+    gaps.dedup_by_key(|gap| gap.minutes);
     gaps.reverse();
     let last = gaps.len().saturating_sub(1);
     let mut places: Vec<usize> = (0..MOST_GAPS).map(|step| step * last / (MOST_GAPS - 1)).collect();
@@ -68,9 +72,10 @@ mod tests {
     #[test]
     fn a_shorter_job_can_have_the_nodes_of_every_longer_gap() {
         let needed = [Some(3600), None, Some(600), Some(3630), Some(30), None];
-        assert_eq!(gaps(&needed, 0), [(2, None), (4, Some(60)), (5, Some(10))]);
+        let gap = |nodes, minutes| Gap { nodes, minutes };
+        assert_eq!(gaps(&needed, 0), [gap(2, None), gap(4, Some(60)), gap(5, Some(10))]);
         let many: Vec<_> = (1..=100).map(|minutes| Some(minutes * 60)).collect();
         let rows = gaps(&many, 0);
-        assert_eq!((rows.len(), rows[0], rows[7]), (8, (1, Some(100)), (100, Some(1))));
+        assert_eq!((rows.len(), rows[0], rows[7]), (8, gap(1, Some(100)), gap(100, Some(1))));
     }
 }

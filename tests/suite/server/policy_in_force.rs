@@ -38,7 +38,7 @@ fn in_the_stub_commands_keep_the_grants_of_a_folder_that_has_vanished() {
     stub.bursar(&format!("quote {job}")).exits(0).says(GONE).says("using the last good policy");
     stub.submit(job);
     // The policy is recognised however its path is spelt.
-    for option in ["", "--policy plugins/../bursar.toml"] {
+    for option in ["", "--policy state/../bursar.toml"] {
         assert_eq!(sum(&stub.bursar(&format!("balance --json {option}")).says(GONE).rows(), "budget"), 201.0);
     }
     // Without Slurm's commands, `doctor` checks only the files.

@@ -1,37 +1,7 @@
-//! Man pages and shell completions, made from the options and the policy's schema so that they cannot drift.
+//! Writes the man page of the policy from its JSON Schema.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-
-use anyhow::Context;
-use clap::CommandFactory;
-use clap_complete::Shell;
-use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, italic, roman};
 use serde_json::Value;
-
-use super::{Answer, Cli, GlobalOptions, Outcome};
-
-const SOURCE: &str = concat!("bursar ", env!("CARGO_PKG_VERSION"));
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// Laid out as /usr/share is
-    folder: PathBuf,
-}
-
-fn write(folder: &Path, name: &str, content: &[u8]) -> anyhow::Result<()> {
-    let path = folder.join(name);
-    fs::create_dir_all(path.with_file_name(""))
-        .and_then(|()| fs::write(&path, content))
-        .with_context(|| format!("cannot write {}", path.display()))
-}
-
-fn write_page(folder: &Path, command: clap::Command) -> anyhow::Result<()> {
-    let (page, mut text) = (Man::new(command).source(SOURCE), Vec::new());
-    page.render(&mut text)?;
-    write(folder, &format!("man/man1/{}", page.get_filename()), &text)
-}
 
 struct Schema(Value);
 
@@ -73,10 +43,16 @@ impl Schema {
     }
 
     fn describe(&self, page: &mut Roff, node: &Value) {
-        let meant = self.resolved(node);
-        let texts = [node, meant].into_iter().take(if std::ptr::eq(node, meant) { 1 } else { 2 });
-        texts.filter_map(|node| node["description"].as_str()).for_each(|text| _ = page.text([roman(text)]));
-        for choice in meant["oneOf"].as_array().into_iter().flatten() {
+        let target = self.resolved(node);
+        if let Some(text) = node["description"].as_str() {
+            page.text([roman(text)]);
+        }
+        if let Some(text) = target["description"].as_str()
+            && !std::ptr::eq(node, target)
+        {
+            page.text([roman(text)]);
+        }
+        for choice in target["oneOf"].as_array().into_iter().flatten() {
             if let Some(text) = choice["description"].as_str() {
                 page.control("br", []).text([bold(choice["const"].to_string()), roman(format!(": {text}"))]);
             }
@@ -104,41 +80,15 @@ impl Schema {
     }
 }
 
-fn policy_page() -> String {
+pub fn page(source: &str) -> String {
     let (schema, mut page) = (Schema(crate::policy::schema()), Roff::new());
-    page.control("TH", ["bursar.toml", "5", "\"\"", SOURCE]).control("SH", ["NAME"]);
+    page.control("TH", ["bursar.toml", "5", "\"\"", source]).control("SH", ["NAME"]);
     page.text([roman("bursar.toml - the tariffs, grants and rules of a Slurm cluster")]).control("SH", ["DESCRIPTION"]);
     page.text([roman(
         "The policy is a TOML file beside slurm.conf. The controller reads it again when it changes, and keeps the last \
-         good one while it has a mistake; bursar check lists the mistakes. A relative path starts at the file that holds \
+         good one while it has an error; bursar check lists the errors. A relative path starts at the file that holds \
          it. Dates are written as 2026-12-31, sizes as \"256G\" and times as \"15m\".",
     )]);
     schema.list(page.control("SH", ["KEYS"]), "", &schema.0);
     page.control("SH", ["SEE ALSO"]).text([bold("bursar"), roman("(1), "), bold("slurm.conf"), roman("(5)")]).render()
-}
-
-pub fn run(_: &GlobalOptions, Args { folder }: &Args) -> Outcome {
-    let mut bursar = Cli::command().disable_help_subcommand(true);
-    let saldo = bursar.find_subcommand("saldo").context("there is no saldo")?.clone();
-    let saldo = saldo.args(bursar.get_arguments().filter(|option| option.is_global_set()).cloned());
-    bursar.build();
-    for command in bursar.get_subcommands().filter(|command| !command.is_hide_set()) {
-        write_page(folder, command.clone())?;
-    }
-    write(folder, "man/man5/bursar.toml.5", policy_page().as_bytes())?;
-    write(folder, "bursar/bursar.schema.json", &serde_json::to_vec_pretty(&crate::policy::schema())?)?;
-    for mut command in [bursar, saldo] {
-        write_page(folder, command.clone())?;
-        let name = command.get_name().to_owned();
-        for (shell, file) in [
-            (Shell::Bash, format!("bash-completion/completions/{name}")),
-            (Shell::Zsh, format!("zsh/site-functions/_{name}")),
-            (Shell::Fish, format!("fish/vendor_completions.d/{name}.fish")),
-        ] {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut command, &name, &mut script);
-            write(folder, &file, &script)?;
-        }
-    }
-    Ok(Answer::Yes)
 }

@@ -1,0 +1,27 @@
+//! Finds the start of the run that follows a resize.
+
+use foldhash::HashMap;
+
+use super::Row;
+use crate::job::{RunKey, UnixTime};
+
+/// Without a Submit column, only the row before it tells where the run after a resize begins.
+#[derive(Default)]
+pub struct Resizes(HashMap<RunKey, UnixTime>);
+
+impl Resizes {
+    pub fn follow(&mut self, mut row: Row) -> Row {
+        let Row::Ended(ended) = &mut row else { return row };
+        if ended.submitted.is_none() && (ended.outcome.state == "RESIZING" || !self.0.is_empty()) {
+            let as_written = ended.run.key.clone();
+            if let Some(resized) = self.0.remove(&as_written).filter(|resized| *resized < ended.outcome.end) {
+                ended.run.key.start = resized;
+                ended.outcome.seconds = ended.outcome.seconds.min((ended.outcome.end - resized) as u64);
+            }
+            if ended.outcome.state == "RESIZING" {
+                self.0.insert(as_written, ended.outcome.end);
+            }
+        }
+        row
+    }
+}

@@ -1,0 +1,101 @@
+//! One mail to one recipient, and how it is sent exactly once.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, anyhow};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Serialize;
+
+use crate::job::{Name, Shown};
+use crate::ledger::SentNotice;
+use crate::policy::services::{MailAddress, NotifyTable};
+use crate::reports::Records;
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Threshold,
+    Expiry,
+}
+
+#[derive(Serialize)]
+pub struct Letter {
+    pub account: Name,
+    pub pool: Name,
+    pub kind: Kind,
+    pub to: String,
+    pub subject: String,
+    #[serde(skip)]
+    pub(super) body: String,
+    #[serde(skip)]
+    pub(super) record: SentNotice,
+}
+
+/// As RFC 2047 has it, unless it is plain.
+fn header_text(text: &str) -> String {
+    if text.chars().all(|letter| letter == ' ' || letter.is_ascii_graphic()) {
+        return text.into();
+    }
+    let letters: Vec<char> = text.chars().collect();
+    let words =
+        letters.chunks(11).map(|part| format!("=?utf-8?B?{}?=", BASE64_STANDARD.encode(String::from_iter(part))));
+    words.collect::<Vec<String>>().join("\n ")
+}
+
+impl Letter {
+    /// It is on record before it leaves, so that two runs at once cannot both send it. False if the other did.
+    pub fn send(&self, Records { policy, ledger }: Records<'_>) -> anyhow::Result<bool> {
+        let writer = ledger.write(&policy.calendar)?;
+        if ledger.has_sent(&self.record)? {
+            return Ok(false);
+        }
+        writer.record_notice(&self.record, policy.calendar.now().time)?;
+        writer.commit()?;
+        if let Err(error) = self.run_sendmail(&policy.services.notify) {
+            let writer = ledger.write(&policy.calendar)?;
+            writer.withdraw_notice(&self.record)?;
+            writer.commit()?;
+            return Err(error);
+        }
+        Ok(true)
+    }
+
+    fn run_sendmail(&self, settings: &NotifyTable) -> anyhow::Result<()> {
+        let to = MailAddress::try_from(self.to.clone())
+            .map_err(|_| anyhow!("`{}` is no mail address; give one in [notify] addresses", Shown(&self.to)))?;
+        let program = settings.sendmail.clone().unwrap_or("sendmail".into());
+        let path = std::env::var("PATH").map_or("/usr/sbin".into(), |path| path + ":/usr/sbin");
+        let mut command = Command::new(&program);
+        command.env("PATH", path).arg("-i").args(settings.from.iter().flat_map(|from| ["-f", &from.0])).arg(&to.0);
+        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
+        let mut child = spawned.with_context(|| format!("cannot run {}", program.display()))?;
+        let message = format!(
+            "{}To: {}\nSubject: {}\nAuto-Submitted: auto-generated\nMIME-Version: 1.0\n\
+             Content-Type: text/plain; charset=utf-8\nContent-Transfer-Encoding: 8bit\n\n{}",
+            settings.from.as_ref().map(|from| format!("From: {}\n", from.0)).unwrap_or_default(),
+            to.0,
+            header_text(&self.subject),
+            self.body
+        );
+        let written = child.stdin.take().map(|mut input| input.write_all(message.as_bytes()));
+        let output = child.wait_with_output()?;
+        let printed = String::from_utf8_lossy(&output.stderr);
+        anyhow::ensure!(
+            output.status.success(),
+            "{} failed ({}): {}",
+            program.display(),
+            output.status,
+            printed.trim()
+        );
+        Ok(written.transpose().map(drop)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_subject_that_is_not_plain_is_encoded() {
+        assert_eq!(["a b", "é\n"].map(super::header_text), ["a b", "=?utf-8?B?w6kK?="]);
+    }
+}

@@ -1,0 +1,63 @@
+//! The monthly quotas that a policy's grants promise, as a need for hardware.
+
+use std::sync::Arc;
+
+use jiff::ToSpan;
+use jiff::civil::Date;
+
+use super::model::{Factor, Model};
+use crate::billing::Amount;
+use crate::books::{Books, Budget};
+use crate::job::{Name, Shown, folded};
+use crate::policy::{Pacing, Period, Policy};
+
+/// The grants of one pool.
+pub struct Quotas {
+    books: Books,
+    pool: Name,
+    pub cpu_factor: f64,
+}
+
+impl Quotas {
+    pub fn new(model: &Model, policy: Arc<Policy>) -> Result<Self, String> {
+        let grants = model.grants.as_deref();
+        let pools = policy.tariffs.pools();
+        let pool = match (grants.and_then(|grants| grants.pool.as_deref()), &pools[..]) {
+            (_, []) => return Err("no partition of the policy draws on a grant".into()),
+            (Some(pool), _) if pools.contains(&folded(pool)) => folded(pool),
+            (Some(pool), _) => {
+                return Err(format!("the policy has no pool {}; it has {}", Shown(pool), pools.join(", ")));
+            }
+            (None, [only]) => only.clone(),
+            (None, _) => return Err(format!("[grants] needs the `pool` of this hardware: {}", pools.join(" or "))),
+        };
+        let cpu_factor = grants.and_then(|grants| grants.cpu_factor);
+        if cpu_factor.is_none() && !["core", "cpu"].iter().any(|stem| folded(&policy.unit).starts_with(stem)) {
+            return Err(format!(
+                "the policy counts in {}, so [grants] needs a `cpu_factor`: the cores that deliver one of them in an hour",
+                Shown(&policy.unit)
+            ));
+        }
+        let cpu_factor = Factor::or_one(cpu_factor);
+        Ok(Self { books: Books::new(policy), pool, cpu_factor })
+    }
+
+    /// A child spends its parent's grant as well as its own, so only the topmost grants add up.
+    pub fn in_month(&self, month: Date) -> Amount {
+        let (budgets, accounts) = (self.books.budgets(), &self.books.policy().accounts);
+        let is_topmost = |budget: &&Budget| {
+            let parent = accounts.get(budget.account).parent;
+            parent.is_none_or(|parent| self.books.chain(parent, &self.pool, "").next().is_none())
+        };
+        let own = budgets.iter().filter(|budget| budget.pool == self.pool && budget.cap.is_none()).filter(is_topmost);
+        let monthly = Pacing { period: Period::Month, ..Pacing::default() };
+        own.flat_map(|budget| budget.shares(month, monthly).0).map(|share| share.quota).sum()
+    }
+
+    /// The capacity that the quotas of the twelve months from that of `day` would keep busy.
+    pub fn average_need(&self, day: Date) -> f64 {
+        let months = || day.first_of_month().series(1.month()).take(12);
+        let hours: f64 = months().map(|month| 24.0 * f64::from(month.days_in_month())).sum();
+        months().map(|month| self.in_month(month)).sum::<Amount>().units() / hours * self.cpu_factor
+    }
+}

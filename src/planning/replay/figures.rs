@@ -1,0 +1,40 @@
+//! The figures of a replay, for one account or for all together.
+
+use std::collections::BTreeMap;
+
+use jiff::civil::Date;
+use serde::Serialize;
+
+use crate::billing::Amount;
+use crate::job::Name;
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Figures {
+    pub jobs: u64,
+    pub accepted: u64,
+    pub rejected: u64,
+    /// Of the accepted, those that were not funded at their recorded start, and so did not run.
+    pub parked: u64,
+    pub charged: Amount,
+    /// What discounts took off.
+    pub discounted: Amount,
+    /// The mean of those that accepted jobs were given.
+    pub mean_site_factor: u32,
+    #[serde(skip)]
+    pub(super) site_factor_sum: u64,
+}
+
+impl Figures {
+    pub fn ran(&self) -> u64 {
+        self.accepted - self.parked
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Account {
+    pub account: Name,
+    #[serde(flatten)]
+    pub figures: Figures,
+    /// By pool, at the end of each day on which it differs from the day before.
+    pub site_factor: BTreeMap<Name, BTreeMap<Date, u32>>,
+}

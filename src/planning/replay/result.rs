@@ -1,0 +1,91 @@
+//! What a replay has found.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use jiff::civil::Date;
+use serde::Serialize;
+
+use super::comparison::Comparison;
+use super::figures::{Account, Figures};
+use crate::admission::Reason;
+use crate::billing::Amount;
+use crate::job::Name;
+
+#[derive(Default, Serialize)]
+pub struct Replay {
+    #[serde(flatten)]
+    pub total: Figures,
+    /// Counted under `jobs` too.
+    pub skipped: u64,
+    pub set_aside: u64,
+    pub unit: String,
+    pub first_day: Option<Date>,
+    pub last_day: Option<Date>,
+    pub notes: Vec<String>,
+    /// The commonest first.
+    pub refusals: Vec<Refusals>,
+    pub discounts: Vec<Discount>,
+    /// The one charged most first.
+    pub accounts: Vec<Account>,
+    pub days: BTreeMap<Date, Day>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub against: Option<Comparison>,
+}
+
+#[derive(Serialize)]
+pub struct Refusals {
+    pub reason: Reason,
+    pub rule: Option<Name>,
+    pub account: Name,
+    pub jobs: u64,
+    /// What the first of them was told.
+    pub message: String,
+}
+
+#[derive(Default, Serialize)]
+pub struct Discount {
+    pub name: Name,
+    pub runs: u64,
+    pub amount: Amount,
+}
+
+#[derive(Default, Serialize)]
+pub struct Day {
+    pub charged: Amount,
+    /// By reason.
+    pub rejected: BTreeMap<&'static str, u64>,
+}
+
+/// The refusals of one reason and rule.
+pub struct Cause<'a> {
+    pub reason: &'static str,
+    pub rule: &'a str,
+    pub jobs: u64,
+    pub accounts: u64,
+    /// Those of the account that was refused most.
+    most_refused: &'a Refusals,
+}
+
+impl Cause<'_> {
+    pub fn example(&self) -> &str {
+        self.most_refused.message.lines().next().unwrap_or("")
+    }
+}
+
+impl Replay {
+    /// The commonest first.
+    pub fn causes(&self) -> Vec<Cause<'_>> {
+        let mut causes = BTreeMap::new();
+        for row in &self.refusals {
+            let (reason, rule) = (row.reason.as_str(), row.rule.as_deref().unwrap_or(""));
+            let cause =
+                causes.entry((reason, rule)).or_insert(Cause { reason, rule, jobs: 0, accounts: 0, most_refused: row });
+            cause.jobs += row.jobs;
+            cause.accounts += 1;
+        }
+        let mut causes: Vec<Cause<'_>> = causes.into_values().collect();
+        causes.sort_by_key(|cause| Reverse(cause.jobs));
+        causes
+    }
+}

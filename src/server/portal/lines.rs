@@ -1,0 +1,57 @@
+//! The rows of a table of projects, which several pages have.
+
+use std::collections::BTreeMap;
+
+use jiff::civil::Date;
+
+use crate::billing::Amount;
+use crate::books::Term;
+use crate::policy::{DEFAULT_POOL, Policy};
+use crate::reports::outlook::Outlook;
+
+/// A row of a table of projects.
+pub struct Line<'a> {
+    pub account: &'a str,
+    /// Its own, or that of the parent that funds it.
+    pub funds: Option<&'a Outlook>,
+}
+
+/// What lies ahead of a grant.
+pub struct Prospect {
+    pub words: &'static str,
+    pub day: Option<Date>,
+    pub is_bad: bool,
+}
+
+pub fn prospect(outlook: &Outlook) -> Prospect {
+    let (words, day, is_bad) = match (outlook.standing.term, outlook.runs_out()) {
+        (Term::NotStarted(start), _) => ("starts on", Some(start), false),
+        (Term::Ended(end), _) => ("ended on", Some(end), true),
+        _ if outlook.standing.unspent() <= Amount::ZERO => ("nothing is left", None, true),
+        (_, Some(day)) => ("runs out on", Some(day), true),
+        (Term::Live(end), None) => ("lasts to its end,", Some(end), false),
+    };
+    Prospect { words, day, is_bad }
+}
+
+/// The link to an account's page.
+pub fn address(account: &str) -> String {
+    format!("project?{}", serde_urlencoded::to_string([("account", account)]).unwrap_or_default())
+}
+
+pub fn is_named(pool: &str) -> bool {
+    pool != DEFAULT_POOL
+}
+
+/// In each pool, the nearest along its parents. `all` is sorted.
+pub fn funds_of<'a>(all: &'a [Outlook], policy: &Policy, account: &str) -> Vec<&'a Outlook> {
+    let mut by_pool = BTreeMap::new();
+    for id in policy.accounts.lineage(policy.accounts.id(account)) {
+        let name = &policy.accounts.get(id).name;
+        let own = all[all.partition_point(|one| one.account < *name)..].iter().take_while(|one| one.account == *name);
+        for outlook in own {
+            by_pool.entry(&outlook.pool).or_insert(outlook);
+        }
+    }
+    by_pool.into_values().collect()
+}
