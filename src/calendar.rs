@@ -34,7 +34,7 @@ pub struct Calendar {
 }
 
 impl Calendar {
-    /// The end of the year 9000. Later times are read as this one, so that no date arithmetic can overflow.
+    /// This is the end of the year 9000. Later times are read as this one, so that no date arithmetic can overflow.
     const LAST: UnixTime = 221_876_928_000;
 
     fn instant(time: UnixTime) -> Timestamp {
@@ -53,7 +53,7 @@ impl Calendar {
         self.moment(Timestamp::now().as_second())
     }
 
-    /// RFC 3339, with the site's offset.
+    /// Formats a time by RFC 3339, with the site's offset.
     pub fn written(&self, time: UnixTime) -> String {
         let instant = Self::instant(time);
         instant.display_with_offset(self.zone.to_offset(instant)).to_string()
@@ -63,7 +63,7 @@ impl Calendar {
         self.zone.to_timestamp(day.into()).map_or(Self::LAST, |instant| instant.as_second())
     }
 
-    /// The first second that no longer belongs to `day`.
+    /// Returns the first second after `day`.
     pub fn end_of(&self, day: Date) -> UnixTime {
         day.tomorrow().map_or(Self::LAST, |next| self.start_of(next))
     }

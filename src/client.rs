@@ -1,4 +1,4 @@
-//! The command's side of the API.
+//! The HTTP client, with which the command asks a server.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -16,15 +16,15 @@ use crate::reports::{ErrorKind, Listing, Paging, Report, quote};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_ANSWER: u64 = 256 << 20;
-/// How often a request is made while the server asks for patience.
+/// A request is sent at most this many times while the server answers "too many requests".
 const MOST_TRIES: u32 = 5;
 
-/// `client.toml`
+/// The settings in `client.toml`.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
     pub server: Option<String>,
-    /// The authorities that may vouch for the server, in place of the public ones.
+    /// A file with the certificate authorities to trust, in place of the public ones.
     pub ca_file: Option<PathBuf>,
     pub munge_socket: Option<PathBuf>,
 }
@@ -76,7 +76,7 @@ impl Client {
             .map_err(|expected| anyhow!("cannot use `{url}` as the server: {expected}"))?;
         let roots = config.ca_file.map(|path| authorities(&path).with_context(|| path.display().to_string()));
         let tls = TlsConfig::builder().root_certs(roots.transpose()?.unwrap_or(RootCerts::WebPki)).build();
-        // A credential goes to the server alone: not through a web proxy, nor to where a redirect points.
+        // A credential must reach only the server, so web proxies and redirects are not used.
         let agent = ureq::Agent::config_builder().proxy(None).max_redirects(0).tls_config(tls);
         let agent = agent.http_status_as_error(false).timeout_connect(Some(CONNECT_TIMEOUT));
         let agent = agent.timeout_global(Some(REQUEST_TIMEOUT)).build().new_agent();
@@ -95,7 +95,7 @@ impl Client {
         self.post("quote", query)
     }
 
-    /// A link that signs a browser in, and the seconds that it lasts.
+    /// Gets a link that signs a browser in, and the number of seconds for which it is valid.
     pub fn link(&self) -> anyhow::Result<(String, i64)> {
         let Link { url, path, seconds } = self.post("link", &())?;
         Ok((format!("{}{path}", url.as_ref().unwrap_or(&self.url).trim_end_matches('/')), seconds))

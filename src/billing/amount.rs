@@ -1,4 +1,4 @@
-//! Exact figures. Floating point appears only where a policy is read and a report is written.
+//! Exact amounts and rates. Floating point is used only where a policy is read or a report is written.
 
 use std::fmt;
 use std::iter::Sum;
@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::input::MOST_UNITS;
 
-/// Unit-milliseconds: a core-hour is 3,600,000 of them. Sums cannot overflow, since each term is at most [`Self::MOST`].
+/// An amount is counted in unit-milliseconds, so a core-hour is 3,600,000. A sum cannot overflow, because each term is
+/// at most [`Self::MOST`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "f64", into = "f64")]
 pub struct Amount(pub i128);
@@ -23,13 +24,13 @@ impl Amount {
         (self.0 / Self::PER_UNIT) as f64 + (self.0 % Self::PER_UNIT) as f64 / Self::PER_UNIT as f64
     }
 
-    /// This amount times `part` over `whole`, to the nearest millisecond.
+    /// Multiplies the amount by `part / whole`, and rounds to the nearest millisecond.
     pub fn share(self, part: i128, whole: i128) -> Self {
         if part == whole {
             return self;
         }
         let scaled = self.0.saturating_mul(part).saturating_add(self.0.signum() * whole / 2);
-        // A division of 128 bits is a call, and one of 64 an instruction.
+        // A 64-bit division is one instruction, but a 128-bit division is a function call.
         match (u64::try_from(scaled), u64::try_from(whole)) {
             (Ok(scaled), Ok(whole)) => Self((scaled / whole).into()),
             _ => Self(scaled / whole),
@@ -40,7 +41,7 @@ impl Amount {
         Self(self.0.saturating_mul(count.into())).min(Self::MOST)
     }
 
-    /// As it is displayed.
+    /// Rounds to the two decimals that are displayed.
     pub fn rounded(self) -> Self {
         Self(self.share(100, Self::PER_UNIT).0 * (Self::PER_UNIT / 100))
     }
@@ -48,7 +49,8 @@ impl Amount {
 
 impl From<f64> for Amount {
     fn from(units: f64) -> Self {
-        // In two parts, since a large budget has more milliseconds than a float has integers.
+        // The whole units and the fraction are converted separately, because a float cannot represent every millisecond
+        // of a large budget.
         Self(
             i128::from(units as i64) * Self::PER_UNIT
                 + i128::from((units.fract() * Self::PER_UNIT as f64).round() as i64),
@@ -62,7 +64,7 @@ impl From<Amount> for f64 {
     }
 }
 
-/// Units, with two decimals at most.
+/// An amount is displayed in units, with at most two decimals.
 impl fmt::Display for Amount {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.pad(&decimal(self.share(100, Self::PER_UNIT).0, 2))
@@ -117,7 +119,7 @@ impl Sum for Amount {
     }
 }
 
-/// A rate in units per hour, or a factor. Never negative.
+/// A rate in units per hour, or a factor. It is never negative.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "f64", into = "f64")]
 pub struct Millionths(pub i64);

@@ -1,4 +1,4 @@
-//! A run with its price, from its start to its shares of the days that it touched.
+//! The price of a run, its charge when it ends, and the share of that charge for each day.
 
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ use crate::job::{Cluster, Count, Name, Outcome, Run, Submission, UnixTime};
 use crate::policy::Policy;
 use crate::policy::expr::{Facts, Funds};
 
-/// Whose books an amount goes to. The account is as Slurm names it, which may be an alias.
+/// The account, pool and user that an amount is booked to. The account has Slurm's name for it, which may be an alias.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Payer {
     pub account: Name,
@@ -26,13 +26,13 @@ pub struct PricedRun {
     pub preemptible: bool,
 }
 
-/// Who told of a run's end.
+/// Where the report of a run's end came from.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Source {
     Controller,
     Import,
-    /// Nobody saw the end. A later report replaces it.
+    /// The end was not observed. A later report replaces the estimate.
     Estimate,
 }
 
@@ -65,7 +65,7 @@ fn facts<'a>(policy: &'a Policy, run: &'a Run, job: &'a Submission<'a>, preempti
 }
 
 impl PricedRun {
-    /// `job` is as much of the request as is known. The error is the partition, which has no tariff.
+    /// `job` has as much of the request as is known. If the partition has no tariff, the error is its name.
     pub fn new(policy: &Policy, cluster: Option<&Cluster>, run: Run, job: &Submission<'_>) -> Result<Self, Name> {
         let tariff = policy.tariffs.partition(&run.partition).ok_or_else(|| run.partition.clone())?;
         let preemptible = cluster.is_some_and(|cluster| cluster.is_preemptible(&run.partition, &run.qos));
@@ -77,7 +77,7 @@ impl PricedRun {
         Payer { account: self.run.account.clone(), pool: self.terms.pool.clone(), user: self.run.user.clone() }
     }
 
-    /// An estimate gets no discount for an outcome that nobody saw.
+    /// Turns the run into a charge. An estimate gets no discount that depends on the outcome, which is not known.
     pub fn close(mut self, policy: &Policy, job: &Submission<'_>, outcome: Outcome, source: Source) -> Charge {
         if source != Source::Estimate {
             let preemptible = self.preemptible || outcome.state == "PREEMPTED";
@@ -85,7 +85,7 @@ impl PricedRun {
             self.terms.add_discounts(policy.tariffs.discounts.iter().filter(|discount| discount.on_outcome), &facts);
         }
         if outcome.state == "RESIZING" {
-            // The job goes on, and pays any minimum once, with its last run.
+            // A resized job continues, so it pays any minimum only once, with its last run.
             self.terms.minimum_seconds = 0;
             self.terms.minimum_charge = Amount::ZERO;
         }

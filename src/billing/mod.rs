@@ -1,4 +1,4 @@
-//! What a request may cost, and what a run did.
+//! What a request may cost, and what a run has cost.
 
 mod amount;
 mod charge;

@@ -4,7 +4,7 @@ use super::{PricedRun, Source};
 use crate::job::{Outcome, Run, RunKey, Submission, TimeLimit, spelling};
 use crate::policy::Policy;
 
-/// What a run with a limit of a day costs on a partition with `tariff`, under the QOS `q`.
+/// Prices a run that has a time limit of a day and the QOS `q`, on a partition with `tariff`.
 fn charge(tariff: &str, allocation: &str, minutes: u64) -> f64 {
     let policy = Policy::of(&format!("[partition.p]\n{tariff}"));
     let run = Run {
@@ -43,7 +43,7 @@ fn nersc_bills_a_shared_gpu_node_by_the_fraction_taken() {
 
 #[test]
 fn nersc_halves_the_price_from_256_nodes() {
-    // Derived.
+    // This answer is derived.
     let tariff = "rate = 'nodes'\n[[discount]]\nwhen = 'nodes >= 256'\nfactor = 0.5";
     assert_eq!(charge(tariff, "cpu=256,node=256", 60), 128.0);
     assert_eq!(charge(tariff, "cpu=255,node=255", 60), 255.0);
@@ -58,7 +58,7 @@ fn lumi_standard_bills_whole_nodes() {
 fn lumi_small_bills_memory_in_slices_rounded_up() {
     let tariff = "rate = 'max(cpus, ceil(memory / 2G))'";
     assert_eq!(charge(tariff, "cpu=4,mem=32G", 1440), 384.0);
-    // Derived: a slice that is begun counts.
+    // This answer is derived: a part of a slice counts as a whole one.
     assert_eq!(charge(tariff, "cpu=4,mem=31G", 1440), 384.0);
 }
 
@@ -89,6 +89,6 @@ fn idris_bills_cores_in_gpus() {
 
 #[test]
 fn csc_adds_memory_to_cores() {
-    // Derived.
+    // This answer is derived.
     assert_eq!(charge("rate = 'cpus + 0.1 * memory / 1G'", "cpu=4,mem=16G", 600), 56.0);
 }

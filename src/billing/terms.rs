@@ -1,4 +1,5 @@
-//! The price of an hour, fixed when a run starts so that editing a tariff does not rewrite the past.
+//! The terms on which a run is charged. They are stored when it starts, so that editing a tariff does not change the
+//! past.
 
 use std::fmt;
 
@@ -12,7 +13,7 @@ use crate::policy::{Discount, Tariff, Tariffs};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Terms {
     pub pool: Name,
-    /// No grant is needed.
+    /// The run costs nothing, and needs no grant.
     pub free: bool,
     pub rate: Millionths,
     pub qos_factor: Millionths,
@@ -21,7 +22,8 @@ pub struct Terms {
     pub discounts: Vec<(Name, Millionths)>,
 }
 
-/// CINECA's formula: a node's CPUs, times the most nodes' worth that the job takes of any resource.
+/// This is CINECA's formula. For each resource, it finds how many nodes would hold what the job takes. The largest of
+/// those numbers is multiplied by the CPUs of a node.
 fn largest_share(node: &NodeShape, job: &Resources) -> Millionths {
     let worth = |taken: u64, each: u64| if each == 0 { 0.0 } else { node.cpus as f64 * taken as f64 / each as f64 };
     let gres = node.gres.iter().map(|(name, each)| worth(job.gres.count(name), each));
@@ -29,7 +31,8 @@ fn largest_share(node: &NodeShape, job: &Resources) -> Millionths {
 }
 
 impl Terms {
-    /// With the discounts that do not depend on how the run ends. Of a list of QOS, the dearest counts.
+    /// Works out the terms, with the discounts that do not depend on how the run ends. If the job lists several QOS,
+    /// the dearest counts.
     pub fn fix(tariffs: &Tariffs, tariff: &Tariff, facts: &Facts<'_>) -> Self {
         let factor = |name: &str| match tariffs.qos(name) {
             Some(qos) if qos.free => None,
@@ -75,7 +78,7 @@ impl Terms {
         [self.qos_factor].into_iter().chain(self.discounts.iter().map(|(_, factor)| *factor))
     }
 
-    /// What so much time comes to, before any minimum.
+    /// Returns the cost of `seconds`, before any minimum is applied.
     pub fn accrued(&self, seconds: u64) -> Amount {
         let plain = Amount(self.rate.0.into()).share(seconds.into(), 1000);
         self.factors().fold(plain, |amount, factor| factor.of(amount)).min(Amount::MOST)
@@ -86,7 +89,7 @@ impl Terms {
         if waived { Amount::ZERO } else { self.accrued(seconds.max(self.minimum_seconds)).max(self.minimum_charge) }
     }
 
-    /// The working of [`Self::charge`], for a person.
+    /// Shows a person how [`Self::charge`] is calculated.
     pub fn working(&self, seconds: u64) -> impl fmt::Display {
         fmt::from_fn(move |out| {
             if self.free {

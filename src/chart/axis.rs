@@ -1,11 +1,11 @@
-//! Scales, and round values to mark on them.
+//! The scales of a chart's axes, and the round values that are marked on them.
 
 use std::fmt::Display;
 
 use jiff::civil::Date;
 use jiff::{Span, ToSpan};
 
-/// As many labels as fit side by side on a phone.
+/// This many labels fit side by side on a phone.
 const MOST_TICKS: usize = 5;
 
 /// The values at 0% and at 100%.
@@ -35,13 +35,13 @@ impl Axis {
     }
 }
 
-/// The least of 1, 2 or 5 times a power of ten that is no less than `least`.
+/// Finds the smallest step that is at least `least`, and is 1, 2 or 5 times a power of ten.
 fn round_step(least: f64) -> f64 {
     let power = 10_f64.powf(least.log10().floor());
     [1.0, 2.0, 5.0].into_iter().map(|times| times * power).find(|step| *step >= least).unwrap_or(10.0 * power)
 }
 
-/// An axis that runs from the top down, between round values that enclose zero and all `values`.
+/// Makes an axis that runs from the top down. Its ends are round values that enclose zero and all `values`.
 pub fn vertical(values: impl Iterator<Item = f64>) -> (Axis, Vec<Tick>) {
     let (low, high, are_whole) = values.fold((0.0_f64, 0.0_f64, true), |(low, high, are_whole), value| {
         (low.min(value), high.max(value), are_whole && value.fract() == 0.0)
@@ -54,7 +54,7 @@ pub fn vertical(values: impl Iterator<Item = f64>) -> (Axis, Vec<Tick>) {
     (axis, axis.ticks(marks.collect()))
 }
 
-/// A number to three digits: 0.25, 950, 18.5k, 357M.
+/// Formats a number with three digits: 0.25, 950, 18.5k, 357M.
 pub fn figure(value: f64) -> String {
     let scales = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
     let (scale, suffix) = scales.into_iter().find(|(scale, _)| value.abs() >= scale * 0.9995).unwrap_or((1.0, ""));
@@ -64,15 +64,15 @@ pub fn figure(value: f64) -> String {
     format!("{}{suffix}", (scaled * precision).round() / precision + 0.0)
 }
 
-/// What the horizontal axis can measure.
+/// A value on the horizontal axis.
 pub trait Position: Copy + Display {
     fn number(self) -> i64;
 
-    /// Round positions from `first` to `last`, as numbers with their labels.
+    /// Chooses round positions from `first` to `last`, and returns each as a number with its label.
     fn ticks(first: Self, last: Self) -> Vec<(f64, String)>;
 }
 
-/// Written in full, as years must be.
+/// Whole numbers are never shortened, because they may be years.
 impl Position for i32 {
     fn number(self) -> i64 {
         self.into()
@@ -100,7 +100,7 @@ impl Position for Date {
             Some((dates.take(MOST_TICKS + 1).collect::<Vec<_>>(), form)).filter(|(dates, _)| dates.len() <= MOST_TICKS)
         };
         let (dates, form) = days.into_iter().chain(months).chain(years).find_map(marks).unwrap_or_default();
-        // Two months with their years would touch, so only one month of a year has it.
+        // Two labels with a year would overlap, so only one month shows its year.
         let dated_month = dates.iter().find(|date| date.month() == 1).or(dates.first()).map(|date| date.month());
         let form = |date: &Date| if form == "%b" && Some(date.month()) == dated_month { "%b %Y" } else { form };
         dates.iter().map(|date| (date.number() as f64, date.strftime(form(date)).to_string())).collect()

@@ -1,6 +1,6 @@
-//! Plots for the portal and for the pages that commands write. They need `templates/page.css` and nothing else.
+//! Plots for the portal and for the pages that commands write. They need only `templates/page.css`.
 //!
-//! Places are percentages of the plot, so it takes any width while its text and strokes keep their size.
+//! Positions are percentages of the plot, so a plot can have any width while its text and strokes keep their size.
 
 mod axis;
 mod ranking;
@@ -15,7 +15,7 @@ pub use axis::figure;
 use axis::{Axis, Position, Tick};
 pub use ranking::Ranking;
 
-/// As many as the style sheet has colours. Later series repeat them.
+/// The style sheet has this many colours. Further series repeat them.
 const COLOURS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -82,17 +82,17 @@ impl<X: Position> Chart<X> {
         self.with(Kind::Line, name, points)
     }
 
-    /// A line on which each value holds until the next point.
+    /// Adds a line that keeps each value until the next point.
     pub fn steps(self, name: &str, points: impl IntoIterator<Item = (X, f64)>) -> Self {
         self.with(Kind::Steps, name, points)
     }
 
-    /// A dashed line, for a target or a forecast.
+    /// Adds a dashed line, for a target or a forecast.
     pub fn guide(self, name: &str, points: impl IntoIterator<Item = (X, f64)>) -> Self {
         self.with(Kind::Guide, name, points)
     }
 
-    /// Bars, on top of those of earlier series at the same place.
+    /// Adds bars, which are stacked on those of earlier series at the same position.
     pub fn bars(self, name: &str, points: impl IntoIterator<Item = (X, f64)>) -> Self {
         self.with(Kind::Bars, name, points)
     }
@@ -106,7 +106,7 @@ impl<X: Position> Chart<X> {
         self
     }
 
-    /// Missing when there is nothing to draw.
+    /// Returns `None` if there is nothing to draw.
     fn drawing(&self) -> Option<Drawing<'_>> {
         let points = || self.series.iter().flat_map(|series| &series.points);
         let first = points().map(|(x, _)| *x).min_by_key(|x| x.number())?;
@@ -166,7 +166,7 @@ impl<X: Position> Series<X> {
         for (x, value) in &self.points {
             let (x, y) = (across.place(x.number() as f64), down.place(*value));
             let _ = match self.kind {
-                // The segment of no length makes a lone point show as a dot.
+                // The segment of length zero makes a single point show as a dot.
                 _ if path.is_empty() => write!(path, "M{x:.2} {y:.2}h0"),
                 Kind::Steps => write!(path, "H{x:.2}V{y:.2}"),
                 _ => write!(path, "L{x:.2} {y:.2}"),

@@ -1,4 +1,4 @@
-//! A bar for each name.
+//! A chart with one horizontal bar for each name.
 
 use askama::Template;
 

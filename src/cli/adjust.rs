@@ -20,7 +20,7 @@ pub struct Args {
     /// The account to charge or credit
     #[arg(long, short = 'A', required_unless_present = "file")]
     account: Option<String>,
-    /// Needed where the account has grants in several
+    /// The pool; needed if the account has grants in several
     #[arg(long)]
     pool: Option<String>,
     /// Count it against this user's cap too
@@ -32,7 +32,7 @@ pub struct Args {
     /// The day that it counts for [default: today]
     #[arg(long, value_parser = parse_date, value_name = "DATE")]
     date: Option<Date>,
-    /// Why, for the statement
+    /// The reason, which the statement shows
     #[arg(long, required_unless_present = "file", value_name = "TEXT")]
     reason: Option<String>,
     /// A spreadsheet with the columns account and amount, and any of pool, user, date and reason. Options fill empty cells

@@ -12,7 +12,7 @@ use crate::ledger::backup::{Archive, Contents};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where the copy goes. An earlier backup of this ledger is replaced, and no other file
+    /// The file for the copy. Only an earlier backup of this ledger is replaced
     file: PathBuf,
     /// Say what would be copied, and write nothing
     #[arg(long)]

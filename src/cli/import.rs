@@ -23,7 +23,7 @@ pub struct Args {
     dry_run: bool,
 }
 
-/// A file or standard input, behind a progress bar that shows only on a terminal.
+/// Opens a file or standard input, with a progress bar that shows only on a terminal.
 pub fn open_with_progress(path: &Path) -> anyhow::Result<(impl Read + Send + use<>, ProgressBar)> {
     let (bytes, bar, layout): (Box<dyn Read + Send>, _, _) = if path == Path::new("-") {
         (Box::new(io::stdin()), ProgressBar::no_length(), "{spinner} {bytes}")

@@ -27,7 +27,7 @@ pub fn key(name: &str) -> String {
     if is_bare { name.into() } else { quoted(name) }
 }
 
-/// The line of a tariff that bills a node as it is.
+/// Writes the line of a tariff that bills a node for exactly what it has.
 pub fn node_line(shape: &NodeShape) -> String {
     let gpus = Some(shape.gres.count("gpu")).filter(|gpus| *gpus > 0).map(|gpus| format!(", gpus = {gpus}"));
     // A node whose memory slurm.conf leaves out has 1 MB.
@@ -67,7 +67,7 @@ timezone = {zone}
 mode = "shadow"  # charge, and log what would be refused, but change no job; later "enforce"
 on_overspend = "trim"  # cut the time limit of a job that starts at a higher cost than its account can pay
 overrides = "operators"  # root and Slurm's operators may extend or release a job past its funds
-# contact = "hpc-support@example.org"  # ends every refusal
+# contact = "hpc-support@example.org"  # every refusal ends with this
 
 # Budgets go in such files beside this one. A spreadsheet has the columns account, start, end and budget.
 include = ["grants*.csv", "grants*.toml"]
@@ -101,7 +101,7 @@ pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
         Refused(format!("{} exists, and is left as it is; --dry-run prints a new one", path.display()))
     );
     let live = LiveCluster::query().context("cannot ask Slurm for its partitions and accounts")?;
-    // Where the command runs without slurm.conf, Slurm's own commands fetch it from the controller.
+    // The command may run without slurm.conf. Slurm's own commands then fetch it from the controller.
     let policy = starter(&Conf::read().unwrap_or_default(), &live);
     let grants = path.with_file_name("grants.csv");
     if !args.dry_run {

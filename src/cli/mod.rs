@@ -1,4 +1,4 @@
-//! The `bursar` command. Exit status: 0 yes, 1 no, 2 could not run.
+//! The `bursar` command. Its exit status is 0 for yes, 1 for no, and 2 if it could not run.
 
 mod adjust;
 mod backup;
@@ -96,7 +96,7 @@ enum Command {
     Backup(backup::Args),
     /// Put a backup in the ledger's place, safely while the controller runs
     Restore(restore::Args),
-    /// Answer for the ledger over HTTP: the API, the portal and metrics
+    /// Serve the API, the portal and metrics over HTTP
     Serve(serve::Args),
     /// Print a short-lived link that signs a browser in to the portal
     Portal(portal::Args),
@@ -113,7 +113,7 @@ enum Command {
     Schema,
 }
 
-/// What a command that could run has to say.
+/// The result of a command that could run.
 #[derive(Clone, Copy, PartialEq)]
 #[must_use]
 enum Answer {
@@ -129,7 +129,7 @@ impl From<bool> for Answer {
 
 type Outcome = anyhow::Result<Answer>;
 
-/// An error that means "no", where any other means that the command could not run.
+/// An error that means "no". [`means_no`] lists the others.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct Refused(String);
@@ -163,13 +163,13 @@ fn run(Cli { options, command }: Cli) -> Outcome {
     }
 }
 
-/// Called as `saldo`, it is `bursar saldo`.
+/// Returns the command line, prepared for clap. If the program is called as `saldo`, it runs `bursar saldo`.
 fn arguments() -> Vec<OsString> {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     if words.first().is_some_and(|program| Path::new(program).file_name().is_some_and(|name| name == "saldo")) {
         words.splice(..1, ["bursar".into(), "saldo".into()]);
     }
-    // After the script's name, sbatch would take bursar's own options for the script's.
+    // bursar's own options are moved to the front, because everything after a script's name belongs to the script.
     if let Some(at) = words.iter().take(6).position(|word| word == "quote") {
         sbatch::hoist(&mut words[at + 1..], &["--json"], &["--policy", "--server", "--at", "--user"]);
     }
@@ -189,7 +189,7 @@ fn means_no(error: &anyhow::Error) -> bool {
 pub fn main() -> ExitCode {
     let error = match run(Cli::parse_from(arguments())) {
         Ok(answer) => return ExitCode::from(u8::from(answer == Answer::No)),
-        // The reader, such as `head`, has had all that it wants.
+        // The reader, such as `head`, has closed the pipe because it needs no more.
         Err(error)
             if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
         {

@@ -52,7 +52,8 @@ impl GlobalOptions {
         named.unwrap_or_else(controller_policy_path)
     }
 
-    /// The server to ask, unless the books are at hand. An option beats a variable, which beats the file.
+    /// Returns the server to ask, or `None` if the local files are to be used. An option overrides a variable, and a
+    /// variable overrides the client's file.
     pub fn client(&self) -> anyhow::Result<Option<Client>> {
         let in_environment = || variable("BURSAR_SERVER").map(|url| url.display().to_string());
         let named = self.server.clone().or_else(|| in_environment().filter(|_| self.policy.is_none()));
@@ -67,7 +68,7 @@ impl GlobalOptions {
         Client::new(&url, config).map(Some)
     }
 
-    /// All the rows of a report, from the server if there is one.
+    /// Gets all the rows of a report, from the server if there is one.
     pub fn list<Q: Listing>(&self, query: &Q) -> anyhow::Result<Report<Vec<Q::Row>>> {
         match self.client()? {
             Some(client) => client.list(query).map(print_notes),
@@ -95,7 +96,7 @@ impl GlobalOptions {
         self.load_policy()?.in_force()
     }
 
-    /// Makes a report, and lets go of the ledger before anything is printed.
+    /// Makes a report from the local files. The ledger is not locked while anything is printed.
     pub fn report<T>(
         &self,
         if_missing: IfMissing,

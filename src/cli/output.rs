@@ -41,12 +41,12 @@ impl Cell {
         Self::Number(number.to_string())
     }
 
-    /// A dash where there is none.
+    /// `None` is shown as a dash.
     pub fn optional(value: Option<impl ToString>) -> Self {
         Self::Text(value.map_or("-".into(), |value| value.to_string()))
     }
 
-    /// Users' text must not steer the terminal.
+    /// Control characters are replaced, so that a user's text cannot control the terminal.
     fn shown(self) -> String {
         match self {
             Self::Text(text) | Self::Number(text) => text.replace(char::is_control, " "),
@@ -54,7 +54,7 @@ impl Cell {
         }
     }
 
-    /// A spreadsheet would run a text that begins like a formula.
+    /// A text that begins like a formula gets a quote in front, because a spreadsheet would run it.
     fn in_csv(self) -> String {
         match self {
             Self::Text(text) if text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n']) => {
@@ -76,7 +76,7 @@ impl Table {
         Self { headings: headings.iter().map(ToString::to_string).collect(), rows: rows.into_iter().collect() }
     }
 
-    /// Drops a column that would say nothing.
+    /// A column is hidden where it would add no information.
     pub fn hide_column_if(mut self, heading: &str, is_hidden: bool) -> Self {
         if let Some(at) = self.headings.iter().position(|own| own == heading).filter(|_| is_hidden) {
             self.headings.remove(at);
@@ -111,7 +111,7 @@ impl Table {
     }
 }
 
-/// The word that JSON has for an enum's value.
+/// Returns an enum value's name in JSON, with spaces for underscores.
 pub fn word(value: &impl Serialize) -> String {
     serde_json::to_value(value)
         .ok()

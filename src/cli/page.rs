@@ -31,7 +31,7 @@ impl PageFile {
     }
 }
 
-/// A slip must not cost a policy or a trace.
+/// Only an earlier page is replaced, so that a mistyped name cannot destroy a policy or a trace.
 fn may_replace(path: &Path) -> bool {
     const OPENING: &[u8; 14] = b"<!doctype html";
     let mut first = [0; OPENING.len()];

@@ -9,7 +9,7 @@ use crate::client::{Client, Config};
 #[derive(clap::Args)]
 pub struct Args {}
 
-/// On the server's own machine, the policy says where it is.
+/// On the server's own machine, the policy gives the server's address.
 fn local_client(options: &GlobalOptions) -> anyhow::Result<Client> {
     let policy = options.policy_in_force().context("no server is named: use --server or BURSAR_SERVER")?;
     let server = &policy.services.server;

@@ -23,16 +23,16 @@ pub struct Args {
     /// The start of an outage. Every run that overlaps it is refunded whole
     #[arg(long, value_name = "TIME", required_unless_present = "job")]
     from: Option<String>,
-    /// Its end; a bare date is the end of that day
+    /// The end of the outage; a bare date is the end of that day
     #[arg(long, value_name = "TIME", required_unless_present = "job")]
     to: Option<String>,
     /// Only runs on these partitions
     #[arg(long, short, value_delimiter = ',')]
     partition: Vec<String>,
-    /// Only this account's runs
+    /// Only the runs of this account, with its aliases and its children
     #[arg(long, short = 'A')]
     account: Option<String>,
-    /// Why, for the statement
+    /// The reason, which the statement shows
     #[arg(long, value_name = "TEXT")]
     reason: String,
     /// Say what would be refunded, and write nothing

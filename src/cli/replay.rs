@@ -33,7 +33,7 @@ pub struct Args {
     page: PageFile,
 }
 
-/// A site in shadow wants to know what going live would do.
+/// A policy in shadow mode is replayed as if it were enforced, because the site wants to know what going live would do.
 fn enforced(path: &Path, policy: Arc<Policy>) -> anyhow::Result<Arc<Policy>> {
     if policy.mode != Mode::Shadow {
         return Ok(policy);

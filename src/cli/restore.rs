@@ -32,7 +32,7 @@ fn open_backup(file: &Path) -> anyhow::Result<(Archive, Contents)> {
     })
 }
 
-/// Nothing, if it is missing or damaged.
+/// Reads what the present ledger has in it. `None` means that it is missing or damaged.
 fn present(policy: &Policy) -> anyhow::Result<Option<Contents>> {
     match Archive::open(&policy.ledger).and_then(|ledger| ledger.contents()) {
         Ok(contents) => Ok(Some(contents)),

@@ -120,7 +120,7 @@ fn budget_tables(rows: &[saldo::Row]) -> String {
     if pools.is_empty() { header.clone() } else { pools.iter().map(table).collect::<Vec<String>>().join("\n\n") }
 }
 
-/// Units as hours, minutes and seconds.
+/// Formats an amount as hours, minutes and seconds.
 fn hours(amount: Amount) -> String {
     let seconds = amount.share(1, 1000).0;
     format!(

@@ -9,7 +9,7 @@ use super::{Answer, GlobalOptions, Outcome};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Such as 127.0.0.1:6880, which is the default unless the policy has another
+    /// The address to listen on [default: that of the policy, or 127.0.0.1:6880]
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<String>,
 }

@@ -19,19 +19,19 @@ pub struct Args {
     /// The account that receives, and is credited
     #[arg(long, value_name = "ACCOUNT")]
     to: String,
-    /// Needed where an account has grants in several
+    /// The pool; needed if an account has grants in several
     #[arg(long)]
     pool: Option<String>,
     /// The receiver's pool, if it is another
     #[arg(long, value_name = "POOL")]
     to_pool: Option<String>,
-    /// At most what the giver has available
+    /// The amount, which is at most what the giver has available
     #[arg(long, value_parser = parse_amount, value_name = "N")]
     amount: Amount,
     /// The day that it counts for [default: today]
     #[arg(long, value_parser = parse_date, value_name = "DATE")]
     date: Option<Date>,
-    /// Why, for both statements
+    /// The reason, which both statements show
     #[arg(long, value_name = "TEXT")]
     reason: String,
     /// Say what would be entered, and write nothing

@@ -1,4 +1,4 @@
-//! Readers of what ran in the past.
+//! Reads past jobs from sacct's output and from workload traces, and imports them.
 
 mod import;
 pub mod sacct;
@@ -8,7 +8,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 pub use import::{Error as ImportError, Import, ImportEvent, Summary};
 
-/// The text of a file, which may be gzipped.
+/// Returns the text of a file, which may be gzipped.
 pub fn text<'a>(bytes: impl Read + Send + 'a) -> io::Result<impl BufRead + Send + 'a> {
     let mut bytes = BufReader::new(bytes);
     let is_gzipped = bytes.fill_buf()?.starts_with(&[0x1f, 0x8b]);

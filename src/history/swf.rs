@@ -1,4 +1,4 @@
-//! The Standard Workload Format of the Parallel Workloads Archive: a line of 18 numbers for each job.
+//! Reads the Standard Workload Format of the Parallel Workloads Archive, which has a line of 18 numbers for each job.
 
 use std::io::{BufRead, Read};
 use std::ops::ControlFlow;
@@ -8,13 +8,13 @@ use crate::job::{Shown, UnixTime};
 
 const LONGEST_LINE: usize = 1 << 16;
 const TEN_YEARS: u64 = 3653 * 86_400;
-/// In the year 2286.
+/// This time is in the year 2286.
 const LAST_TIME: u64 = 10_000_000_000;
-/// Slurm has no more.
+/// Slurm cannot count more CPUs than this.
 const MOST_CPUS: u64 = u32::MAX as u64;
 const ANY: u64 = u64::MAX;
 
-/// Each field's name, and the most that it can be.
+/// The name of each field, and its largest value.
 static FIELDS: [(&str, u64); 18] = [
     ("job number", ANY),
     ("submit time", LAST_TIME),
@@ -35,10 +35,10 @@ static FIELDS: [(&str, u64); 18] = [
     ("preceding job", ANY),
     ("think time", ANY),
 ];
-/// The places of the fields that are figures for each processor, and so may have fractions.
+/// The positions of the fields that are averages for each processor, and so may have fractions.
 const AVERAGES: [usize; 3] = [5, 6, 9];
 
-/// A job that ran. A request that the line lacks is what was used.
+/// A job that ran. If its line lacks a request, the job is taken to have asked for what it used.
 #[derive(Debug, PartialEq)]
 pub struct Job {
     pub submitted: UnixTime,
@@ -47,9 +47,9 @@ pub struct Job {
     pub cpus: u64,
     pub asked_cpus: u64,
     pub asked_seconds: u64,
-    /// 0 where the line tells nothing of memory.
+    /// This is 0 if the line gives no memory.
     pub kilobytes_per_cpu: u64,
-    /// In sacct's words.
+    /// The state, as sacct would name it.
     pub state: &'static str,
     pub user: Option<u64>,
     pub group: Option<u64>,
@@ -61,13 +61,13 @@ pub struct Job {
 pub enum Row {
     Ran(Job),
     NeverRan,
-    /// One stretch of a job that was swapped out. Another line has the whole job.
+    /// The line is one part of a job that was swapped out. Another line has the whole job.
     Part,
-    /// With the cause.
+    /// The line cannot be read, for this cause.
     Bad(String),
 }
 
-/// Whether a file that begins with `head` is in this format.
+/// Says whether a file that begins with `head` is in this format.
 pub fn begins(head: &[u8]) -> bool {
     let mut lines = head.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
     let is_numbers = |line: &[u8]| line.iter().all(|byte| b"0123456789-., \t\r".contains(byte));
@@ -76,7 +76,8 @@ pub fn begins(head: &[u8]) -> bool {
         .map_or(head.contains(&b';'), |line| line.starts_with(b";") || is_numbers(line))
 }
 
-/// Gives `visit` each row with its line, until it breaks. Returns whether the header said when the trace begins.
+/// Calls `visit` with the line number and the meaning of each row, until `visit` breaks. It returns whether the header
+/// gave the start time of the trace.
 pub fn read(mut text: impl BufRead, mut visit: impl FnMut(usize, Row) -> ControlFlow<()>) -> Result<bool, Unreadable> {
     let mut origin = None;
     let mut bytes = Vec::new();
@@ -111,7 +112,8 @@ fn start_time(comment: &[u8]) -> Result<Option<u64>, String> {
     time.map(Some).ok_or_else(|| format!("UnixStartTime `{}` is not a number of seconds since 1970", Shown(value)))
 }
 
-/// The format writes -1 for what is unknown, and some traces other negative numbers.
+/// Returns `None` if `word` is no number, and `Some(None)` for an unknown value. The format writes that as -1, and some
+/// traces use other negative numbers.
 fn number(word: &[u8], may_have_fraction: bool) -> Option<Option<u64>> {
     if word == b"-1" {
         return Some(None);

@@ -1,11 +1,11 @@
-//! A mistake in a file, and where it stands.
+//! An error or a warning about a file, with its place.
 
 use std::fmt;
 use std::path::PathBuf;
 
 use crate::job::Shown;
 
-/// Lines and columns count from 1; 0 is unknown.
+/// Lines and columns count from 1, and 0 means unknown.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub file: PathBuf,
@@ -35,7 +35,7 @@ impl fmt::Display for Place {
 pub struct Problem {
     pub place: Place,
     pub cause: String,
-    /// The line as it stands in the file.
+    /// The line as it is written in the file.
     pub excerpt: String,
 }
 
@@ -44,7 +44,7 @@ impl Problem {
         Self { place, cause: cause.into(), excerpt: String::new() }
     }
 
-    /// At a byte of a file's text.
+    /// Makes a problem that points at the byte `offset` of a file's text.
     pub fn at(file: impl Into<PathBuf>, text: &str, offset: usize, cause: impl Into<String>) -> Self {
         let before = text.get(..offset).unwrap_or(text);
         let line_start = before.rfind('\n').map_or(0, |at| at + 1);
@@ -57,7 +57,7 @@ impl Problem {
     }
 }
 
-/// One line; with `{:#}`, also the excerpt and a mark under the place.
+/// A problem is displayed as one line. `{:#}` adds the excerpt, with a mark under the place.
 impl fmt::Display for Problem {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}: {}", self.place, self.cause.replace(char::is_control, " "))?;
@@ -70,12 +70,12 @@ impl fmt::Display for Problem {
     }
 }
 
-/// Every mistake that was found. Never empty.
+/// Every error that was found. The list is never empty.
 #[derive(Debug, thiserror::Error)]
 pub struct Problems(pub Vec<Problem>);
 
 impl Problems {
-    /// Past this many, the first ones are the likely cause of the rest.
+    /// No more errors than this are kept, because the first ones probably cause the rest.
     pub const MOST: usize = 100;
 
     pub fn unless_empty(mut problems: Vec<Problem>) -> Result<(), Self> {

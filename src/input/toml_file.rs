@@ -9,9 +9,9 @@ use super::problem::Problems;
 use super::spelling_hints::{nearest, suggestion};
 
 pub struct Parsed<T> {
-    /// What was left once the faulty entries were taken out.
+    /// The value that remains when the entries with errors are removed.
     pub value: Option<T>,
-    /// Each cause, at its byte of the text.
+    /// The byte offset and the cause of each error.
     pub errors: Vec<(usize, String)>,
     pub damage: Damage,
 }
@@ -55,7 +55,7 @@ pub fn read<T: DeserializeOwned>(text: &str, top_level_keys: &[&str]) -> Parsed<
         }
     }
     let mut removed: Vec<Removed> = Vec::new();
-    // Each round reads the whole file again.
+    // The rounds are limited, because each one reads the whole file again.
     while result.errors.len() < Problems::MOST && removed.len() < 3 * Problems::MOST {
         let error = match T::deserialize(Deserializer::from(document.clone())) {
             Ok(value) => {
@@ -90,7 +90,7 @@ fn is_left_open(error: &toml::de::Error) -> bool {
     signs.iter().any(|sign| error.message().starts_with(sign))
 }
 
-/// A bracket that is left open would make a mistake of every later line, so its table is blanked out.
+/// A bracket that is not closed would turn every later line into an error, so its table is replaced with spaces.
 fn without_open_tables(text: &str, errors: &mut Vec<(usize, String)>) -> String {
     let headers = text.match_indices("\n[").map(|(at, _)| at + 1);
     let (mut cleared, mut start) = (String::new(), 0);
@@ -148,7 +148,7 @@ fn prune_within(value: &mut toml::Spanned<DeValue<'_>>, error_span: &Range<usize
     }
 }
 
-/// serde speaks of fields, variants and Rust's types; an admin has keys and values.
+/// serde's messages name fields, variants and Rust's types. This puts them in an admin's words: keys and values.
 fn reworded(message: &str, top_level_keys: &[&str]) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let typed = quoted.next().unwrap_or_default();

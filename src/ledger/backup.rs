@@ -1,4 +1,4 @@
-//! Copies of the ledger, made and put back under SQLite's locks, so that the controller may run meanwhile.
+//! Makes and restores copies of the ledger. It uses SQLite's locks, so the controller may run at the same time.
 
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
@@ -18,16 +18,16 @@ pub struct Contents {
     pub format: usize,
     pub cluster: Name,
     pub runs: i64,
-    /// Refunds and adjustments.
+    /// The number of refunds and adjustments.
     pub corrections: i64,
     #[serde(skip)]
     pub controller: Option<ControllerStatus>,
 }
 
-/// A ledger opened as it is: an older format is not migrated, since a backup is the way back from an upgrade.
+/// A ledger that is opened without migrating an older format, because a backup is the way back from an upgrade.
 pub struct Archive(Ledger);
 
-/// A file beside its final place, which is removed unless it has been moved there.
+/// A temporary file beside its final path. It is removed unless it has been moved there.
 struct Draft(PathBuf);
 
 impl Draft {
@@ -51,7 +51,7 @@ fn folder_of(path: &Path) -> Result<PathBuf> {
     Ok(std::path::absolute(path)?.with_file_name(""))
 }
 
-/// In one step, since a write between two steps would start the copy again.
+/// The copy is made in one step, because a write between two steps would start it again.
 fn copy(from: &Connection, to: &mut Connection) -> Result<()> {
     match Backup::new(from, to)?.step(-1)? {
         StepResult::Done => Ok(()),
@@ -90,7 +90,7 @@ impl Archive {
         })
     }
 
-    /// Reads every page.
+    /// Reads every page, to check that none is damaged.
     pub fn verified(&self) -> Result<Contents> {
         let result: String = self.0.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
         if result == "ok" { self.contents() } else { Err(Error::Damaged) }
@@ -98,14 +98,15 @@ impl Archive {
 
     fn draft_beside(&self, path: &Path) -> Result<Draft> {
         let draft = Draft::beside(path);
-        // A copy is no more open than its original, even while it is written.
+        // Even while it is written, a copy may be read only by those who may read the original.
         let mode = fs::metadata(&self.0.path)?.mode() | 0o600;
         File::options().write(true).create_new(true).mode(mode).open(&draft.0)?;
         copy(&self.0.connection, &mut Connection::open(&draft.0)?)?;
         Ok(draft)
     }
 
-    /// `path` gets a whole and sound copy, or stays as it was. The copy is checked after the ledger has been let go.
+    /// Either `path` gets a complete and undamaged copy, or it stays as it was. The copy is checked after the ledger
+    /// has been unlocked.
     pub fn save_as(&self, path: &Path) -> Result<Contents> {
         let draft = self.draft_beside(path)?;
         let contents = Self::open(&draft.0)?.verified()?;
@@ -117,7 +118,7 @@ impl Archive {
         let folder = folder_of(path)?;
         fs::create_dir_all(&folder)?;
         let draft = self.draft_beside(path)?;
-        // It stands in for the old file, and the folder's owner is the controller's user.
+        // The new file gets the mode of the old one. It also gets the folder's owner, who is the controller's user.
         let mode = fs::metadata(path).map_or(0o644, |old| old.mode());
         fs::set_permissions(&draft.0, fs::Permissions::from_mode(mode))?;
         if nix::unistd::geteuid().is_root() {
@@ -125,7 +126,7 @@ impl Archive {
             std::os::unix::fs::chown(&draft.0, Some(owner.uid()), Some(owner.gid()))?;
         }
         let restored = Ledger::open(&draft.0, LOCK_TIMEOUT)?;
-        // Readers take a generation that they have not seen for a restore.
+        // A new generation tells the readers that the ledger has been restored.
         restored.connection.execute(
             "INSERT OR REPLACE INTO meta VALUES ('generation', ?)",
             [jiff::Timestamp::now().as_microsecond()],
@@ -136,14 +137,14 @@ impl Archive {
             old => Some(old?),
         };
         if let Some(old) = old.as_mut().filter(|old| old.is_readable_with_id_of(&restored)) {
-            // Page by page, so that processes that have the file open go on with it.
+            // The pages are copied into the existing file, so that processes that have it open can continue.
             old.draft_beside(old_path)?.move_to(old_path)?;
             return copy(&restored.connection, &mut old.0.connection);
         }
         if path.exists() {
             fs::hard_link(path, old_path)?;
         }
-        // SQLite would roll the new file back with the old one's journal.
+        // The old journal is moved too, or SQLite would roll the new file back with it.
         let journal = |file: &Path| PathBuf::from(format!("{}-journal", file.display()));
         if journal(path).exists() {
             fs::rename(journal(path), journal(old_path))?;
@@ -151,13 +152,15 @@ impl Archive {
         draft.move_to(path)
     }
 
-    /// Nobody else writes until it is closed, so that no entry falls between the old ledger and the new.
+    /// Locks the ledger until it is closed, so that no entry is written between saving the old ledger and restoring the
+    /// new one.
     fn locked(self) -> Result<Self> {
         self.0.connection.execute_batch("BEGIN EXCLUSIVE; PRAGMA locking_mode = EXCLUSIVE; COMMIT")?;
         Ok(self)
     }
 
-    /// A controller compares the id with its stamp only when the file is another.
+    /// Only such a ledger may be overwritten in place. A controller compares the id with its ledger id file only when
+    /// the file has been replaced.
     fn is_readable_with_id_of(&self, other: &Ledger) -> bool {
         matches!((self.contents(), other.id()), (Ok(own), Ok(id)) if own.id == id)
     }

@@ -79,7 +79,7 @@ pub fn day(row: &Row<'_>, column: impl RowIndex) -> Result<Date> {
     Date::new((number / 10_000) as i16, (number / 100 % 100) as i8, (number % 100) as i8).map_err(|_| Error::Damaged)
 }
 
-/// NULL reads as empty.
+/// NULL is read as an empty name.
 pub fn name(row: &Row<'_>, column: impl RowIndex) -> Result<Name> {
     Ok(row.get_ref(column)?.as_str_or_null().map_err(|_| Error::Damaged)?.unwrap_or("").into())
 }

@@ -1,4 +1,4 @@
-//! Refunds and adjustments. Nothing is rewritten: each is a new entry that says who, when and why.
+//! Stores refunds and adjustments. Nothing is rewritten: each is a new entry that says who made it, when and why.
 
 use jiff::civil::Date;
 use rusqlite::{Row, params};
@@ -28,7 +28,7 @@ pub struct Adjustment {
 #[derive(Debug)]
 pub struct Correction {
     pub entry: Adjustment,
-    /// The run that it refunds.
+    /// The run that is refunded. An adjustment has none.
     pub refunded: Option<Charge>,
 }
 
@@ -69,7 +69,7 @@ impl Ledger {
 }
 
 impl Writer<'_> {
-    /// Whether the same adjustment was entered before, as when a file is loaded twice.
+    /// Says whether the same adjustment was entered before, as happens when a file is loaded twice.
     pub fn has_adjustment(&self, Adjustment { payer, day, amount, signature }: &Adjustment) -> Result<bool> {
         let sql = "SELECT 1 FROM corrections WHERE account = ? AND pool = ? AND user = ? AND day = ? AND amount = ? AND reason = ?";
         let mut query = self.transaction.prepare_cached(sql)?;
@@ -100,7 +100,8 @@ impl Writer<'_> {
         Ok(inserted > 0)
     }
 
-    /// Gives a stored run's charge back to its own days. False if that was done before.
+    /// Gives a stored run's charge back, on the days on which it was charged. It returns false if the run was refunded
+    /// before.
     pub fn refund(&self, charge: &Charge, signature: &Signature) -> Result<bool> {
         let day = self.calendar.moment(charge.outcome.end).day;
         let entry =

@@ -1,4 +1,5 @@
-//! What happened, in SQLite. A rollback journal keeps it fit for shared storage and for readers who cannot write.
+//! The ledger records what happened, in SQLite. It uses a rollback journal, which works on shared storage and for
+//! readers who cannot write.
 
 pub mod backup;
 mod columns;
@@ -33,11 +34,11 @@ pub use view::View;
 use crate::calendar::Calendar;
 use crate::job::Name;
 
-/// "BRSR"
+/// These bytes spell "BRSR".
 const APPLICATION_ID: i32 = 0x4252_5352;
-/// Entry `n` takes a ledger from format `n` to the next. A released one never changes.
+/// Entry `n` takes a ledger from format `n` to the next. An entry never changes once it is released.
 const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
-/// How long a command waits for another process to let go of the file.
+/// A command waits this long for another process to unlock the file.
 pub const LOCK_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Debug, thiserror::Error)]
@@ -78,7 +79,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// Opens a ledger that exists, for writing too if the file allows it.
+    /// Opens a ledger that exists. It is opened for writing too, if the file allows that.
     pub fn open(path: &Path, lock_timeout: Duration) -> Result<Self> {
         if !path.try_exists()? {
             return Err(Error::Missing);
@@ -86,7 +87,7 @@ impl Ledger {
         Self::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE, lock_timeout, false)
     }
 
-    /// Root makes it in the name of the folder's owner, who is the controller's user.
+    /// If root creates the ledger, it gives the file to the folder's owner, who is the controller's user.
     pub fn open_or_create(path: &Path, lock_timeout: Duration) -> Result<Self> {
         let folder = path.parent().unwrap_or(Path::new("."));
         let is_new = !path.try_exists()?;
@@ -102,7 +103,7 @@ impl Ledger {
         Ok(ledger)
     }
 
-    /// An empty one that leaves no file.
+    /// Makes an empty ledger that leaves no file.
     pub fn scratch() -> Result<Self> {
         Self::connect(
             Path::new(""),
@@ -121,7 +122,7 @@ impl Ledger {
         ledger.connection.set_prepared_statement_cache_capacity(64);
         if ledger.read(|| ledger.format(may_be_empty))? < MIGRATIONS.len() {
             let transaction = Transaction::new_unchecked(&ledger.connection, TransactionBehavior::Immediate)?;
-            // Another process may have done it while this one waited.
+            // The format is read again, because another process may have migrated the ledger while this one waited.
             for step in &MIGRATIONS[ledger.format(may_be_empty)?..] {
                 transaction.execute_batch(step)?;
             }
@@ -144,7 +145,7 @@ impl Ledger {
         }
     }
 
-    /// A newer release may have migrated it since it was opened.
+    /// A newer release may have migrated the ledger since it was opened.
     pub fn check_format(&self) -> Result<()> {
         self.format(false).map(drop)
     }
@@ -166,27 +167,27 @@ impl Ledger {
             .optional()?)
     }
 
-    /// What a controller stamps in its state folder.
+    /// The controller writes this id to the ledger id file in its state folder.
     pub fn id(&self) -> Result<String> {
         self.meta("id")?.ok_or(Error::Damaged)
     }
 
-    /// Changes when the ledger is restored, after which revisions mean nothing.
+    /// The generation changes when the ledger is restored. Revisions of different generations cannot be compared.
     pub fn generation(&self) -> Result<i64> {
         Ok(self.meta("generation")?.unwrap_or(0))
     }
 
-    /// Rises with every change to the totals.
+    /// The revision rises with every change to the totals.
     pub fn revision(&self) -> Result<i64> {
         self.meta("revision")?.ok_or(Error::Damaged)
     }
 
-    /// Changes when another process has written.
+    /// This number changes when another process has written.
     pub fn data_version(&self) -> Result<i64> {
         Ok(self.connection.pragma_query_value(None, "data_version", |row| row.get(0))?)
     }
 
-    /// Empty until a controller or an import has named it.
+    /// The name is empty until a controller or an import sets it.
     pub fn cluster_name(&self) -> Result<Name> {
         Ok(self.meta::<String>("cluster_name")?.unwrap_or_default().into())
     }
@@ -198,7 +199,7 @@ impl Ledger {
         queries()
     }
 
-    /// Begins a transaction. `calendar` decides the days that its entries fall on.
+    /// Begins a transaction, and locks out other writers. `calendar` decides which days its entries fall on.
     pub fn write<'a>(&'a self, calendar: &'a Calendar) -> Result<Writer<'a>> {
         let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
         self.check_format()?;
@@ -236,13 +237,13 @@ impl WriteMode {
     }
 }
 
-/// Nothing is kept unless it is committed.
+/// A transaction that writes. Nothing is kept unless it is committed.
 pub struct Writer<'a> {
     ledger: &'a Ledger,
     transaction: Transaction<'a>,
     calendar: &'a Calendar,
     cluster: Name,
-    /// In seconds. It bounds the search for the runs of a time.
+    /// The length of the longest run, in seconds. It limits the search for the runs that overlap a given time.
     longest_run: Cell<i64>,
     changes: RefCell<totals::Changes>,
 }
@@ -260,7 +261,7 @@ impl Writer<'_> {
         &self.cluster
     }
 
-    /// Runs that were entered while the ledger had no name become this cluster's.
+    /// Sets the cluster's name. Runs that were entered while the ledger had no name are given this one.
     pub fn name_cluster(&mut self, name: &str) -> Result<()> {
         if self.cluster.is_empty() {
             self.execute("UPDATE OR IGNORE runs SET cluster = ? WHERE cluster = ''", [name])?;

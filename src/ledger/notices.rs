@@ -1,4 +1,4 @@
-//! The mail that has been sent, so that none is sent twice.
+//! Records the mail that has been sent, so that none is sent twice.
 
 use rusqlite::params;
 
@@ -12,7 +12,7 @@ pub struct SentNotice {
     /// The kind of notice, and the grants that it is about.
     pub occasion: String,
     pub recipient: String,
-    /// A notice makes the less urgent ones of its occasion needless.
+    /// Once a notice has been sent, the less urgent ones for the same occasion are not.
     pub urgency: i64,
 }
 

@@ -1,4 +1,4 @@
-//! Where to break a long list of runs.
+//! Finds where a page of a long list of runs ends.
 
 use rusqlite::params;
 
@@ -6,8 +6,10 @@ use super::{Ledger, Result};
 use crate::job::{Name, UnixTime};
 
 impl Ledger {
-    /// Of the runs that ended from `first` on and may have begun before `until`, the end of the one after `count` others.
-    /// It is later than `first`, however many ended in that second.
+    /// Returns the time at which the next page starts, or `None` if this page is the last.
+    ///
+    /// The page has `count` of the runs that ended from `first` on and may have begun before `until`. The result is
+    /// always later than `first`, even if more runs ended in that second.
     pub fn end_of_page(
         &self,
         accounts: &[Name],

@@ -1,4 +1,5 @@
-//! The copies of other clusters' totals. A copy is a value and never a difference, so making it twice changes nothing.
+//! Stores copies of other clusters' totals. A copy is a total and never a difference, so storing it twice changes
+//! nothing.
 
 use rusqlite::params;
 
@@ -8,14 +9,15 @@ use crate::job::{Name, UnixTime};
 
 const STALE_SECONDS: i64 = 30;
 
-/// How far another cluster has been copied.
+/// Another cluster, and how much of its ledger has been copied.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Peer {
     pub name: Name,
-    /// Changes when it publishes afresh, after which its revisions mean nothing.
+    /// The edition changes when the peer publishes everything again. Revisions of different editions cannot be
+    /// compared.
     pub edition: String,
     pub revision: i64,
-    /// When its figures were last known to be right.
+    /// The last time at which its figures were known to be right.
     pub heard: UnixTime,
 }
 
@@ -51,13 +53,13 @@ impl Writer<'_> {
         self.set_meta("is_cut_off", is_cut_off)
     }
 
-    /// Its use counts no more.
+    /// Removes a peer, so that its use no longer counts.
     pub fn forget_peer(&self, peer: &Peer) -> Result<()> {
         self.copy_peer(peer, &[], true)?;
         self.execute("DELETE FROM peers WHERE name = ?", [&*peer.name]).map(drop)
     }
 
-    /// With `is_whole`, whatever else was copied from `peer` comes to nothing.
+    /// Stores totals of `peer`. If `is_whole` is set, every other total of that peer is set to zero.
     pub fn copy_peer(&self, peer: &Peer, totals: &[DayTotal], is_whole: bool) -> Result<()> {
         let origin = &*peer.name;
         self.execute(

@@ -1,4 +1,4 @@
-//! Runs: each may be reported any number of times, and is charged once.
+//! Stores runs. A run may be reported any number of times, and is charged once.
 
 use rusqlite::{Row, params};
 
@@ -10,9 +10,9 @@ use crate::job::{Outcome, Run, RunKey, TimeLimit, UnixTime, spelling};
 #[derive(Debug)]
 pub enum Posted {
     Added,
-    /// It replaced an estimate of this amount.
+    /// The run replaced an estimate of this amount.
     ReplacedEstimate(Amount),
-    /// The ledger had it already, as this.
+    /// The ledger already had the run, with this charge.
     Known(Box<Charge>),
 }
 
@@ -77,7 +77,7 @@ pub(super) fn charge(row: &Row<'_>) -> Result<Charge> {
 }
 
 impl Ledger {
-    /// The runs of `account` that lasted into the time from `from` to before `to`, in the order of their ends.
+    /// Reads the runs of `account` that overlap the time from `from` to before `to`, in the order of their ends.
     pub fn runs_of(&self, account: &str, from: UnixTime, to: UnixTime) -> Result<Vec<Charge>> {
         let last_end = to.saturating_add(self.meta("longest_run")?.unwrap_or(0));
         let sql =
@@ -85,7 +85,7 @@ impl Ledger {
         self.rows(sql, params![account, from, to, last_end], charge)
     }
 
-    /// The runs that a user means by `job`: those of one id or task, or of a whole array or heterogeneous job.
+    /// Reads the runs that a user means by `job`: those of one id or task, or of a whole array or heterogeneous job.
     pub fn runs_called(&self, job: &str) -> Result<Vec<Charge>> {
         // Each range finds the labels with one prefix. In ASCII, a backtick follows `_`, and a comma follows `+`.
         let conditions = [
@@ -108,7 +108,7 @@ impl Writer<'_> {
         if key.cluster.is_empty() { &self.cluster } else { &key.cluster }
     }
 
-    /// The stored run that `run` is another report of, if it began at `start`.
+    /// Finds a stored run of the same job as `run` that began at `start`.
     pub fn stored(&self, run: &Run, start: UnixTime) -> Result<Option<Charge>> {
         let conditions = ["job = ?1 AND start = ?2 AND cluster = ?3", "label = ?4 AND start = ?2 AND cluster = ?3"];
         let sql = &conditions.map(select).join(" UNION ALL ");
@@ -118,15 +118,16 @@ impl Writer<'_> {
             .pop())
     }
 
-    /// A stored run of the same job that began at another moment, and yet lasted into the same time.
+    /// Finds a stored run of the same job that overlaps this one, but has another start.
     pub fn overlapping(
         &self,
         Charge { priced: PricedRun { run, .. }, outcome, .. }: &Charge,
     ) -> Result<Option<Charge>> {
-        /// Slurm's records of one moment may be a little apart.
+        /// Slurm's records of the same moment may differ by this many seconds.
         const SLACK: i64 = 60;
         let (from, to) = (run.key.start + SLACK, outcome.end - SLACK);
-        // A job's runs do not overlap each other, so only the last that began in time can reach this one.
+        // A job's stored runs do not overlap each other, so only the last one that began before `to` can overlap this
+        // one.
         let (column, name) = run.label.as_ref().map_or(("job", &run.key.job), |label| ("label", label));
         let sql = &select(&format!("{column} = ? AND start < ? AND cluster = ? ORDER BY start DESC LIMIT 1"));
         let last = self.ledger.rows(sql, params![&**name, to, self.cluster_of(&run.key)], charge)?.pop();
@@ -139,13 +140,13 @@ impl Writer<'_> {
         }))
     }
 
-    /// Takes a run that has ended out of the snapshot, where a controller that is down would leave it to count twice.
+    /// Removes a run that has ended from the snapshot. Otherwise it would count twice while the controller is down.
     pub fn close_open_run(&self, run: &Run) -> Result<()> {
         let sql = "DELETE FROM open_runs WHERE job = ? AND run ->> '$.priced.run.key.start' = ?";
         self.execute(sql, params![&*run.key.job, run.key.start]).map(drop)
     }
 
-    /// The first report of an end is final, unless it was an estimate.
+    /// Stores a run's charge. The first report of an end is final, unless it was an estimate.
     pub fn post(&self, charge: &Charge) -> Result<Posted> {
         if self.insert(charge)? {
             return Ok(Posted::Added);
@@ -153,7 +154,7 @@ impl Writer<'_> {
         let run = &charge.priced.run;
         let stored = self.stored(run, run.key.start)?.ok_or(super::Error::Damaged)?;
         let key = &stored.priced.run.key;
-        // A refunded run stays as it is, so that it still comes to nothing.
+        // A refunded estimate is not replaced, so that its charge and its refund still add up to zero.
         if stored.source != Source::Estimate || charge.source == Source::Estimate || self.is_refunded(key)? {
             return Ok(Posted::Known(Box::new(stored)));
         }

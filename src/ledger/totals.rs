@@ -1,4 +1,4 @@
-//! Totals by payer and day, kept in step with the entries, so that a balance reads no run.
+//! Keeps totals by payer and day. They are updated with every entry, so a balance needs to read no runs.
 
 use std::ops::AddAssign;
 
@@ -19,7 +19,7 @@ pub struct Sums {
     pub charged: Amount,
     pub refunded: Amount,
     pub adjusted: Amount,
-    /// Those that ended.
+    /// The number of runs that ended.
     pub runs: i64,
 }
 
@@ -42,7 +42,7 @@ impl AddAssign for Sums {
 pub struct DayTotal {
     pub payer: Payer,
     pub day: Date,
-    /// Empty, or the cluster that it was copied from.
+    /// The cluster that the total was copied from. It is empty for this ledger's own totals.
     pub origin: Name,
     pub sums: Sums,
 }
@@ -70,9 +70,9 @@ fn total(row: &Row<'_>) -> Result<DayTotal> {
 }
 
 impl Ledger {
-    /// Visits the totals that changed after `revision`; with 0, all.
+    /// Visits the totals that changed after `revision`. With 0, it visits all.
     pub fn totals_after(&self, revision: i64, mut visit: impl FnMut(DayTotal)) -> Result<()> {
-        // A plus sign keeps SQLite from reading every row by way of the index.
+        // The plus sign stops SQLite from using the index, which is slower when every row is wanted.
         let plus = if revision == 0 { "+" } else { "" };
         let sql = format!("SELECT {} FROM totals WHERE {plus}revision > ?", total_column::LIST);
         self.rows(&sql, [revision], |row| total(row).map(&mut visit)).map(drop)
@@ -82,7 +82,7 @@ impl Ledger {
         self.rows(&format!("SELECT {} FROM totals WHERE account = ?", total_column::LIST), [account], total)
     }
 
-    /// Every account that has an entry.
+    /// Lists every account that has an entry.
     pub fn accounts(&self) -> Result<Vec<Name>> {
         let sql = "WITH RECURSIVE names(name) AS (
                        SELECT min(account) FROM totals

@@ -1,4 +1,4 @@
-//! How many jobs got each verdict, by day. In shadow mode, this is what would have been refused.
+//! Counts the jobs that got each verdict, by day. In shadow mode, the counts show what would have been refused.
 
 use jiff::civil::Date;
 use rusqlite::params;
@@ -9,9 +9,9 @@ use crate::job::Name;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct VerdictKey {
-    /// `*` for one that the policy does not name.
+    /// This is `*` for an account that the policy does not name.
     pub account: Name,
-    /// Empty for an acceptance.
+    /// This is empty if the job was accepted.
     pub reason: Name,
     pub rule: Name,
     pub enforced: bool,
@@ -27,7 +27,7 @@ pub struct VerdictCount {
 }
 
 impl Ledger {
-    /// Summed over the days from `since` on, the most frequent first.
+    /// Sums the counts of the days from `since` on. The most frequent verdict comes first.
     pub fn verdicts(&self, since: Date) -> Result<Vec<VerdictCount>> {
         // With `max(day)` in the list, SQLite takes `example` from the row of the latest day.
         let sql = "SELECT account, reason, rule, enforced, sum(count) AS total, example, max(day) FROM verdicts

@@ -1,4 +1,5 @@
-//! The books as another process sees them: the ledger's totals and the controller's snapshot, at one moment.
+//! The books as a process outside the controller sees them: the ledger's totals and the controller's snapshot, at one
+//! moment.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,22 +13,22 @@ use crate::calendar::Moment;
 use crate::job::Name;
 use crate::policy::Policy;
 
-/// A reader keeps the controller from writing, so it lets go of the ledger after so many accounts.
+/// The controller cannot write during a read, so the ledger is unlocked after this many accounts.
 const ACCOUNTS_PER_READ: usize = 32;
 
 pub struct View {
     pub policy: Arc<Policy>,
     pub moment: Moment,
-    /// With what running jobs have accrued. A payer and day may have several.
+    /// These include what running jobs have used so far. One payer may have several totals for one day.
     pub totals: Vec<DayTotal>,
-    /// Of queued and running jobs.
+    /// The funds that are held for queued and running jobs.
     pub holds: Vec<HoldRow>,
     pub controller: Option<ControllerStatus>,
     pub peers: Peers,
 }
 
 impl View {
-    /// Before anything was used or held.
+    /// Makes a view in which nothing is used or held.
     pub fn empty(policy: &Arc<Policy>, moment: Moment) -> Self {
         Self {
             policy: policy.clone(),
@@ -80,8 +81,10 @@ impl Ledger {
             Ok(names)
         })
     }
-    /// The books now, or `at` another moment: of the past, no hold is on record; into the future, nothing more is run.
-    /// With `accounts`, only their entries are read.
+    /// Reads the books as they are now, or `at` another moment. With `accounts`, only their entries are read.
+    ///
+    /// A view of the past has no held funds, since those are not recorded. A view of the future assumes that nothing
+    /// more runs.
     pub fn view(&self, policy: &Arc<Policy>, at: Option<Moment>, accounts: Option<&[Name]>) -> Result<View> {
         let now = policy.calendar.now();
         let mut view = View::empty(policy, at.unwrap_or(now));
@@ -167,7 +170,8 @@ impl Ledger {
         Ok(())
     }
 
-    /// Takes out what ran after `moment`. Totals know only days, so the rest of its day comes from the runs.
+    /// Removes the use after `moment`. Totals are kept by whole days, so the rest of that day is calculated from the
+    /// runs.
     fn remove_use_after(&self, view: &mut View, moment: Moment) -> Result<()> {
         view.totals.retain(|total| total.day <= moment.day);
         let rest_of_day = moment.time..view.policy.calendar.end_of(moment.day);

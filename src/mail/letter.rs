@@ -32,7 +32,7 @@ pub struct Letter {
     pub(super) record: SentNotice,
 }
 
-/// As RFC 2047 has it, unless it is plain.
+/// Encodes a header's text as RFC 2047 requires, unless it is printable ASCII.
 fn header_text(text: &str) -> String {
     if text.chars().all(|letter| letter == ' ' || letter.is_ascii_graphic()) {
         return text.into();
@@ -44,7 +44,8 @@ fn header_text(text: &str) -> String {
 }
 
 impl Letter {
-    /// It is on record before it leaves, so that two runs at once cannot both send it. False if the other did.
+    /// Returns false if another run has sent this letter. The letter is recorded before it is sent, so that two runs at
+    /// the same time cannot both send it.
     pub fn send(&self, Records { policy, ledger }: Records<'_>) -> anyhow::Result<bool> {
         let writer = ledger.write(&policy.calendar)?;
         if ledger.has_sent(&self.record)? {

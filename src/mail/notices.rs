@@ -17,7 +17,7 @@ struct Notice {
     occasion: String,
     urgency: i64,
     subject: String,
-    /// What follows from it.
+    /// What the notice means for the account.
     advice: String,
 }
 
@@ -25,7 +25,7 @@ fn in_pool(outlook: &Outlook) -> String {
     if outlook.pool == DEFAULT_POOL { String::new() } else { format!(" in pool {}", outlook.pool) }
 }
 
-/// The highest that is reached. A top-up or an extension is a new occasion.
+/// Makes the notice for the highest threshold that is reached. A top-up or an extension starts a new occasion.
 fn threshold(outlook: &Outlook, settings: &NotifyTable) -> Option<Notice> {
     let (days, standing) = (outlook.live_days()?, &outlook.standing);
     let percentages = settings.thresholds.iter().map(|percent| percent.get());
@@ -48,7 +48,7 @@ fn threshold(outlook: &Outlook, settings: &NotifyTable) -> Option<Notice> {
     })
 }
 
-/// Of `grants`, which end on one day, the nearest warning that is due.
+/// Makes the most urgent notice that is due for `grants`, which all end on the same day.
 fn expiry(outlook: &Outlook, grants: &[&GrantShare], view: &View) -> Option<Notice> {
     let (end, policy) = (grants.first()?.end, &view.policy);
     let days_left = (end - view.moment.day).get_days();
@@ -83,7 +83,8 @@ fn body(notice: &Notice, outlook: &Outlook, policy: &Policy) -> String {
     format!("{subject}.\n{advice}\n\n{figures}\nSee `bursar balance -A {account}`{portal}.\n{contact}")
 }
 
-/// The account's managers, or else those of its nearest parent that has any, and whoever gets a copy.
+/// Lists the addresses of the account's managers, and of those who get a copy. If the account has no manager, those of
+/// its nearest parent that has any are used.
 fn recipients(policy: &Policy, account: &str) -> BTreeSet<String> {
     let (accounts, settings) = (&policy.accounts, &policy.services.notify);
     let managers =
@@ -96,7 +97,8 @@ fn recipients(policy: &Policy, account: &str) -> BTreeSet<String> {
     managers.into_iter().flatten().map(address).chain(settings.copy.iter().map(|address| address.0.clone())).collect()
 }
 
-/// What is due and has not been sent. Shadow mode changes nothing for users, so it sends them nothing.
+/// Lists the letters that are due and have not been sent. Accounts in shadow mode get none, because that mode changes
+/// nothing for users.
 pub fn due(records: Records<'_>) -> ledger::Result<Report<Vec<Letter>>> {
     let Records { policy, ledger } = records;
     let view = ledger.view(policy, None, None)?;

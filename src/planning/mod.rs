@@ -1,4 +1,5 @@
-//! Questions about what has not happened: another policy on past jobs, and the grants on future hardware.
+//! Answers two questions for planning: what another policy would have done to past jobs, and whether future hardware
+//! covers the grants.
 
 pub mod capacity;
 pub mod replay;

@@ -10,7 +10,7 @@ use crate::job::{Name, folded};
 pub struct AccountId(u32);
 
 impl AccountId {
-    /// Every account that the policy does not name shares this one, which has no grant.
+    /// All accounts that the policy does not name share this id. It has no grant.
     pub const UNLISTED: Self = Self(0);
 
     pub fn index(self) -> usize {
@@ -22,11 +22,11 @@ impl AccountId {
 pub struct Account {
     pub name: Name,
     pub parent: Option<AccountId>,
-    /// With the policy's own mode taken into account.
+    /// The mode that applies to the account, once the site's mode is taken into account.
     pub mode: Mode,
     pub caps: Vec<(Name, f64)>,
     pub managers: Vec<Name>,
-    /// In the order in which they pay: the one that ends first comes first.
+    /// The grants are in the order in which they pay, so the one that ends first comes first.
     pub grants: Vec<Grant>,
 }
 
@@ -42,9 +42,9 @@ pub struct Grant {
 #[derive(Debug)]
 pub struct Accounts {
     pub(super) list: Vec<Account>,
-    /// Names and aliases.
+    /// This has every name and every alias.
     pub(super) ids: HashMap<Name, AccountId>,
-    /// Whether there is an `[account."*"]`.
+    /// The policy has an `[account."*"]`.
     pub admits_unlisted: bool,
 }
 
@@ -72,12 +72,12 @@ impl Accounts {
         &self.list[id.index()]
     }
 
-    /// The name under which an account's books are shown: its own, unless it is an alias.
+    /// Returns the name under which an account's books are shown. For an alias, that is the name of its account.
     pub fn canonical<'a>(&'a self, name: &'a str) -> &'a str {
         self.ids.get(name).map_or(name, |id| &self.get(*id).name)
     }
 
-    /// In the order of their ids, from [`AccountId::UNLISTED`].
+    /// Lists the accounts in the order of their ids, starting with [`AccountId::UNLISTED`].
     pub fn iter(&self) -> impl Iterator<Item = (AccountId, &Account)> {
         (0..).map(AccountId).zip(&self.list)
     }
@@ -87,7 +87,7 @@ impl Accounts {
         self.ids.keys()
     }
 
-    /// The account, its parent, and so on up.
+    /// Lists the account, its parent, that one's parent, and so on.
     pub fn lineage(&self, id: AccountId) -> impl Iterator<Item = AccountId> {
         std::iter::successors(Some(id), |id| self.get(*id).parent)
     }

@@ -1,4 +1,5 @@
-//! The parts of a policy by name, so that two policies can be compared. Grants are compared by their effect.
+//! Lists the parts of a policy by name, so that two policies can be compared. Grants are left out, because they are
+//! compared by their effect.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -8,11 +9,11 @@ use toml::{Table, Value};
 use super::Policy;
 use crate::input::read_text;
 
-/// Each part's keys with their values. A part that is a single value has it under the empty key.
+/// The keys and values of each part. If a part is a single value, its key is empty.
 pub type Definitions = BTreeMap<String, BTreeMap<String, String>>;
 
 impl Policy {
-    /// Read again from the files, since a controller has no use for them.
+    /// The files are read again for this, so that a controller need not keep the definitions in memory.
     pub fn definitions(&self) -> io::Result<Definitions> {
         let mut found = Definitions::new();
         let mut counts: BTreeMap<String, usize> = BTreeMap::new();

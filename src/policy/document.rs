@@ -1,4 +1,4 @@
-//! A policy file as it is written. The comments here are what editors show, through the schema.
+//! A policy file as it is written. The comments here go into the schema, so editors and the man page show them.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
@@ -30,7 +30,7 @@ pub fn schema() -> serde_json::Value {
     schemars::schema_for!(Document).to_value()
 }
 
-/// A table with a `T` for each field that a rule can so change, which lets an editor complete their names.
+/// Describes a table with a `T` for each field that passes `can`, so that an editor can complete the fields' names.
 fn table_of<T: JsonSchema>(generator: &mut SchemaGenerator, can: fn(&Variable) -> bool) -> Schema {
     let fields = VARIABLES.iter().filter(|field| field.target.is_some() && can(field));
     let properties: BTreeMap<&str, Schema> = fields.map(|field| (field.name, generator.subschema_for::<T>())).collect();
@@ -63,11 +63,11 @@ pub type Named<T> = BTreeMap<At<String>, At<T>>;
 pub struct Document {
     /// The version of this format: 1.
     pub version: Option<At<u32>>,
-    /// The zone in which days begin, such as "Europe/Rome". By default the machine's.
+    /// The time zone in which days begin, such as "Europe/Rome". The default is the machine's.
     pub timezone: Option<At<String>>,
-    /// What amounts are called. By default "core-hours".
+    /// What amounts are called. The default is "core-hours".
     pub unit: Option<At<String>>,
-    /// Whom a refusal tells the user to write to.
+    /// The address that a refusal tells the user to write to.
     pub contact: Option<At<String>>,
     /// More policy files and spreadsheets of grants. Wildcards are allowed.
     pub include: Option<Vec<At<String>>>,
@@ -75,13 +75,13 @@ pub struct Document {
     pub mode: Option<At<Mode>>,
     /// What happens to a job when its funds cannot be checked. By default it is admitted.
     pub on_error: Option<At<OnError>>,
-    /// What happens to a job that would fit but for other jobs' holds. By default it is refused.
+    /// What happens to a job that lacks funds only because they are held for other jobs. By default it is refused.
     pub short_of_funds: Option<At<ShortOfFunds>>,
     /// What happens to a job that starts at a higher cost than its account can pay. By default it runs.
     pub on_overspend: Option<At<OnOverspend>>,
     /// Who may extend a job, or release a parked one, past its funds. By default nobody may.
     pub overrides: Option<At<Overrides>>,
-    /// Whether sbatch tells of a spent quota or a grant near its end.
+    /// Whether sbatch warns of a spent quota, or of a grant near its end.
     pub warnings: Option<At<bool>>,
     /// Where the books are kept.
     pub ledger: Option<At<LedgerTable>>,
@@ -106,7 +106,7 @@ pub struct Document {
     pub account: Option<Named<AccountTable>>,
     /// Budgets, each for one account in one pool.
     pub grant: Option<Vec<At<GrantTable>>>,
-    /// Factors on a charge. All that match compound.
+    /// Factors on a charge. All that match are multiplied together.
     pub discount: Option<Vec<At<DiscountTable>>>,
     /// Checks and changes to a job, in order.
     pub rule: Option<Vec<At<RuleTable>>>,
@@ -123,7 +123,7 @@ pub enum Mode {
     Enforce,
     /// Charge and log the verdicts, but change no job.
     Shadow,
-    /// Apply rules and set priority, but never refuse for the grant's sake.
+    /// Apply rules and set priority, but never refuse a job because of its grant.
     Pace,
 }
 
@@ -136,7 +136,7 @@ pub enum OnError {
     Reject,
 }
 
-/// What happens to a job that would fit but for other jobs' holds.
+/// What happens to a job that lacks funds only because they are held for other jobs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ShortOfFunds {
@@ -170,16 +170,16 @@ pub enum Overrides {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LedgerTable {
-    /// By default /var/lib/bursar/ledger.db.
+    /// The ledger's file. The default is /var/lib/bursar/ledger.db.
     pub path: Option<PathBuf>,
-    /// Time before this day is not charged: opening adjustments stand for it.
+    /// Time before this day is not charged. Enter the use before it as opening adjustments.
     pub since: Option<Day>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Pacing {
-    /// The site factor with the whole quota left.
+    /// The site factor of an account that has its whole quota left.
     pub weight: u32,
     /// The time that one quota is for.
     pub period: Period,
@@ -196,18 +196,18 @@ impl Default for Pacing {
 pub enum Period {
     Month,
     Quarter,
-    /// The last month, this one and the next.
+    /// One quota covers the last month, this one and the next.
     ThreeMonths,
-    /// The whole of the live grants.
+    /// One quota covers the whole time of the live grants.
     Grant,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LogTable {
-    /// syslog's facility. By default daemon.
+    /// The facility that is given to syslog. The default is daemon.
     pub facility: Option<Facility>,
-    /// How much is logged. By default info.
+    /// How much is logged. The default is info.
     pub level: Option<Level>,
     /// Where syslog listens, if not at /dev/log.
     pub socket: Option<PathBuf>,
@@ -233,30 +233,31 @@ pub enum Facility {
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     Error,
-    /// Also refusals and parked jobs.
+    /// Log errors, refusals and parked jobs.
     #[serde(alias = "warning")]
     Warn,
-    /// Also every acceptance and charge.
+    /// Also log every acceptance and charge.
     #[default]
     Info,
-    /// Also every pass over the queue.
+    /// Also log every pass over the queue.
     Debug,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PartitionTable {
-    /// The kind of budget that it draws on.
+    /// The kind of budget that jobs in this partition are charged to.
     pub pool: Option<At<String>>,
     /// What one node is billed as.
     pub node: Option<NodeTable>,
-    /// No charge, and no grant needed.
+    /// Jobs here cost nothing, and need no grant.
     pub free: Option<bool>,
-    /// Units per hour. By default the node's CPUs times the largest share of a node that the job takes.
+    /// The price in units per hour. The default is the node's CPUs times the largest share of a node that the job
+    /// takes.
     pub rate: Option<At<Formula>>,
     /// A shorter run is charged for this long.
     pub minimum_time: Option<Seconds>,
-    /// The least that a run costs, unless a factor of 0 waives it.
+    /// The least that a run costs, unless one of its factors is 0.
     pub minimum_charge: Option<Units>,
 }
 
@@ -264,11 +265,11 @@ pub struct PartitionTable {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NodeTable {
-    /// Its CPUs, which is also what a whole node costs an hour.
+    /// The node's CPUs. A whole node costs this many units an hour.
     pub cpus: NonZeroU64,
-    /// Its GPUs, if they are billed.
+    /// The node's GPUs, if they are billed.
     pub gpus: Option<u64>,
-    /// Its memory, such as "256G", if that is billed.
+    /// The node's memory, such as "256G", if it is billed.
     pub memory: Option<Megabytes>,
     /// Other generic resources that are billed, such as { tmpfs = "3T" }.
     pub gres: Option<BTreeMap<String, Quantity>>,
@@ -277,20 +278,20 @@ pub struct NodeTable {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct QosTable {
-    /// Multiplies the charge. With 0, the grant must still be live and in credit.
+    /// The charge is multiplied by this. With 0, the grant must still be live and have funds left.
     pub factor: Option<At<Formula>>,
-    /// No charge, and no grant needed.
+    /// Jobs with this QOS cost nothing, and need no grant.
     pub free: Option<bool>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AccountTable {
-    /// Its grant, if it has one, limits and paces its children together.
+    /// The account above this one. If the parent has a grant, that grant limits and paces all its children together.
     pub parent: Option<At<String>>,
     /// Other Slurm accounts that count as this one.
     pub aliases: Option<Vec<At<String>>>,
-    /// For this account alone. While the site is in shadow, only enforce has an effect.
+    /// The mode of this account alone. While the site is in shadow mode, only enforce has an effect.
     pub mode: Option<Mode>,
     /// The most that each named user may spend of the live grants.
     pub caps: Option<BTreeMap<String, Units>>,
@@ -304,27 +305,27 @@ pub struct AccountTable {
 pub struct GrantTable {
     /// The Slurm account, in any letter case.
     pub account: String,
-    /// May be left out where there is only one.
+    /// The pool. It may be left out if there is only one.
     pub pool: Option<String>,
     /// The first day.
     pub start: Day,
     /// The last day.
     pub end: Day,
-    /// In units.
+    /// The budget, in units.
     pub budget: Units,
     /// How far below zero the budget may go, in units.
     pub overdraft: Option<Units>,
 }
 
-/// All discounts that match a run compound.
+/// A factor on the charge of some runs. All discounts that match a run are multiplied together.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DiscountTable {
-    /// What the statement calls it.
+    /// The name that the statement shows.
     pub name: Option<String>,
-    /// A condition. Without one, it applies to every run.
+    /// A condition. Without one, the discount applies to every run.
     pub when: Option<At<Formula>>,
-    /// Multiplies the charge. 0 waives it.
+    /// The charge is multiplied by this. With 0, the run costs nothing.
     pub factor: At<Formula>,
 }
 
@@ -332,9 +333,9 @@ pub struct DiscountTable {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RuleTable {
-    /// What quote, shadow and the log call it.
+    /// The name that quote, shadow and the log show.
     pub name: Option<String>,
-    /// A condition. Without one, it applies to every job.
+    /// A condition. Without one, the rule applies to every job.
     pub when: Option<At<Formula>>,
     /// Fields to overwrite.
     #[schemars(default, skip_serializing_if = "Option::is_none", schema_with = "fields")]
@@ -342,17 +343,17 @@ pub struct RuleTable {
     /// Fields to fill in where nobody has given them.
     #[schemars(default, skip_serializing_if = "Option::is_none", schema_with = "fields")]
     pub default: Option<Named<Formula>>,
-    /// Items to add to fields that hold lists.
+    /// Items to add to fields that are lists.
     #[schemars(default, skip_serializing_if = "Option::is_none", schema_with = "lists")]
     pub append: Option<Named<Formula>>,
-    /// Bounds to bring fields within.
+    /// Fields to keep between a least and a greatest value.
     #[schemars(default, skip_serializing_if = "Option::is_none", schema_with = "quantities")]
     pub clamp: Option<Named<Bounds>>,
     /// What sbatch prints as it accepts the job.
     pub warn: Option<At<Formula>>,
     /// What sbatch prints as it refuses the job.
     pub reject: Option<At<Formula>>,
-    /// Which of Slurm's errors a refusal returns. By default policy.
+    /// Which of Slurm's errors a refusal returns. The default is policy.
     pub code: Option<RefusalCode>,
     /// Fields that `scontrol update` may not change.
     #[schemars(default, skip_serializing_if = "Option::is_none", schema_with = "frozen")]
@@ -397,9 +398,9 @@ pub enum RefusalCode {
 pub struct Throttle {
     /// Whose jobs are counted together.
     pub per: Per,
-    /// How many jobs may wait to start. An array is one.
+    /// How many jobs may wait to start. An array counts as one job.
     pub queued_jobs: Option<NonZeroU64>,
-    /// How many nodes those may ask for together.
+    /// How many nodes the waiting jobs may ask for together.
     pub queued_nodes: Option<NonZeroU64>,
 }
 
@@ -410,17 +411,17 @@ pub enum Per {
     Account,
 }
 
-/// A job that `bursar check` submits, on empty books.
+/// A job that `bursar check` tries, as if nothing had been used yet.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ExampleTable {
     /// sbatch's options. After `salloc`, they are those of an interactive job.
     pub submit: String,
-    /// Who submits it.
+    /// The user who submits the job.
     pub user: Option<String>,
-    /// The day of submission. By default today.
+    /// The day of submission. The default is today.
     pub at: Option<Day>,
-    /// What must come of it.
+    /// The result that the job must have.
     pub expect: Expectation,
 }
 
@@ -428,9 +429,9 @@ pub struct ExampleTable {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Expectation {
-    /// Without it or `reason` or `rule`, the job must be accepted.
+    /// If this, `reason` and `rule` are all left out, the job must be accepted.
     pub verdict: Option<ExpectedVerdict>,
-    /// Why it is refused: expired, exhausted, not_started, no_grant, partition or rule.
+    /// Why the job is refused: expired, exhausted, not_started, no_grant, partition or rule.
     pub reason: Option<String>,
     /// The name of the rule that refuses.
     pub rule: Option<String>,
@@ -438,33 +439,33 @@ pub struct Expectation {
     pub message: Option<String>,
     /// A part of one line of the explanation, such as "sets mail_user to ann@example.org".
     pub step: Option<String>,
-    /// Its account after the rules.
+    /// The job's account after the rules.
     pub account: Option<String>,
-    /// The pool that it draws on.
+    /// The pool that the job is charged to.
     pub pool: Option<String>,
-    /// Its partition after the rules; of a list, the dearest.
+    /// The job's partition after the rules. If it lists several, this is the dearest.
     pub partition: Option<String>,
-    /// Its QOS after the rules.
+    /// The job's QOS after the rules.
     pub qos: Option<String>,
-    /// Its constraint after the rules.
+    /// The job's constraint after the rules.
     pub features: Option<String>,
-    /// Its licences after the rules.
+    /// The job's licences after the rules.
     pub licenses: Option<String>,
-    /// Its nodes.
+    /// The job's nodes.
     pub nodes: Option<u64>,
-    /// Its CPUs in all.
+    /// The job's total of CPUs.
     pub cpus: Option<u64>,
-    /// Its GPUs in all.
+    /// The job's total of GPUs.
     pub gpus: Option<u64>,
-    /// Its memory in all, in megabytes.
+    /// The job's total of memory, in megabytes.
     pub memory_mb: Option<u64>,
-    /// The time limit.
+    /// The job's time limit, in minutes.
     pub minutes: Option<u64>,
-    /// Units an hour.
+    /// The job's price, in units per hour.
     pub rate: Option<f64>,
-    /// The most that it may cost, in units.
+    /// The most that the job may cost, in units.
     pub cost: Option<f64>,
-    /// What bursar adds to its priority.
+    /// What bursar adds to the job's priority.
     pub site_factor: Option<u32>,
 }
 

@@ -1,4 +1,4 @@
-//! What admins decide: from TOML to a validated policy.
+//! The policy is what admins decide. This module reads it from TOML files and spreadsheets, and checks it.
 
 mod accounts;
 mod compile;
@@ -57,13 +57,13 @@ pub struct Policy {
     pub rules: Vec<Rule>,
     pub throttles: Vec<Throttle>,
     pub examples: Vec<Example>,
-    /// What a verdict has to look up for this policy's sake.
+    /// The facts that admission must look up because this policy uses them.
     pub needs: expr::Needs,
-    /// Its TOML files, in order.
+    /// The policy's TOML files, in order.
     files: Vec<PathBuf>,
     /// The folders that `include` has a wildcard in, and that do not exist.
     pub missing_folders: Vec<PathBuf>,
-    /// What is allowed, but probably a mistake.
+    /// The things in the files that are allowed, but probably not intended.
     pub warnings: Vec<Problem>,
 }
 
@@ -88,12 +88,12 @@ impl Policy {
         Self::read(path, &mut Sources::default())
     }
 
-    /// `sources` keeps every file that was read, or supplies them if it is a saved copy.
+    /// `sources` keeps the text of every file that is read. If it is a saved copy, it supplies that text.
     pub fn read(path: &Path, sources: &mut Sources) -> Result<Self, Problems> {
         compile::policy(path, sources, Shadow::Keep)
     }
 
-    /// The policy as it will be once the site and every account have left shadow mode.
+    /// Loads the policy as it will be once the site and every account have left shadow mode.
     pub fn load_live(path: &Path) -> Result<Self, Problems> {
         compile::policy(path, &mut Sources::default(), Shadow::Enforce)
     }
@@ -103,7 +103,7 @@ impl Policy {
         self.since.map_or(UnixTime::MIN, |day| self.calendar.start_of(day))..UnixTime::MAX
     }
 
-    /// A policy in UTC from its text alone.
+    /// Makes a policy from its text alone. The time zone is UTC unless the text names one.
     #[cfg(test)]
     pub fn of(text: &str) -> Self {
         let zone = if text.contains("timezone") { "" } else { "timezone = 'UTC'\n" };

@@ -7,7 +7,7 @@ use crate::job::Name;
 #[derive(Debug)]
 pub struct Rule {
     pub when: Option<Expression>,
-    /// Apart from the condition, so that the conditions of many rules share few cache lines.
+    /// The action is stored apart from the condition, so that the conditions of many rules fit in few cache lines.
     pub action: Box<Action>,
 }
 
@@ -18,7 +18,7 @@ pub struct Action {
     pub warn: Option<Template>,
     pub reject: Option<Template>,
     pub code: RefusalCode,
-    /// With any, `reject` is only the message for an update that changes one.
+    /// The fields that an update may not change. If there are any, `reject` is only the message for such an update.
     pub frozen: Vec<&'static Variable>,
     pub stop: bool,
 }
@@ -27,7 +27,7 @@ pub struct Action {
 pub struct Edit {
     pub field: &'static Variable,
     pub target: Target,
-    /// It is a `default`.
+    /// The edit comes from the rule's `default` table.
     pub only_if_not_given: bool,
     pub change: Change,
 }

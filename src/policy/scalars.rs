@@ -1,4 +1,4 @@
-//! The kinds of value that a policy file holds, each checked as it is read.
+//! The kinds of value in a policy file. Each is checked as it is read.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -24,7 +24,7 @@ impl<T> At<T> {
     }
 }
 
-/// Without the place, so that an entry that has only moved compares as the same.
+/// The place is left out, so that an entry that has only moved looks the same.
 impl<T: fmt::Debug> fmt::Debug for At<T> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         T::fmt(self, out)
@@ -53,7 +53,7 @@ impl<T: JsonSchema> JsonSchema for At<T> {
     }
 }
 
-/// Declares a value that is read from any TOML value by `$read`, whose error says what was expected.
+/// Declares a type that `$read` makes from any TOML value. The error of `$read` says what was expected.
 macro_rules! scalar {
     ($(#[$about:meta])* $name:ident($inner:ty), $schema:tt, $read:expr) => {
         $(#[$about])*
@@ -84,7 +84,7 @@ fn number(value: &Value) -> Option<f64> {
     value.as_float().or(value.as_integer().map(|whole| whole as f64))
 }
 
-/// A string or a whole number, as typed.
+/// Returns a string or a whole number as text, without spaces.
 fn typed(value: &Value) -> Option<String> {
     value.as_str().map(|text| text.replace(' ', "")).or(value.as_integer().map(|whole| whole.to_string()))
 }
@@ -100,7 +100,7 @@ scalar!(Units(f64), { "type": "number", "minimum": 0, "maximum": MOST_UNITS }, |
 });
 
 scalar!(Megabytes(u64), { "type": ["string", "integer"] }, |value| {
-    // A small bare number is more likely gigabytes than what Slurm would take it for.
+    // A small bare number is refused. Slurm would take it as megabytes, but gigabytes were probably meant.
     let text = typed(value).filter(|text| !text.parse::<f64>().is_ok_and(|bare| bare < 4097.0));
     text.and_then(|text| spelling::megabytes(&text)).filter(|size| *size > 0).ok_or("a size with its unit, such as \"512000M\" or \"256G\"")
 });

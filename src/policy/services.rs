@@ -26,7 +26,8 @@ macro_rules! checked {
     };
 }
 
-/// Letters, digits and `signs`, with no hyphen at the start, where it would pass for an option.
+/// Says whether `text` has only letters, digits and `signs`. It may not begin with a hyphen, or a program would take it
+/// as an option.
 fn is_word(text: &str, signs: &str) -> bool {
     (1..=254).contains(&text.len())
         && !text.starts_with('-')
@@ -48,23 +49,24 @@ checked!(Url, "an address such as \"https://bursar.example.org\"", |text| {
 pub struct ProxyTable {
     /// The header in which the proxy names the user.
     pub user_header: Header,
-    /// Holds what the proxy sends in X-Bursar-Proxy-Secret, so that nobody else is believed.
+    /// The file with the secret that the proxy sends in X-Bursar-Proxy-Secret. Without that secret, the user's header
+    /// is ignored.
     pub secret_file: PathBuf,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServerTable {
-    /// By default 127.0.0.1:6880.
+    /// The address to listen on. The default is 127.0.0.1:6880.
     listen: Option<SocketAddr>,
-    /// Where browsers reach the server.
+    /// The address at which browsers reach the server.
     pub url: Option<Url>,
     /// Users who see everything, as root does.
     #[serde(default)]
     pub admins: Vec<String>,
-    /// Holds the bearer token of /metrics, which is closed without one.
+    /// The file with the bearer token for /metrics. Without one, /metrics is closed.
     pub metrics_token_file: Option<PathBuf>,
-    /// By default the one that slurm.conf names, or MUNGE's own.
+    /// MUNGE's socket. The default is the one that slurm.conf names, or else MUNGE's own.
     pub munge_socket: Option<PathBuf>,
     /// A reverse proxy that signs users in.
     pub proxy: Option<ProxyTable>,
@@ -83,23 +85,23 @@ impl ServerTable {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NotifyTable {
-    /// Percentages of the budget.
+    /// Mail is sent when these percentages of the budget are spent.
     #[serde(default = "default_thresholds")]
     pub thresholds: Vec<NonZeroU16>,
-    /// Days before a grant's last day.
+    /// Mail is sent this many days before a grant's last day.
     #[serde(default = "default_expiry_days")]
     pub expiry_days: Vec<u16>,
-    /// By default, sendmail chooses the sender.
+    /// The sender's address. By default, sendmail chooses it.
     pub from: Option<MailAddress>,
-    /// Follows the user name of a manager who has no address.
+    /// This domain is added to the user name of a manager who has no address.
     pub domain: Option<Domain>,
     /// Mail addresses by user name.
     #[serde(default)]
     pub addresses: BTreeMap<String, MailAddress>,
-    /// Those who get every notice.
+    /// These addresses get every notice.
     #[serde(default)]
     pub copy: Vec<MailAddress>,
-    /// By default the one on the PATH, or in /usr/sbin.
+    /// The sendmail program. The default is the one on the PATH, or in /usr/sbin.
     pub sendmail: Option<PathBuf>,
 }
 
@@ -128,21 +130,21 @@ impl Default for NotifyTable {
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SharingTable {
-    /// Where MariaDB runs.
+    /// The host on which MariaDB runs.
     pub host: Option<String>,
-    /// By default 3306.
+    /// MariaDB's port. The default is 3306.
     pub port: Option<NonZeroU16>,
     /// MariaDB's socket, in place of a host.
     pub socket: Option<PathBuf>,
-    /// By default "bursar".
+    /// The name of the database. The default is "bursar".
     pub database: Option<String>,
-    /// By default "bursar".
+    /// The user in MariaDB. The default is "bursar".
     pub user: Option<String>,
-    /// Holds the password of that user.
+    /// The file with that user's password.
     pub password_file: Option<PathBuf>,
-    /// This cluster's name among the others. By default Slurm's ClusterName.
+    /// This cluster's name among the others. The default is Slurm's ClusterName.
     pub name: Option<ClusterName>,
-    /// Clusters that are gone for good: their use stands, and their holds do not.
+    /// Clusters that have been shut down for good. Their use still counts, but the funds that they held are freed.
     #[serde(default)]
     pub retired: Vec<String>,
 }

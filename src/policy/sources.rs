@@ -1,4 +1,4 @@
-//! The files behind a policy: reading them, noticing that they changed, and keeping a copy.
+//! Reads the files of a policy, keeps their text for the saved copy, and notices when they change.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -14,7 +14,7 @@ use crate::input::read_text;
 pub struct Sources {
     files: BTreeMap<PathBuf, String>,
     patterns: BTreeMap<String, Vec<PathBuf>>,
-    /// Each is taken before its file is read, so that an edit during the reading is noticed.
+    /// A file's version is taken before the file is read, so that an edit during the reading is noticed.
     #[serde(skip)]
     versions: FileVersions,
     /// Those that a wildcard looked in. Git keeps no empty folder, so each is only a warning.
@@ -22,7 +22,7 @@ pub struct Sources {
     missing_folders: Vec<PathBuf>,
 }
 
-/// Tells one state of the files from another without reading them.
+/// This shows whether any file has changed, without reading the files.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FileVersions {
     files: BTreeMap<PathBuf, Option<FileVersion>>,
@@ -58,7 +58,7 @@ impl FileVersions {
     pub fn add(&mut self, path: &Path) {
         self.files.insert(path.into(), version(path));
     }
-    /// The same files as they are now.
+    /// Returns the present versions of the same files.
     pub fn renewed(&self) -> Self {
         Self {
             files: self.files.keys().map(|path| (path.clone(), version(path))).collect(),
@@ -81,7 +81,7 @@ impl Sources {
         &self.missing_folders
     }
 
-    /// The files that were read.
+    /// Lists the files that were read.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.files.keys().map(PathBuf::as_path)
     }
@@ -100,7 +100,7 @@ impl Sources {
         Ok(text)
     }
 
-    /// The files that an include names, in the order of their names. A wildcard may match none.
+    /// Lists the files that an include names, sorted by name. A wildcard may match none.
     pub fn expand(&mut self, folder: &Path, include: &str) -> io::Result<Vec<PathBuf>> {
         let Some(wildcard) = include.find(['*', '?', '[']) else {
             return Ok(vec![folder.join(include)]);
@@ -110,7 +110,8 @@ impl Sources {
         if let Some(found) = self.patterns.get(&pattern) {
             return Ok(found.clone());
         }
-        // A folder that cannot be listed would pass for an empty one, and its grants for withdrawn.
+        // A folder that cannot be listed is an error. Otherwise it would look empty, and its grants would look
+        // withdrawn.
         let fixed = folder.join(include[..wildcard].rsplit_once('/').map_or("", |(fixed, _)| fixed));
         self.versions.add(&fixed);
         match fs::read_dir(&fixed) {

@@ -1,4 +1,4 @@
-//! What partitions, QOS and discounts make a job cost.
+//! The prices of partitions, and the factors of QOS and discounts.
 
 use super::expr::Expression;
 use crate::job::{Cluster, Name, NodeShape, Partition};
@@ -23,7 +23,7 @@ pub struct Tariff {
     pub rate: Option<Expression>,
     pub minimum_seconds: u64,
     pub minimum_charge: f64,
-    /// Stands in for Slurm's partition where no controller has described it.
+    /// This is used in place of Slurm's partition if no controller has described that.
     pub assumed: Partition,
 }
 
@@ -39,7 +39,7 @@ pub struct Discount {
     pub name: Name,
     pub when: Option<Expression>,
     pub factor: Expression,
-    /// It depends on how the run ends, so a cost at submission cannot count on it.
+    /// The discount depends on how the run ends, so it is left out of the cost at submission.
     pub on_outcome: bool,
 }
 
@@ -52,7 +52,7 @@ impl Tariffs {
         self.qos.iter().find(|tariff| tariff.name == name || tariff.name == "*")
     }
 
-    /// The pools that partitions draw on.
+    /// Lists the pools that partitions are charged to.
     pub fn pools(&self) -> Vec<Name> {
         let drawn_on = self.partitions.iter().filter(|tariff| !tariff.free || tariff.pool != DEFAULT_POOL);
         let mut pools: Vec<Name> = drawn_on.map(|tariff| tariff.pool.clone()).collect();
@@ -61,7 +61,8 @@ impl Tariffs {
         pools
     }
 
-    /// Where a job goes that names no partition. Without Slurm's word, only a sole tariff can say.
+    /// Returns the partition of a job that names none. If the cluster is not known, there is an answer only when the
+    /// policy has just one tariff.
     pub fn default_partition<'a>(&'a self, cluster: Option<&'a Cluster>) -> Option<&'a Name> {
         match (cluster, &self.partitions[..]) {
             (Some(cluster), _) => cluster.default_partition.as_ref(),

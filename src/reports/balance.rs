@@ -1,4 +1,4 @@
-//! A row for each grant.
+//! The balance report, which has a row for each grant.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -35,7 +35,7 @@ pub enum Status {
     Live,
     NotStarted,
     Expired,
-    /// Use that no grant covers. It has no dates.
+    /// The row is for use that no grant covers. It has no dates.
     #[default]
     Ungranted,
 }
@@ -52,16 +52,16 @@ pub struct Row {
     pub used: Amount,
     pub held: Amount,
     pub available: Amount,
-    /// This grant's part of the period's quota, and what it has paid in the period.
+    /// This grant's part of the period's quota. `quota_used` is what the grant has paid in the period.
     pub quota: Amount,
     pub quota_used: Amount,
-    /// Those of all the account's grants in the pool, from which the site factor follows.
+    /// The quota of all the account's grants in the pool. The site factor follows from it and `account_quota_used`.
     pub account_quota: Amount,
     pub account_quota_used: Amount,
     pub site_factor: u32,
-    /// That of the user who was asked about.
+    /// The cap of the user who was asked about.
     pub cap: Option<Cap>,
-    /// The parent that has least available, if that is less than the account's live grants have.
+    /// The parent that has the least available, if that is less than the account's live grants have.
     pub limited_by: Option<ParentLimit>,
 }
 
@@ -89,7 +89,7 @@ pub struct Cap {
     pub held: Amount,
 }
 
-/// The accounts that Slurm, the policy or the ledger connects with `user`.
+/// Lists the accounts that Slurm, the policy or the ledger connects with `user`.
 fn accounts_of(records: Records<'_>, view: &View, user: &str) -> Result<BTreeSet<Name>, Error> {
     let (accounts, roster) = (&records.policy.accounts, records.ledger.roster()?);
     let members = roster
@@ -98,7 +98,7 @@ fn accounts_of(records: Records<'_>, view: &View, user: &str) -> Result<BTreeSet
         .filter(|association| association.user == user)
         .map(|association| &association.account);
     let payers = view.totals.iter().map(|total| &total.payer).chain(view.holds.iter().map(|row| &row.payer));
-    // Slurm's word is final where there is one, since a user may have left a project.
+    // Past use counts only if Slurm's associations are not known, because a user may have left a project.
     let spenders =
         payers.filter(|payer| payer.user == user && roster.associations.is_empty()).map(|payer| &payer.account);
     let named = accounts.iter().filter(|(_, account)| {
@@ -156,7 +156,7 @@ fn budget_rows(books: &Books, budget: &Budget, today: Date, user: &str) -> Vec<R
     rows
 }
 
-/// Of the accounts that have no grant in a pool, and no parent that has.
+/// Makes a row for each account and pool that has use, but no grant of its own or of a parent.
 fn ungranted_rows(books: &Books, view: &View) -> impl Iterator<Item = Row> {
     let accounts = &view.policy.accounts;
     let has_no_grant = |payer: &Payer| books.chain(accounts.id(&payer.account), &payer.pool, "").next().is_none();
@@ -177,7 +177,7 @@ fn ungranted_rows(books: &Books, view: &View) -> impl Iterator<Item = Row> {
     })
 }
 
-/// In a pool where an account has no grant of its own, it is shown by the parent that funds it.
+/// Adds to `accounts` the parents that fund them. In a pool where an account has no grant, its parent's is shown.
 pub fn with_funders(policy: &Policy, accounts: &BTreeSet<Name>) -> BTreeSet<Name> {
     let mut shown = accounts.clone();
     for name in accounts {
@@ -193,7 +193,7 @@ pub fn with_funders(policy: &Policy, accounts: &BTreeSet<Name>) -> BTreeSet<Name
     shown
 }
 
-/// Those of `accounts`, or of all.
+/// Makes the rows of `accounts`. `None` means every account.
 pub fn rows(view: &View, accounts: Option<&BTreeSet<Name>>, user: &str) -> Vec<Row> {
     let books = view.books();
     let listed = &view.policy.accounts;
@@ -207,7 +207,7 @@ pub fn rows(view: &View, accounts: Option<&BTreeSet<Name>>, user: &str) -> Vec<R
     rows
 }
 
-/// The view that the query needs, and the accounts that it asks about.
+/// Reads the view that the query needs, and lists the accounts that it asks about. `None` means every account.
 pub fn scope(records: Records<'_>, viewer: &Viewer, query: &Query) -> Result<(View, Option<BTreeSet<Name>>), Error> {
     let (policy, at) = (records.policy, query.at.as_deref());
     let account = query.account.as_deref().map(|typed| viewer.account_or_funder(records, typed)).transpose()?;

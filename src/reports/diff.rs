@@ -1,4 +1,4 @@
-//! Whom a change of policy affects.
+//! Finds whom a change of policy affects, and how.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,17 +14,17 @@ use crate::calendar::Moment;
 use crate::job::{Count, Name, Submission, Text, counted};
 use crate::policy::Policy;
 
-/// Jobs of so many days are tried under both policies.
+/// The runs of this many days are tried under both policies.
 const RECENT_DAYS: i64 = 30;
 
 #[derive(Debug, Serialize)]
 pub struct Effect {
-    /// Missing for a change to the policy's own settings, tariffs and rules.
+    /// This is `None` for a change to the policy's own settings, tariffs and rules.
     pub account: Option<Name>,
     pub change: String,
 }
 
-/// `new` has the ledger that both are tried on. `now` is the moment that `at` names, or else the present.
+/// Both policies are tried on the ledger of `new`. `now` is the moment that `at` names, or else the present.
 pub fn effects(old: &Arc<Policy>, new: Records<'_>, at: Option<&str>, now: Moment) -> Result<Vec<Effect>, Error> {
     let general = own_changes(old, new.policy)?.into_iter().map(|change| Effect { account: None, change });
     let mut particular = grant_changes(Records { policy: old, ..new }, new, at)?;
@@ -35,7 +35,7 @@ pub fn effects(old: &Arc<Policy>, new: Records<'_>, at: Option<&str>, now: Momen
         .collect())
 }
 
-/// What differs in the settings, tariffs, accounts and rules themselves.
+/// Lists the differences in the settings, tariffs, accounts and rules themselves.
 fn own_changes(old: &Policy, new: &Policy) -> Result<Vec<String>, Error> {
     let read = |policy: &Policy| {
         policy.definitions().map_err(|cause| Error::UnreadablePolicy { path: policy.path.clone(), cause })
@@ -69,7 +69,7 @@ fn own_changes(old: &Policy, new: &Policy) -> Result<Vec<String>, Error> {
 
 type Figures = [(&'static str, String); 5];
 
-/// The figures of each account and pool, in words that can be compared.
+/// Returns the figures of each account and pool, as texts that can be compared.
 fn figures(records: Records<'_>, at: Option<&str>) -> Result<BTreeMap<(Name, Name), Figures>, Error> {
     let rows = balance::rows(&records.view(at, None)?, None, "");
     let accounts = &records.policy.accounts;
@@ -149,7 +149,7 @@ fn try_again(books: &Books, slurm: &SlurmRecords, now: Moment, charge: &Charge) 
     ] {
         job[field] = Some(count);
     }
-    // As if it ran now, since a tariff changes only what is yet to run.
+    // The run is priced as if it started now, because a new tariff applies only to future runs.
     run.key.start = now.time;
     let amount = PricedRun::new(policy, slurm.cluster.as_ref(), run, &job)
         .map(|priced| priced.close(policy, &job, charge.outcome.clone(), Source::Import).amount);

@@ -11,7 +11,8 @@ use crate::input::Problem;
 use crate::job::{Count, Text, sbatch};
 use crate::policy::{Example, Mode, Policy};
 
-/// What went otherwise than expected. They are tried as if enforced, so that a policy can be proved while in shadow.
+/// Returns an error for each example whose result is not the expected one. Examples run as if the policy were enforced,
+/// so that it can be tested in shadow mode.
 pub fn failures(policy: &Arc<Policy>, slurm: &SlurmRecords, now: Moment) -> Vec<Problem> {
     let has_shadow = policy.accounts.iter().any(|(_, account)| account.mode == Mode::Shadow);
     let policy = match (has_shadow && !policy.examples.is_empty()).then(|| Policy::load_live(&policy.path)) {
@@ -49,7 +50,7 @@ fn run(policy: &Arc<Policy>, slurm: &SlurmRecords, example: &Example, now: Momen
         (Value::String(wanted), Value::String(got)) if ["account", "qos", "pool"].contains(&key) => {
             wanted.eq_ignore_ascii_case(got)
         }
-        // To the two decimals that reports show.
+        // Numbers are compared to the two decimals that reports show.
         (Value::Number(wanted), Value::Number(got)) => {
             wanted.as_f64().zip(got.as_f64()).is_some_and(|(wanted, got)| (wanted - got).abs() <= 0.005)
         }
@@ -63,7 +64,7 @@ fn run(policy: &Arc<Policy>, slurm: &SlurmRecords, example: &Example, now: Momen
             _ => format!("{key} {}, not {wanted}", actual[key]),
         })
         .collect();
-    // A refused job has a cost too, which must not pass for the one that was expected.
+    // A refused job has a cost too. An example that expects only a cost must not pass because of that.
     if quote.reason.is_some() && ["verdict", "reason", "rule"].iter().all(|key| expected[*key].is_null()) {
         wrong.push("a refusal".into());
     }

@@ -1,4 +1,4 @@
-//! Answers from the policy and the ledger, as data. How they are shown is the caller's business.
+//! Reports answer questions from the policy and the ledger. They return data, and the caller decides how to show it.
 
 pub mod balance;
 pub mod diff;

@@ -1,4 +1,4 @@
-//! Where each account's grants in a pool stand together, and where they are heading.
+//! The state of all the grants that an account has in one pool, and a forecast from the recent pace of spending.
 
 use std::ops::RangeInclusive;
 
@@ -12,7 +12,7 @@ use crate::job::Name;
 use crate::ledger::{DayTotal, View};
 use crate::policy::{Mode, Policy};
 
-/// The pace is the mean of so many days, today included.
+/// The pace is the mean use of this many days, today included.
 pub const PACE_DAYS: i32 = 30;
 
 pub struct Outlook {
@@ -25,14 +25,14 @@ pub struct Outlook {
     pub held: Amount,
     pub site_factor: u32,
     pub limited_by: Option<ParentLimit>,
-    /// In the order in which they pay.
+    /// The grants are in the order in which they pay.
     pub grants: Vec<GrantShare>,
     today: Date,
-    /// Use per day.
+    /// The mean use per day.
     pub pace: Amount,
 }
 
-/// One for each account and pool that has a grant, in the order of their names.
+/// Makes an outlook for each account and pool that has a grant, in the order of their names.
 pub fn outlooks(view: &View) -> Vec<Outlook> {
     let (books, policy, today) = (view.books(), &view.policy, view.moment.day);
     let month_ago = today.saturating_sub((PACE_DAYS - 1).days());
@@ -62,7 +62,7 @@ pub fn outlooks(view: &View) -> Vec<Outlook> {
         }
     }
     for ((one, first), used) in all.iter_mut().zip(firsts).zip(recent) {
-        // A credit does not slow the jobs down.
+        // A credit is left out, because it does not make the jobs spend more slowly.
         one.pace =
             (used.runs + used.adjustments.max(Amount::ZERO)).share(1, i128::from((today - first).get_days()) + 1);
     }
@@ -71,7 +71,7 @@ pub fn outlooks(view: &View) -> Vec<Outlook> {
     all
 }
 
-/// An opening balance says nothing of the pace.
+/// Opening adjustments are left out, because they stand for use before `[ledger] since`.
 fn use_for_pace(total: &DayTotal, policy: &Policy) -> DayUse {
     let (used, is_opening) = (total.sums.used(), policy.since.is_some_and(|since| total.day <= since));
     let runs = DayUse { adjustments: Amount::ZERO, ..used }.counted(total.day, policy);
@@ -83,7 +83,7 @@ impl Outlook {
         self.grants.iter().filter(|grant| grant.covers(self.today))
     }
 
-    /// The first and the last day of the live grants.
+    /// Returns the days from the first start to the last end of the live grants.
     pub fn live_days(&self) -> Option<RangeInclusive<Date>> {
         Some(self.live().map(|grant| grant.start).min()?..=self.live().map(|grant| grant.end).max()?)
     }
@@ -92,15 +92,16 @@ impl Outlook {
         self.standing.unspent() - self.held
     }
 
-    /// Of the budget. With none, nothing is left to spend.
+    /// Returns the percentage of the budget that is spent. A budget of zero counts as fully spent.
     pub fn spent_percent(&self) -> f64 {
         let Standing { used, budget, .. } = self.standing;
         let percent = if budget > Amount::ZERO { 100.0 * used.units() / budget.units() } else { 100.0 };
-        // It is shown without decimals, and 100 must mean that all is spent.
+        // The figure is shown without decimals, and it must not be rounded up to 100 while anything is left.
         if percent < 100.0 { percent.clamp(0.0, 99.0) } else { percent }
     }
 
-    /// The day on which nothing is left at this pace, if that is before the grants end. Today, if nothing is left now.
+    /// Returns the day on which the funds run out at this pace, if that is before the grants end. If nothing is left
+    /// now, it returns today.
     pub fn runs_out(&self) -> Option<Date> {
         let (left, end) = (self.standing.unspent(), *self.live_days()?.end());
         if left <= Amount::ZERO {
@@ -110,7 +111,7 @@ impl Outlook {
         (days <= (end - self.today).get_days().into()).then(|| self.today.saturating_add((days as i32).days()))
     }
 
-    /// What the live grants would have left as `day` begins, if each were spent evenly.
+    /// Returns what the live grants would have left at the start of `day`, if each were spent evenly.
     pub fn even_remainder(&self, day: Date) -> Amount {
         let left = |grant: &GrantShare| {
             let days_from = |first: Date| i128::from((grant.end - first).get_days()) + 1;
@@ -119,7 +120,7 @@ impl Outlook {
         self.live().map(left).sum()
     }
 
-    /// What the live grants had left at the end of each day with any use.
+    /// Returns what the live grants had left at the end of each day that had any use.
     pub fn burn_down(&self, view: &View) -> Vec<(Date, Amount)> {
         let (mut books, policy) = (Books::new(view.policy.clone()), &view.policy);
         let mut totals: Vec<&DayTotal> = view.totals.iter().filter(|total| self.pays_for(total, policy)).collect();
@@ -140,7 +141,7 @@ impl Outlook {
         remainders
     }
 
-    /// The account's own use counts, and its children's.
+    /// Says whether these grants pay for a total. They pay for the account's own use and for its children's.
     pub fn pays_for(&self, DayTotal { payer, .. }: &DayTotal, policy: &Policy) -> bool {
         payer.pool == self.pool && policy.accounts.counts_for(&payer.account, &self.account)
     }

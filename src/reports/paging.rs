@@ -1,4 +1,5 @@
-//! Reports that are lists, a page at a time. A cursor names a place in the order, so a new row shifts no other.
+//! Splits a report that is a list into pages. A cursor names a position in the sort order, so a new row does not move
+//! the others to another page.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::Serialize;
@@ -7,9 +8,9 @@ use serde::de::DeserializeOwned;
 use super::{Error, Records, Report, Viewer};
 use crate::job::Name;
 
-/// A query that the ledger and the server answer alike.
+/// A query that gets the same answer from the local files and from the server.
 pub trait Listing: Serialize + DeserializeOwned + Send + 'static {
-    /// Under `/api/v1/`.
+    /// The route of the query, under `/api/v1/`.
     const ROUTE: &str;
     type Row: Serialize + DeserializeOwned;
 
@@ -20,7 +21,8 @@ pub trait Listing: Serialize + DeserializeOwned + Send + 'static {
 pub struct Paging {
     /// The `next` of the page before.
     pub cursor: Option<String>,
-    /// At least 1. Rows that share a place in the order stay together, even beyond it.
+    /// The number of rows on a page, which is at least 1. Rows with the same sort key stay on one page, even if it gets
+    /// longer.
     pub limit: usize,
 }
 
@@ -28,7 +30,7 @@ impl Paging {
     /// The largest page that the server gives.
     pub const MOST_ROWS: usize = 50_000;
 
-    /// The rows of all the pages that `page` gives.
+    /// Calls `page` until it has given every page, and joins their rows.
     pub fn all_pages<T, E>(
         limit: usize,
         mut page: impl FnMut(&Self) -> Result<Report<Vec<T>>, E>,
@@ -51,7 +53,7 @@ impl Paging {
         self.cursor.as_ref().map(|cursor| read(cursor).ok_or(Error::BadCursor)).transpose()
     }
 
-    /// Keeps this page of rows that are sorted by `key`.
+    /// Keeps only the rows of this page. The rows must be sorted by `key`.
     pub(super) fn select_page<T>(
         &self,
         mut report: Report<Vec<T>>,

@@ -13,7 +13,7 @@ use crate::policy::{Pacing, Period};
 pub struct Query {
     #[serde(flatten)]
     pub balance: balance::Query,
-    /// Only the grants that touch these days.
+    /// Only the grants that overlap these days are shown.
     #[serde(flatten)]
     pub window: Window,
 }

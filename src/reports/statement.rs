@@ -1,4 +1,4 @@
-//! A row for each ended run, refund and adjustment, with how it came about.
+//! The statement, which has a row for each ended run, refund and adjustment, with its explanation.
 
 use std::ops::Range;
 
@@ -42,7 +42,7 @@ pub enum Kind {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Row {
     pub kind: Kind,
-    /// As users know it, such as `12_3`.
+    /// The job's id as users know it, such as `12_3`.
     pub job: Option<Name>,
     pub job_id_raw: Option<Name>,
     pub account: Name,
@@ -87,7 +87,7 @@ pub struct Signed {
     pub reason: String,
 }
 
-/// On one page. A reader keeps the controller from writing, so it reads little at a time.
+/// A page has at most this many runs, because the controller cannot write while they are read.
 const MOST_RUNS: usize = 10_000;
 
 fn run_row(charge: &Charge, span: &Range<UnixTime>, calendar: &Calendar) -> Row {
@@ -167,7 +167,7 @@ impl Listing for Query {
     const ROUTE: &str = "statement";
     type Row = Row;
 
-    /// A page is a stretch of time, by the runs' ends, so that no page has to read the ones before it.
+    /// A page has the runs that ended within a span of time, so that no page has to read the pages before it.
     fn page(&self, records: Records<'_>, viewer: &Viewer, paging: &Paging) -> Result<Report<Vec<Row>>, Error> {
         let Records { policy, ledger } = records;
         let calendar = &policy.calendar;
@@ -181,7 +181,7 @@ impl Listing for Query {
         let pool = self.pool.as_deref().map(|typed| records.pool(typed)).transpose()?;
         let at = records.moment(self.at.as_deref())?;
         let from = calendar.start_of((*days.start()).max(policy.since.unwrap_or(jiff::civil::date(1970, 1, 1))));
-        // A day's last second stands for its end.
+        // The last second of a day stands for the whole day.
         let until = at.map_or(UnixTime::MAX, |at| at.time + i64::from(at.time + 1 == calendar.end_of(at.day)));
         let span = &(from..calendar.end_of(*days.end()).min(until));
 

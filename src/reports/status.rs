@@ -1,4 +1,4 @@
-//! What the controller last said of itself.
+//! The status that the controller last wrote to the ledger.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,13 +9,13 @@ use crate::ledger::{ControllerStatus, ParkedJob};
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Status {
     pub cluster: Name,
-    /// Missing if no controller has written to this ledger.
+    /// This is `None` if no controller has written to this ledger.
     pub controller: Option<ControllerStatus>,
-    /// The zone of the site's days, if it has a name.
+    /// The site's time zone, if it has a name.
     pub timezone: Option<String>,
     pub stale: bool,
     pub running_jobs: usize,
-    /// Runs whose end nobody saw, which `bursar reconcile` mends.
+    /// The number of runs whose end was not observed. `bursar reconcile` replaces their estimates.
     pub estimates: usize,
     pub parked: Vec<ParkedJob>,
 }

@@ -1,4 +1,4 @@
-//! Use, summed by any of account, user, pool, month and day.
+//! Sums the use by any of account, user, pool, month and day.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -49,9 +49,9 @@ pub enum By {
 pub struct Row {
     #[serde(flatten, deserialize_with = "read_key")]
     pub key: BTreeMap<By, Name>,
-    /// Those that ended.
+    /// The number of runs that ended.
     pub runs: i64,
-    /// With what running jobs have accrued.
+    /// This includes what running jobs have used so far.
     pub charged: Amount,
     pub refunded: Amount,
     pub adjusted: Amount,
@@ -92,7 +92,7 @@ impl By {
 }
 
 impl Query {
-    /// Each once, and the account if none is named.
+    /// Lists each column of `by` once. If none is named, the use is summed by account.
     pub fn columns(&self) -> Vec<By> {
         let mut named = BTreeSet::new();
         let columns: Vec<By> = self.by.iter().copied().filter(|by| named.insert(*by)).collect();

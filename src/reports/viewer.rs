@@ -1,4 +1,5 @@
-//! Who may see what. Members see their accounts' totals and their own entries; managers see their accounts whole.
+//! Decides who may see what. Members see their accounts' totals and their own entries. Managers see everything in their
+//! accounts.
 
 use std::collections::BTreeSet;
 
@@ -7,21 +8,21 @@ use crate::billing::Payer;
 use crate::job::{Name, folded};
 use crate::policy::Policy;
 
-/// Stands for the users whom a member may not tell apart.
+/// This name is shown in place of the users and accounts that a member may not see.
 const OTHERS: &str = "(others)";
 
 pub enum Viewer {
-    /// Also whoever can read the ledger's file.
+    /// An admin of the server, or anybody who can read the ledger's file.
     Admin,
     User {
         name: Name,
-        /// The accounts of their associations, by their own names and not by aliases.
+        /// The accounts in which the user has an association. An alias is replaced by its account's name.
         member_of: BTreeSet<Name>,
     },
 }
 
 impl Viewer {
-    /// An admin asks as nobody in particular.
+    /// An admin has no name here, because the answer is the same for every admin.
     pub fn name(&self) -> Option<&str> {
         match self {
             Self::Admin => None,
@@ -33,7 +34,7 @@ impl Viewer {
         self.name() == Some(user)
     }
 
-    /// A parent's manager manages its children.
+    /// The manager of a parent also manages its children.
     pub fn manages(&self, policy: &Policy, account: &str) -> bool {
         let Self::User { name, .. } = self else { return true };
         let accounts = &policy.accounts;
@@ -61,7 +62,8 @@ impl Viewer {
         Ok(Some(accounts))
     }
 
-    /// The account's own name. A stranger does not learn whether it exists, or what is spelt like it.
+    /// Returns the account's own name, if the viewer may see it. The error does not tell a stranger whether the account
+    /// exists, or suggest another.
     pub fn account(&self, records: Records<'_>, typed: &str) -> Result<Name, Error> {
         let name = folded(typed);
         match self {
@@ -71,7 +73,7 @@ impl Viewer {
         }
     }
 
-    /// The balance of a parent is also for those whose jobs its grant pays for or limits.
+    /// This is like [`Self::account`], but it also allows a parent whose grant pays for or limits the viewer's jobs.
     pub fn account_or_funder(&self, records: Records<'_>, typed: &str) -> Result<Name, Error> {
         self.account(records, typed).or_else(|error| {
             let (accounts, name) = (&records.policy.accounts, folded(typed));
@@ -82,7 +84,7 @@ impl Viewer {
         })
     }
 
-    /// Whether a query may single out `user`, in `account` or in any.
+    /// Checks that the viewer may ask about `user` in `account`. With `None`, it is enough to manage any account.
     pub fn may_ask_about(&self, records: Records<'_>, user: &str, account: Option<&str>) -> Result<(), Error> {
         if self.is(user) {
             return Ok(());
@@ -95,12 +97,12 @@ impl Viewer {
         if is_manager { Ok(()) } else { Err(Error::NotManager { user: user.into() }) }
     }
 
-    /// A child that is not the viewer's counts as the parent that is.
+    /// If the viewer may not see a child, its use is shown under the nearest parent that the viewer may see.
     pub fn account_shown(&self, policy: &Policy, account: &str) -> Name {
         policy.accounts.counted_in(account).find(|name| self.sees(policy, name)).unwrap_or(OTHERS).into()
     }
 
-    /// An entry of the account's own has no user.
+    /// An entry that belongs to the whole account has an empty user, which everybody may see.
     pub fn user_shown(&self, policy: &Policy, Payer { account, user, .. }: &Payer) -> Name {
         if user.is_empty() || self.sees_entries(policy, account, user) { user.clone() } else { OTHERS.into() }
     }

@@ -21,7 +21,7 @@ pub struct Window {
     pub to: Option<String>,
 }
 
-/// A day or a month, with or without hyphens.
+/// Reads a day or a month, with or without hyphens.
 fn span(text: &str) -> Result<RangeInclusive<Date>, Error> {
     let with_day = |suffix: &str| format!("{text}{suffix}").parse::<Date>().ok();
     let month = with_day("-01")

@@ -1,4 +1,4 @@
-//! `/api/v1/`: a route for each report.
+//! The routes under `/api/v1/`, with one for each report.
 
 use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
@@ -38,7 +38,8 @@ async fn wrong_method(_: Caller) -> Failure {
     Failure::new(StatusCode::METHOD_NOT_ALLOWED, "quote and link take POST, and the reports GET")
 }
 
-/// A misspelt parameter would otherwise widen the answer in silence.
+/// An unknown parameter is an error. Otherwise a misspelt filter would be ignored, and the answer would have too many
+/// rows.
 fn parameters<Q: Listing>(text: &str) -> Result<(Q, Paging), Failure> {
     let pairs = |text: &str| serde_urlencoded::from_str::<Vec<(String, String)>>(text).map_err(Failure::bad_request);
     let query: Q = serde_urlencoded::from_str(text).map_err(Failure::bad_request)?;
@@ -68,7 +69,7 @@ async fn list<Q: Listing>(
     let has_bad_edit = !server.policy_errors().is_empty();
     read_as(&server, caller, move |records, viewer| {
         let mut report = query.page(records, viewer, &paging)?;
-        // The mistake itself may name somebody's project.
+        // The error itself is not given, because it may name somebody's project.
         let note = "the policy's files have a mistake (see `bursar check`); using the last good policy";
         if has_bad_edit && viewer.name().is_none() {
             report.notes.push(note.into());
@@ -78,7 +79,7 @@ async fn list<Q: Listing>(
     .await
 }
 
-/// It names every project's parked jobs.
+/// The status is only for admins, because it names every project's parked jobs.
 async fn controller(State(server): State<Shared>, caller: Caller) -> Result<Response, Failure> {
     read_as(&server, caller, |records, viewer| match viewer {
         Viewer::Admin => Ok(Json(status::report(records)?).into_response()),

@@ -1,4 +1,4 @@
-//! Who asks: by MUNGE, by a reverse proxy that the policy trusts, or by a browser's session.
+//! Finds out who makes a request: from MUNGE, from a reverse proxy that the policy trusts, or from a browser's session.
 
 use std::time::Instant;
 
@@ -31,13 +31,13 @@ pub struct Caller {
     pub turn: Turn,
 }
 
-/// A header that stands twice may be the client's own beside the proxy's, so it counts as missing.
+/// A header that is given twice counts as missing, because the client may have added its own beside the proxy's.
 fn single<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     let mut values = headers.get_all(name).iter();
     values.next().filter(|_| values.next().is_none())?.to_str().ok()
 }
 
-/// What follows `scheme` in the Authorization header.
+/// Returns the text after `scheme` in the Authorization header.
 pub fn authorization<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
     let (given, rest) = single(headers, header::AUTHORIZATION.as_str())?.split_once(' ')?;
     given.eq_ignore_ascii_case(scheme).then(|| rest.trim())

@@ -1,4 +1,4 @@
-//! Why a request gets no answer.
+//! The errors that a request can end with.
 
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -31,7 +31,7 @@ impl Failure {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
     }
 
-    /// With the status, and the header that it calls for.
+    /// Makes a response from `body`, with this status and any header that the status requires.
     pub fn response_with(&self, body: impl IntoResponse) -> Response {
         let mut response = (self.status, body).into_response();
         if self.status == StatusCode::UNAUTHORIZED {
@@ -70,7 +70,7 @@ impl From<reports::Error> for Failure {
     }
 }
 
-/// Runs work that blocks away from the connections. A panic fails its own request alone.
+/// Runs blocking work on another thread, so that the connections are not delayed. A panic fails only its own request.
 pub async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
 ) -> Result<T, Failure> {

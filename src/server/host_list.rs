@@ -5,7 +5,7 @@ use crate::job::spelling;
 /// No cluster has this many nodes.
 const MOST_NODES: u64 = 1 << 20;
 
-/// The nodes of `a[01-03,7]x[1-2],b`.
+/// Lists the nodes in a text such as `a[01-03,7]x[1-2],b`.
 pub fn expand(list: &str) -> Option<Vec<String>> {
     spelling::hosts(list).filter(|count| *count <= MOST_NODES)?;
     let (mut all, mut stems, mut rest) = (Vec::new(), vec![String::new()], list);

@@ -1,4 +1,4 @@
-//! Connections, each bounded in number, size and time.
+//! Accepts connections, and limits their number, size and time.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::protocol::REQUEST_TIMEOUT;
 
-/// More wait in the kernel's queue.
+/// Further connections wait in the kernel's queue.
 const MOST_CONNECTIONS: usize = 512;
 const LARGEST_HEAD: usize = 32 << 10;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
@@ -22,11 +22,11 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 async fn accept(listener: TcpListener, routes: Router) {
     let permits = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     let mut http = http1::Builder::new();
-    // With one request to a connection, one time limit covers a slow sender and a slow reader.
+    // A connection has only one request, so one time limit covers both a slow sender and a slow reader.
     http.keep_alive(false).timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_header_size(LARGEST_HEAD);
     while let Ok(permit) = permits.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
-            // It may have run out of descriptors.
+            // The process may have run out of file descriptors.
             sleep(Duration::from_millis(100)).await;
             continue;
         };
@@ -51,7 +51,7 @@ pub fn run(listener: std::net::TcpListener, routes: Router) -> anyhow::Result<()
         }
         Ok(())
     });
-    // A report that is being made, or a wait for Slurm, is not worth waiting for.
+    // The server stops without waiting for reports that are being made, or for answers from Slurm.
     runtime.shutdown_background();
     result
 }

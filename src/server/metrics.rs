@@ -15,7 +15,7 @@ use crate::ledger::{self, ControllerStatus, View};
 use crate::reports::Records;
 use crate::reports::outlook::{Outlook, outlooks};
 
-/// A name, its help, and how its value is found.
+/// The name of a gauge, its help text, and the function that finds its value.
 type Gauge<T> = (&'static str, &'static str, fn(&T) -> f64);
 
 const BALANCES: [Gauge<Outlook>; 7] = [
@@ -39,7 +39,7 @@ const CONTROLLER: [Gauge<ControllerStatus>; 3] = [
 #[derive(Default)]
 struct Exposition(String);
 
-/// A sample with the suffix of its name, which may be its labels.
+/// The suffix that follows a metric's name, such as its labels, and the value.
 type Sample = (String, f64);
 
 fn labels<const N: usize>(pairs: [(&str, &str); N]) -> String {

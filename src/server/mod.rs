@@ -33,7 +33,7 @@ use state::ServerState;
 
 const LARGEST_BODY: usize = 256 << 10;
 
-/// No page has a script, loads anything, or may be kept or framed.
+/// These headers forbid a page to run scripts, to load anything, and to be cached or framed.
 async fn add_security_headers(mut response: Response) -> Response {
     let sources = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
     let headers = [
@@ -46,7 +46,8 @@ async fn add_security_headers(mut response: Response) -> Response {
     response
 }
 
-/// Returns when a signal asks it to. `slurm_munge_socket` serves unless the policy names another.
+/// Serves until the process gets SIGTERM or SIGINT. `slurm_munge_socket` is used unless the policy names another
+/// socket.
 pub fn serve(loader: PolicyLoader, listener: TcpListener, slurm_munge_socket: Option<PathBuf>) -> anyhow::Result<()> {
     let policy = loader.policy().context("there is no good policy")?;
     for path in policy.services.server.secret_files() {

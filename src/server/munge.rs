@@ -1,4 +1,4 @@
-//! MUNGE credentials, made and checked by MUNGE's own programs, so that nothing is linked to it.
+//! Checks MUNGE credentials by running `unmunge`.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,8 @@ use super::failure::{Failure, run_blocking};
 use crate::protocol::{MUNGE_PAYLOAD, munge_command};
 
 const DECODERS: usize = 4;
-/// `unmunge` exits with libmunge's error. From this one on, the credential is at fault and not the daemon.
+/// `unmunge` exits with libmunge's error code. Codes from this one on mean that the credential is bad. Lower ones mean
+/// that the daemon failed.
 const FIRST_CREDENTIAL_ERROR: i32 = 8;
 const EXPIRED: i32 = 15;
 const REWOUND: i32 = 16;
@@ -48,7 +49,7 @@ fn decode(mut unmunge: Command, credential: &str) -> Result<Uid, Failure> {
     let broken = |cause: &dyn std::fmt::Display| Failure::unavailable(format!("the server cannot ask MUNGE: {cause}"));
     unmunge.args(["--keys", "UID"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let output = unmunge.spawn().and_then(|mut child| {
-        // If it ends without reading, its status says why.
+        // If `unmunge` ends without reading, its exit status says why.
         let _ = child.stdin.take().map(|mut input| input.write_all(credential.as_bytes()));
         child.wait_with_output()
     });
@@ -66,7 +67,7 @@ fn decode(mut unmunge: Command, credential: &str) -> Result<Uid, Failure> {
     Err(Failure::unauthorized(cause))
 }
 
-/// From `UID: name (1000)`, an empty line, and the payload.
+/// Reads the uid from the output of `unmunge`, which is `UID: name (1000)`, an empty line, and the payload.
 fn caller(decoded: &str) -> Option<Uid> {
     let (line, _) = decoded.split_once("\n\n").filter(|(_, payload)| *payload == MUNGE_PAYLOAD)?;
     line.strip_suffix(')')?.rsplit_once('(')?.1.parse().ok().map(Uid::from_raw)

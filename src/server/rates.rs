@@ -1,4 +1,4 @@
-//! Keeps one user's loop from starving the others.
+//! Limits the rate of each user's requests, so that one user's script cannot keep the others waiting.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,12 +13,13 @@ use crate::job::Name;
 const PER_SECOND: u32 = 20;
 const BURST: u32 = 200;
 
-/// Held while a request of the user's is answered, so that they have one place in the queue.
+/// This is locked while one of the user's requests is answered, so that each user has only one request waiting for the
+/// ledger.
 pub type Turn = Arc<tokio::sync::Mutex<()>>;
 
 #[derive(Default)]
 pub struct RateLimiter {
-    /// Each with the time at which the requests so far are paid off.
+    /// For each user, this has the time at which their whole burst is available again, and their turn.
     users: Mutex<HashMap<Name, (Instant, Turn)>>,
 }
 

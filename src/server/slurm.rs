@@ -1,4 +1,5 @@
-//! What the pages need from Slurm itself. However many read them, the controller is seldom asked.
+//! Asks Slurm for what the pages need. The answer is cached, so the controller is seldom asked, however many people
+//! read the pages.
 
 use std::collections::{BTreeMap, HashMap};
 use std::process::Command;
@@ -15,9 +16,9 @@ const CACHE_LIFETIME: Duration = Duration::from_secs(30);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub struct QueueInfo {
-    /// For each partition that is up, when each of its idle nodes is next needed.
+    /// For each partition that is up, this has the time at which each of its idle nodes is next needed.
     pub idle: BTreeMap<String, Vec<Option<UnixTime>>>,
-    /// Of pending jobs.
+    /// The names of the pending jobs.
     pub job_names: HashMap<u32, String>,
 }
 
@@ -32,7 +33,7 @@ impl QueueCache {
     pub async fn latest(&self) -> Answer {
         let refresh = async {
             let mut cached = self.cached.clone().lock_owned().await;
-            // It keeps the lock until Slurm answers, even if nobody waits any more.
+            // The task keeps the lock until Slurm answers, even if no request waits for it any more.
             let asking = tokio::task::spawn_blocking(move || match &*cached {
                 Some((time, answer)) if time.elapsed() < CACHE_LIFETIME => answer.clone(),
                 _ => {
@@ -56,7 +57,8 @@ fn slurm(program: &str, arguments: &[&str]) -> anyhow::Result<String> {
 
 fn ask() -> anyhow::Result<QueueInfo> {
     let nodes = slurm("sinfo", &["--noheader", "--Node", "--format=%R|%a|%t|%N"])?;
-    // A job's name may hold line breaks, and anything else that its owner can foresee.
+    // A job's name may contain line breaks, or any mark that its owner can predict. So a random mark separates the
+    // jobs.
     let mark = format!("@{}@", secret::random()?);
     let jobs = slurm("squeue", &["--noheader", "--all", "--states=PENDING", &format!("--format={mark}%A|%S|%Y|%j")])?;
     let reservations = slurm("scontrol", &["--oneliner", "show", "reservation"])?;

@@ -1,4 +1,4 @@
-//! Random tokens that stand for a user for a while. They live in memory, so a restart signs everybody out.
+//! Random tokens that identify a user for a limited time. They are kept in memory, so a restart signs everybody out.
 
 use std::collections::HashMap;
 
@@ -11,12 +11,12 @@ use crate::secret::{digest, random};
 
 pub const LINK_SECONDS: i64 = 5 * 60;
 pub const SESSION_SECONDS: i64 = 8 * 3600;
-/// One more ends the user's oldest.
+/// If a user gets one more token than this, their oldest is removed.
 const MOST_PER_USER: usize = 20;
 
 pub struct Tokens {
     seconds: i64,
-    /// Each with the time of its end.
+    /// For the digest of each token, this has its owner and the time at which it expires.
     live: Mutex<HashMap<[u8; 32], (WebUser, UnixTime)>>,
 }
 
@@ -42,7 +42,7 @@ impl Tokens {
         self.live.lock().get(&digest(token)).filter(|(_, end)| now < *end).map(|(owner, _)| owner.clone())
     }
 
-    /// Its owner, for the last time.
+    /// Returns the token's owner, and removes the token.
     pub fn redeem(&self, token: &str, now: UnixTime) -> Option<WebUser> {
         self.live.lock().remove(&digest(token)).filter(|(_, end)| now < *end).map(|(owner, _)| owner)
     }

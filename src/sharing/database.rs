@@ -1,4 +1,4 @@
-//! The MariaDB that the clusters share.
+//! Reads and writes the MariaDB database that the clusters share.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::secret;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 const ROWS_PER_STATEMENT: usize = 500;
-/// As in Slurm's own database.
+/// This is also the limit in Slurm's own database.
 const LONGEST_NAME: usize = 255;
 
 pub struct Database(Conn);
@@ -29,7 +29,7 @@ pub struct Published {
     pub revision: i64,
 }
 
-/// One transaction.
+/// One transaction in the shared database.
 pub struct SharedTransaction<'a>(Transaction<'a>);
 
 impl Database {
@@ -52,14 +52,14 @@ impl Database {
         Ok(Self(connection))
     }
 
-    /// At this level no gap is locked, so that two clusters' writes never wait for each other.
+    /// At this isolation level no gap is locked, so two clusters' writes never wait for each other.
     pub fn writing(&mut self) -> mysql::Result<SharedTransaction<'_>> {
         self.0
             .start_transaction(TxOpts::default().set_isolation_level(Some(IsolationLevel::ReadCommitted)))
             .map(SharedTransaction)
     }
 
-    /// It sees one moment, so that a job that ends is among the holds or the totals, and never both.
+    /// The transaction sees one moment, so a job that ends is in the held funds or in the totals, and never in both.
     pub fn reading(&mut self) -> mysql::Result<SharedTransaction<'_>> {
         let options = TxOpts::default().set_isolation_level(Some(IsolationLevel::RepeatableRead));
         self.0.start_transaction(options.set_access_mode(Some(AccessMode::ReadOnly))).map(SharedTransaction)
@@ -79,7 +79,8 @@ impl SharedTransaction<'_> {
         self.0.commit()
     }
 
-    /// Those with this name or this ledger. The lock makes the two servers of a failover pair take turns.
+    /// Reads and locks the rows that have this name or this ledger. The lock makes the two servers of a failover pair
+    /// take turns.
     pub fn lock_cluster_rows(&mut self, name: &str, ledger: &str) -> mysql::Result<Vec<Published>> {
         let mut found = Vec::new();
         for (column, value) in [("name", name), ("ledger", ledger)] {
@@ -93,7 +94,7 @@ impl SharedTransaction<'_> {
         Ok(found)
     }
 
-    /// `age` is that of its figures, in seconds.
+    /// `age` is the age of the cluster's figures, in seconds.
     pub fn set_cluster(&mut self, own: &Published, age: i64) -> mysql::Result<()> {
         let sql = "INSERT INTO clusters VALUES (?, ?, ?, ?, ?, UNIX_TIMESTAMP() - ?) ON DUPLICATE KEY UPDATE
                    generation = VALUES(generation), edition = VALUES(edition), revision = VALUES(revision), heard = VALUES(heard)";
@@ -104,7 +105,7 @@ impl SharedTransaction<'_> {
         self.0.exec_drop("DELETE FROM totals WHERE cluster = ?", (cluster,))
     }
 
-    /// Each row is a payer with the columns that follow it.
+    /// Writes rows to `table`. Each row is given as its payer and the values of the columns after it.
     fn replace<'p, const N: usize>(
         &mut self,
         table: &str,

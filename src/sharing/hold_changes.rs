@@ -6,7 +6,7 @@ use crate::billing::Amount;
 use crate::books::FundsHold;
 use crate::ledger::HoldRow;
 
-/// The rows that turn `old` into `new`. One that is gone has no jobs.
+/// Returns the rows that must be written to turn `old` into `new`. A row that is gone is returned with no jobs.
 pub fn hold_changes(old: Vec<HoldRow>, new: Vec<HoldRow>) -> Vec<HoldRow> {
     let key = |row: &HoldRow| (row.origin.clone(), row.payer.clone());
     let mut old: BTreeMap<_, HoldRow> = old.into_iter().map(|row| (key(&row), row)).collect();

@@ -1,4 +1,5 @@
-//! One grant on several clusters: this ledger's totals and holds go to MariaDB, and the others' come back.
+//! Lets several clusters spend one grant. This ledger's totals and held funds are written to MariaDB, and those of the
+//! other clusters are read from it.
 
 mod database;
 mod hold_changes;
@@ -19,7 +20,7 @@ use database::Database;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 
-/// With the settings that it was made by.
+/// A connection is kept with the settings that it was made with, so that a change of them is noticed.
 type Connection = Option<(SharingTable, Database)>;
 
 /// Exchanges figures with the other clusters until the process ends.
@@ -56,7 +57,7 @@ fn share(records: Records<'_>, settings: &SharingTable, connection: &mut Connect
     result
 }
 
-/// The connection is kept only if all goes well.
+/// The connection is kept only if there was no error.
 fn exchange(records: Records<'_>, settings: &SharingTable, connection: &mut Connection) -> anyhow::Result<()> {
     let name =
         settings.name.as_ref().map_or(records.ledger.cluster_name()?, |name| name.0.as_str().into()).to_lowercase();

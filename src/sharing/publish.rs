@@ -1,4 +1,4 @@
-//! From this ledger to the shared database, which itself remembers how far it has got.
+//! Copies this ledger's figures to the shared database. That database records how much has been copied.
 
 use std::collections::BTreeMap;
 
@@ -13,10 +13,11 @@ use crate::ledger::{self, HoldRow, Ledger};
 use crate::reports::Records;
 use crate::secret;
 
-/// What a running job has used and what it holds always add up to the same, so the split need not be rewritten often.
+/// What a running job has used and what is held for it always have the same sum. So the two are updated only this
+/// often.
 const ACCRUAL_SECONDS: i64 = 30;
 
-/// Those of queued and running jobs, a row for each payer.
+/// Sums the funds that are held for queued and running jobs, with a row for each payer.
 fn holds(ledger: &Ledger, cluster: &str, now: UnixTime) -> ledger::Result<Vec<HoldRow>> {
     let until = now - now % ACCRUAL_SECONDS;
     let queued = ledger.holds()?.into_iter().filter(|row| row.origin.is_empty());
@@ -33,7 +34,7 @@ fn holds(ledger: &Ledger, cluster: &str, now: UnixTime) -> ledger::Result<Vec<Ho
         .collect())
 }
 
-/// Either mix-up would count some use twice, or drop it.
+/// With two names for one ledger, or two ledgers for one name, some use would count twice or be lost.
 fn check_name_and_ledger(found: &Published, name: &str, ledger: &str) -> anyhow::Result<()> {
     let fix = format!("run `DELETE FROM clusters WHERE name = '{}'` in MariaDB", found.name);
     if found.name != name {
@@ -63,7 +64,7 @@ pub fn publish(
     let (now, mut totals) = (policy.calendar.now().time, Vec::new());
     let (generation, revision, before, holds, last_known) = ledger.read(|| {
         let (generation, revision) = (ledger.generation()?, ledger.revision()?);
-        // After a restore, what was published may never have happened.
+        // After a restore, the ledger may no longer have what was published, so everything is published again.
         let before = found.pop().filter(|before| before.generation == generation && before.revision <= revision);
         ledger.totals_after(before.as_ref().map_or(0, |before| before.revision), |total| {
             if total.origin.is_empty() {

@@ -1,4 +1,5 @@
-//! From the shared database to this ledger, where the controller and the reports find it.
+//! Copies the other clusters' figures from the shared database to this ledger, where the controller and the reports
+//! read them.
 
 use super::database::SharedTransaction;
 use super::hold_changes::hold_changes;
@@ -6,19 +7,19 @@ use crate::ledger::{self, HoldRow, Ledger, Peer};
 use crate::policy::services::SharingTable;
 use crate::reports::Records;
 
-/// How often it is written down that a peer has had nothing new to say.
+/// If a peer has nothing new, the time at which it was last heard is written only this often.
 const HEARTBEAT_SECONDS: u64 = 10;
 
 fn copied_holds(ledger: &Ledger) -> ledger::Result<Vec<HoldRow>> {
     Ok(ledger.holds()?.into_iter().filter(|row| !row.origin.is_empty()).collect())
 }
 
-/// An edition begins with its ledger's id.
+/// Says whether `known` is the same ledger as `peer` under an older name. An edition begins with its ledger's id.
 fn is_former_name(known: &Peer, peer: &Peer) -> bool {
     known.name != peer.name && known.edition.split(' ').next() == peer.edition.split(' ').next()
 }
 
-/// A peer of whom the database has nothing, or less than is known here, keeps its last figures.
+/// A peer keeps its last figures if the database lacks it, or has older figures than this ledger.
 pub fn copy(
     records: Records<'_>,
     settings: &SharingTable,
@@ -50,7 +51,7 @@ pub fn copy(
         return Ok(());
     }
     let writer = ledger.write(&policy.calendar)?;
-    // The other server of a failover pair, or a restore, may have come between.
+    // The other server of a failover pair, or a restore, may have changed the peers in the meantime.
     if ledger.peers()?.list == known.list {
         for former in &renamed {
             writer.forget_peer(former)?;
@@ -66,7 +67,7 @@ pub fn copy(
     Ok(writer.commit()?)
 }
 
-/// Once grants are no longer shared, nothing else would ever end the other clusters' holds.
+/// Frees the funds that other clusters held, once sharing is switched off. Nothing else would ever free them.
 pub fn drop_copied_holds(Records { policy, ledger }: Records<'_>) -> ledger::Result<()> {
     if ledger.peers()?.list.is_empty() {
         return Ok(());

@@ -1,4 +1,4 @@
-//! Whether the policy describes the cluster as it is.
+//! Checks that the policy describes the cluster as it is.
 
 use super::{Findings, Installation};
 use crate::cli::init::{key, node_line};
@@ -11,7 +11,8 @@ use crate::policy::{AccountId, Policy};
 const MEMORY_TOLERANCE: f64 = 0.01;
 const MOST_NAMED: usize = 20;
 
-/// A tariff need not bill memory or other generic resources, but GPUs that it leaves out are free by accident.
+/// A tariff may leave out memory and other generic resources. If it leaves out GPUs, they are probably free by
+/// accident.
 fn is_billed_as(real: &NodeShape, billed: &NodeShape) -> bool {
     let memory_gap = real.memory_mb.abs_diff(billed.memory_mb) as f64;
     let mut kinds = billed.gres.iter().map(|(name, _)| name).chain(["gpu"]);

@@ -10,7 +10,8 @@ use crate::ledger;
 use crate::ledger::backup::Archive;
 use crate::policy::Policy;
 
-/// The state folder is shared by whatever means, or the backup could not take over at all.
+/// Checks that a backup controller can reach the ledger. The state folder counts as shared on any file system, because
+/// the backup could not take over without it.
 fn failover(conf: &Conf, policy: &Policy, found: &mut Findings) {
     const ZFS: FsType = FsType(0x2fc1_2fc1);
     use statfs::{BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, XFS_SUPER_MAGIC};

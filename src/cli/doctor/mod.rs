@@ -1,4 +1,5 @@
-//! What is wrong with an installation. It judges slurm.conf as it stands, so it can be asked before a restart.
+//! `bursar doctor` finds what is wrong with an installation. It checks slurm.conf as it is on disk, so it can be run
+//! before a restart.
 
 mod coverage;
 mod files;
@@ -25,7 +26,7 @@ pub struct Args {}
 #[serde(rename_all = "lowercase")]
 enum Level {
     Problem,
-    /// Worth knowing, and perhaps meant.
+    /// The admin should know of this, but it may be intended.
     Note,
 }
 
@@ -52,7 +53,7 @@ impl Findings {
     }
 }
 
-/// What could be learnt of the installation. A check passes over what it lacks, which is a finding of its own.
+/// What could be read of the installation. A check skips a part that is missing, which is reported separately.
 #[derive(Clone, Copy)]
 struct Installation<'a> {
     conf: &'a Conf,

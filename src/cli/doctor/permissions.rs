@@ -29,7 +29,7 @@ impl SlurmUser {
         Some(Self { user, groups })
     }
 
-    /// By the file's mode alone. What does not exist is in nobody's way.
+    /// Only the file's mode is checked. A file that does not exist counts as allowed.
     fn may(&self, wanted: u32, path: &Path) -> bool {
         let Ok(file) = fs::metadata(path) else { return true };
         let shift = if file.uid() == self.user.uid.as_raw() {
@@ -42,7 +42,7 @@ impl SlurmUser {
         self.user.uid.is_root() || (file.mode() >> shift) & wanted == wanted
     }
 
-    /// The file itself, or a folder on the way to it.
+    /// Finds what denies the access: the file itself, or a folder on the way to it.
     fn obstacle<'a>(&self, wanted: u32, path: &'a Path) -> Option<&'a Path> {
         path.ancestors().skip(1).find(|folder| !self.may(ENTER, folder)).or((!self.may(wanted, path)).then_some(path))
     }
@@ -56,7 +56,7 @@ fn ownership(policy: &Policy, slurm: &SlurmUser, found: &mut Findings) {
     let (name, ledger) = (&slurm.user.name, policy.ledger.canonicalize().unwrap_or(policy.ledger.clone()));
     let folder = ledger.parent().unwrap_or(&ledger);
     let existing = nearest_existing(folder);
-    // SQLite makes its journal beside the ledger.
+    // The folder must be writable too, because SQLite makes its journal beside the ledger.
     if let Some(closed) = slurm.obstacle(WRITE | ENTER, &existing).or(slurm.obstacle(READ | WRITE, &ledger)) {
         let fix = match closed {
             _ if closed == ledger => format!("chown {name}: {0} && chmod u+rw {0}", ledger.display()),

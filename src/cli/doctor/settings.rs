@@ -1,20 +1,20 @@
-//! Whether slurm.conf loads the plugin, and lets it charge and pace.
+//! Checks that slurm.conf loads the plugin, and lets it charge and pace.
 
 use std::collections::BTreeSet;
 
 use super::{Findings, Installation};
 use crate::cli::slurm::{Conf, Factor, heaviest_factor, pacing_weight_beside};
 
-/// A weight below this part of another factor's seldom changes the order of two jobs.
+/// If another factor's weight is over this many times the pacing weight, pacing seldom changes the order of two jobs.
 const LEAST_SHARE: u64 = 10;
 
 pub struct Role {
     pub file: &'static str,
     key: &'static str,
     kind: &'static str,
-    /// Slurm has one slot for it, which a site may need for something else.
+    /// Slurm takes only one plugin of this kind, and a site may need another.
     pub is_optional: bool,
-    /// What happens without it.
+    /// What happens if the role is not loaded.
     consequence: &'static str,
 }
 
@@ -52,7 +52,7 @@ impl Role {
     }
 }
 
-/// The line that adds `item` to a list.
+/// Tells the admin how to add `item` to the list under `key`.
 fn fix_by_adding(conf: &Conf, key: &str, item: &str) -> String {
     let kept = conf.list(key).into_iter().filter(|listed| !is_ours(listed) && !["none", "0"].contains(listed));
     format!("set {key}={} in slurm.conf, and restart slurmctld", kept.chain([item]).collect::<Vec<&str>>().join(","))

@@ -1,4 +1,5 @@
-//! Man pages and shell completions, made from the options and the policy's schema so that they cannot drift.
+//! Writes the man pages and shell completions. They are made from the options and the policy's schema, so they are
+//! always up to date.
 
 mod policy;
 
@@ -16,7 +17,7 @@ const SOURCE: &str = concat!("bursar ", env!("CARGO_PKG_VERSION"));
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Laid out as /usr/share is
+    /// The folder to write to, which is laid out like /usr/share
     folder: PathBuf,
 }
 

@@ -6,13 +6,13 @@ use serde_json::Value;
 struct Schema(Value);
 
 impl Schema {
-    /// Past references, and the alternative of leaving a key out.
+    /// Follows references to the node that describes the value. Of an optional key, it skips the alternative `null`.
     fn resolved<'a>(&'a self, node: &'a Value) -> &'a Value {
         let target = node["$ref"].as_str().and_then(|reference| self.0.pointer(&reference[1..]));
         target.or(node["anyOf"].get(0)).map_or(node, |next| self.resolved(next))
     }
 
-    /// How the table is headed, and its keys, if `name` is a table.
+    /// If `name` is a table, this returns its heading and the node that lists its keys.
     fn table<'a>(&'a self, name: &str, node: &'a Value) -> Option<(String, &'a Value)> {
         let node = self.resolved(node);
         let forms = [
@@ -59,7 +59,7 @@ impl Schema {
         }
     }
 
-    /// Its plain keys, then a section for each table within it.
+    /// Writes a table's plain keys, and then a section for each table within it.
     fn list(&self, page: &mut Roff, path: &str, table: &Value) {
         let keys = || table["properties"].as_object().into_iter().flatten();
         for (key, node) in keys().filter(|(key, node)| self.table(key, node).is_none()) {

@@ -37,18 +37,18 @@ pub struct LedgerIdFile {
     pub id: String,
 }
 
-/// Keys match in any letter case, and the last of a repeated one counts.
+/// Keys match in any letter case. If a key is repeated, its last value counts.
 #[derive(Default)]
 pub struct Conf(Vec<(String, String)>);
 
 impl Conf {
-    /// The file, which is what the controller will have after its next start.
+    /// Reads the file, which has the settings that the controller will use after its next start.
     pub fn read() -> anyhow::Result<Self> {
         let mut conf = Self::default();
         conf.include(&slurm_conf(), 0).map(|()| conf)
     }
 
-    /// From `scontrol show config`.
+    /// Reads the output of `scontrol show config`.
     pub(super) fn shown(text: &str) -> Self {
         let settings = text.lines().filter_map(|line| line.split_once(" = "));
         Self(settings.map(|(key, value)| (key.trim().into(), value.trim().replace("(null)", ""))).collect())

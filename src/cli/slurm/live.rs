@@ -1,4 +1,4 @@
-//! What a running cluster says of its partitions, nodes and accounts.
+//! Asks a running cluster for its settings, partitions, nodes and accounts.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,9 +12,9 @@ use crate::job::{GresCounts, Name, NodeShape, folded};
 #[derive(Default)]
 pub struct LiveCluster {
     pub conf: Conf,
-    /// The shapes of each one's nodes, the commonest first.
+    /// The shapes of each partition's nodes. The most common shape comes first.
     pub partitions: BTreeMap<String, Vec<NodeShape>>,
-    /// All but root. Empty without slurmdbd.
+    /// Every account except root. Without slurmdbd there are none.
     pub accounts: BTreeMap<Name, Account>,
     /// The name of the federation that the cluster belongs to, if any.
     pub federation: Option<String>,
@@ -41,18 +41,19 @@ fn ask(program: impl AsRef<Path>, arguments: &[&str]) -> anyhow::Result<String> 
     Ok(out.into())
 }
 
-/// Of the slurmctld that would start now, which after an update is not the one that runs.
+/// Returns the release of the slurmctld that is installed. After an update, the one that runs may be older.
 pub fn installed_release() -> Option<String> {
     let output = ["slurmctld", "/usr/sbin/slurmctld"].iter().find_map(|program| ask(program, &["-V"]).ok())?;
     Some(output.split_whitespace().nth(1)?.split('-').next()?.into())
 }
 
-/// Of a line of `scontrol --oneliner`. The first counts, since free text such as a comment comes later.
+/// Finds a field in a line of `scontrol --oneliner`. The first match counts, because free text, such as a comment,
+/// comes later.
 fn field<'a>(record: &'a str, key: &str) -> Option<&'a str> {
     record.split(' ').find_map(|word| word.strip_prefix(key)?.strip_prefix('=')).filter(|value| *value != "(null)")
 }
 
-/// What jobs can have of it.
+/// Reads the resources of a node that jobs can use.
 fn shape(node: &str) -> NodeShape {
     let number = |key| field(node, key).and_then(|digits| digits.parse::<u64>().ok());
     NodeShape {

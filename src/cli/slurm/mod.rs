@@ -1,4 +1,4 @@
-//! Slurm as an admin sees it, from its files and its commands. That works before the plugin is loaded.
+//! Reads Slurm's files and runs its commands, as an admin would. This works before the plugin is loaded.
 
 mod conf;
 mod live;

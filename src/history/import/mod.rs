@@ -22,11 +22,12 @@ use pricing::{Priced, PricedRow, Pricer};
 const ROWS_PER_CHUNK: usize = 1024;
 const CHUNKS_PER_BATCH: usize = 64;
 
-/// SQLite keeps no queue for its lock, and those who wait try every 100 ms. So a long import rests a little longer than that.
+/// SQLite has no queue for its lock, and a process that waits for it tries again every 100 ms. So a long import pauses
+/// now and then, for a little longer than that.
 const WORK_BETWEEN_PAUSES: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(110);
 
-/// A row that an import has something to say of.
+/// What an import reports to its caller about one row.
 pub enum ImportEvent<'a> {
     SetAside { line: usize, cause: &'a str },
     Posted { run: &'a Run, outcome: &'a Outcome, posted: &'a Posted },
@@ -44,7 +45,7 @@ pub struct Import<'a> {
     pub policy: &'a Policy,
     pub ledger: &'a Ledger,
     pub mode: WriteMode,
-    /// Of what has been committed.
+    /// This counts only the batches that have been committed.
     pub summary: Summary,
     /// The number of times that this import has raised the ledger's revision.
     own_revisions: i64,
@@ -74,12 +75,12 @@ impl<'a> Import<'a> {
                         && sender.send(Ok(std::mem::replace(&mut chunk, Vec::with_capacity(ROWS_PER_CHUNK)))).is_err();
                     if is_unwanted { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
                 });
-                // The writer has stopped if this fails, and has its own error to tell.
+                // If this fails, the writer has stopped, and it reports its own error.
                 let _ = sender.send(read.map(|()| chunk));
             });
             let mut last_pause = Instant::now();
             loop {
-                // A whole batch is at hand before the ledger is locked, so a slow pipe keeps nobody waiting.
+                // A whole batch is read before the ledger is locked, so that a slow pipe keeps nobody waiting.
                 let batch = chunks.iter().take(CHUNKS_PER_BATCH).collect::<Result<Vec<_>, Unreadable>>()?;
                 if batch.is_empty() {
                     return Ok(());
@@ -120,7 +121,7 @@ impl<'a> Import<'a> {
                         }
                     }
                 }
-                // A partition may have been retired since its runs were charged.
+                // The partition's tariff may have been removed since this run was charged.
                 Priced::Unpriced { run, outcome, cause } => match writer.stored(&run, run.key.start)? {
                     Some(stored) => {
                         summary.known += 1;
@@ -144,7 +145,7 @@ impl<'a> Import<'a> {
         }
         summary.set_aside += set_aside.len() as u64;
         self.summary = summary;
-        // Only now, so that a pager on standard error cannot keep the ledger locked.
+        // These are reported after the commit, so that a pager on standard error cannot keep the ledger locked.
         for (line, cause) in &set_aside {
             on_event(ImportEvent::SetAside { line: *line, cause });
         }
@@ -152,7 +153,7 @@ impl<'a> Import<'a> {
     }
 }
 
-/// The inner error is a stored run of the same job over the same time, which began at another moment.
+/// Posts a run. If it overlaps a stored run of the same job that has another start, that run is the inner error.
 fn post(writer: &Writer<'_>, row: &PricedRow, may_overlap: bool) -> ledger::Result<Result<Posted, Charge>> {
     let (charge, run) = (&row.charge, &row.charge.priced.run);
     if let Some(same_run) = row.other_start.map(|start| writer.stored(run, start)).transpose()?.flatten() {
@@ -171,8 +172,8 @@ fn post(writer: &Writer<'_>, row: &PricedRow, may_overlap: bool) -> ledger::Resu
     Ok(Ok(posted))
 }
 
-/// Why a row that overlaps a stored run is set aside. If the whole file is shifted, its short runs would overlap nothing
-/// and be charged twice, so that ends the import.
+/// Explains why a row that overlaps a stored run is set aside. If the row is the stored run in another time zone, the
+/// import ends. The file's short runs would overlap nothing, and would be charged twice.
 fn explain_overlap(policy: &Policy, line: usize, reported: &Charge, stored: &Charge) -> Result<String, Unreadable> {
     /// Time zones differ by multiples of this.
     const QUARTER_HOUR: i64 = 900;

@@ -1,4 +1,4 @@
-//! What each of sacct's runs costs.
+//! Prices the runs that sacct lists.
 
 use foldhash::HashMap;
 
@@ -13,7 +13,7 @@ pub struct PricedRow {
     pub charge: Charge,
     pub other_start: Option<UnixTime>,
     pub lacks_billed_gres: bool,
-    /// The controller saw it start, but not end.
+    /// The controller saw the run start, but did not see it end.
     pub was_open: bool,
 }
 
@@ -27,7 +27,7 @@ pub enum Priced {
 pub struct Pricer<'a> {
     policy: &'a Policy,
     cluster: Option<Cluster>,
-    /// The runs that the controller saw start. Their terms were fixed then.
+    /// The runs that the controller saw start. They keep the terms that were stored then.
     started: HashMap<(Name, UnixTime), PricedRun>,
 }
 

@@ -1,4 +1,4 @@
-//! What an import came to.
+//! The totals of an import.
 
 use std::collections::BTreeSet;
 
@@ -24,18 +24,18 @@ pub struct Summary {
     pub unfinished: u64,
     pub never_ran: u64,
     pub set_aside: u64,
-    /// What the books gained.
+    /// The amount that was added to the books.
     pub charged: Amount,
-    /// Of the added runs, those that ended before `[ledger] since`.
+    /// The number of added runs that ended before `[ledger] since`.
     pub before_since: u64,
     #[serde(skip)]
     pub warnings: Warnings,
 }
 
-/// Names in the added runs that hint at a mistake: the first few of each kind.
+/// Names in the added runs that the admin should be warned of. Only the first few of each kind are kept.
 #[derive(Clone, Debug, Default)]
 pub struct Warnings {
-    /// They bill generic resources, of which the rows told nothing.
+    /// These partitions bill generic resources, and the rows did not say how many the runs had.
     pub partitions_without_gres: BTreeSet<Name>,
     pub unlisted_accounts: BTreeSet<Name>,
     pub other_clusters: BTreeSet<Name>,

@@ -1,6 +1,6 @@
 //! The columns of sacct that a charge can use.
 
-/// What to give sacct's `--format` for all that a charge needs.
+/// With this `--format`, sacct prints all that a charge needs.
 pub const FORMAT: &str =
     "JobID,JobIDRaw,Cluster,Account,User,Partition,QOS,Submit,Start,End,ElapsedRaw,Timelimit,State,AllocTRES,Flags";
 
@@ -43,7 +43,7 @@ pub const COUNT: usize = Column::Wckey as usize + 1;
 /// A row's cells, by [`Column`]. A column that the file lacks is `None`.
 pub type Cells<'a> = [Option<&'a str>; COUNT];
 
-/// A heading in lower case, without spacing.
+/// Puts a heading in lower case, and removes its spaces and punctuation.
 pub fn plain(heading: &str) -> String {
     heading.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase()).collect()
 }
@@ -86,7 +86,8 @@ impl Column {
     }
 }
 
-/// Whether a column holds a user's text, which sacct prints with any delimiter or line break in it.
+/// Says whether a column has a user's text. sacct prints such a text as it is, even with a delimiter or a line break in
+/// it.
 pub fn is_free_text(plain: &str) -> bool {
     const FREE: &[&str] = &[
         "jobname",
@@ -104,12 +105,12 @@ pub fn is_free_text(plain: &str) -> bool {
     FREE.contains(&plain) || plain.ends_with("comment")
 }
 
-/// Whether a column holds a list with commas, whose end only the next column can tell.
+/// Says whether a column has a list with commas. In a CSV file, only the next column shows where such a list ends.
 pub fn is_list(plain: &str) -> bool {
     plain.starts_with("tresusage") || plain.ends_with("gres") || ["nodelist", "flags"].contains(&plain)
 }
 
-/// The columns that a charge cannot do without, of those that `has` denies.
+/// Lists the columns that a charge needs and the file lacks. `has` says whether the file has a column.
 pub fn missing(has: impl Fn(Column) -> bool) -> Vec<&'static str> {
     let has_length = has(Column::Elapsed) || has(Column::ElapsedRaw);
     let needs = [

@@ -1,4 +1,6 @@
-//! The header of parsable output, and how a row's fields fall under it when a user's text holds the delimiter.
+//! Reads the header of parsable output, and matches a row's fields to its columns.
+//!
+//! A user's text may contain the delimiter, so a row can have more fields than the header has columns.
 
 use std::ops::Range;
 
@@ -10,14 +12,14 @@ use crate::job::counted;
 const AMBIGUOUS: &str =
     "a text in it holds the delimiter, and the row reads in more than one way; use another --delimiter";
 
-/// Where each field of a row stands in its text.
+/// The position of each field in a row's text.
 pub type Fields = Vec<Range<usize>>;
 
 pub struct Header {
     pub line: String,
     pub delimiter: String,
     columns: Vec<Option<Column>>,
-    /// The positions of the columns that may hold the delimiter.
+    /// The positions of the columns whose text may contain the delimiter.
     text_columns: Vec<usize>,
 }
 
@@ -28,7 +30,7 @@ pub fn has_time(text: &str, fields: &[Range<usize>], calendar: &Calendar) -> boo
         .any(|cell| row::could_be(Column::Start, cell, calendar))
 }
 
-/// The name in an entry of a TRES list, such as `cpu=4`.
+/// Returns the name in an entry of a TRES list, such as `cpu` in `cpu=4`.
 fn tres_name(field: &str) -> Option<&str> {
     let is_known =
         |name: &&str| ["billing", "cpu", "energy", "mem", "node", "pages", "vmem"].contains(name) || name.contains('/');
@@ -40,7 +42,8 @@ impl Header {
         self.columns.iter().flatten().count()
     }
 
-    /// Of all that stands between the line's words, the delimiter is what yields the most known columns.
+    /// Reads a line as a header, if it is one. Each text between two words is tried as the delimiter, and the one that
+    /// gives the most known columns is chosen.
     pub fn of(line: &str) -> Option<Self> {
         let bare = line.replace('"', "");
         let mut gaps: Vec<&str> = bare
@@ -62,7 +65,7 @@ impl Header {
                 text_columns,
             }
         };
-        // A title may quote the command, with its list of columns.
+        // A line with `sacct` in it is a title that quotes the command and its list of columns.
         gaps.into_iter()
             .take(32)
             .map(with)
@@ -82,7 +85,8 @@ impl Header {
         !self.text_columns.is_empty()
     }
 
-    /// Whether a line of a text can stand before or after all else of its row. `--parsable` adds an empty last column.
+    /// Says whether the first or the last column has a user's text. If so, a line of that text can stand before or
+    /// after all other fields of its row. `--parsable` adds an empty last column, which does not count.
     pub fn has_text_at_an_edge(&self) -> bool {
         let last = self.width() - 1 - usize::from(self.line.ends_with(&self.delimiter));
         self.text_columns.contains(&0) || self.text_columns.contains(&last)
@@ -108,7 +112,7 @@ impl Header {
         }
         cut(text.len());
         if self.delimiter == "," {
-            // A TRES list is one field. Each begins with billing or CPUs.
+            // The entries of a TRES list are joined into one field. A new list begins with `billing` or `cpu`.
             fields.dedup_by(|next, list| {
                 let last = text[list.clone()].rsplit(',').next().and_then(tres_name);
                 let continues = last.zip(tres_name(&text[next.clone()])).is_some_and(|(_, name)| {
@@ -133,7 +137,7 @@ impl Header {
         cells
     }
 
-    /// The row if its fields are its cells, as nearly always.
+    /// Reads a row that has exactly one field for each column, as nearly all rows do.
     pub fn read_plain(&self, text: &str, fields: &[Range<usize>], calendar: &Calendar) -> Row {
         self.read_quoted(text, fields, calendar).unwrap_or_else(|| match fields.get(self.width()..) {
             Some(surplus) if surplus.is_empty() || (!self.has_text() && surplus.iter().all(Range::is_empty)) => {
@@ -143,7 +147,7 @@ impl Header {
         })
     }
 
-    /// The row as a spreadsheet saves it, with quotes around cells.
+    /// Reads a row as a spreadsheet saves it, with quotes around cells.
     fn read_quoted(&self, text: &str, fields: &[Range<usize>], calendar: &Calendar) -> Option<Row> {
         let &[delimiter] = self.delimiter.as_bytes() else { return None };
         fields.iter().find(|field| text[field.start..].starts_with('"'))?;
@@ -157,13 +161,15 @@ impl Header {
         (record.len() == self.columns.len()).then(|| row::interpret(&self.cells(|at| &record[at]), calendar))
     }
 
-    /// The row if the texts take up its surplus fields and line breaks so that every other cell is of its column's kind.
+    /// Reads a row whose texts contain delimiters or line breaks. It shares the surplus fields among the text columns,
+    /// so that every other cell is valid for its column. It returns `None` if that cannot be done.
     pub fn read_realigned(&self, text: &str, fields: &[Range<usize>], calendar: &Calendar) -> Option<Row> {
         if let Some(row) = self.read_quoted(text, fields, calendar) {
             return Some(row);
         }
         let surplus = fields.len().checked_sub(self.width())?;
-        // The columns between two texts are all shifted alike, and no less than those before them.
+        // The columns between two texts form a group. All columns of a group are shifted by the same number of fields,
+        // and by at least as many as the group before.
         let starts = [0].into_iter().chain(self.text_columns.iter().map(|at| at + 1));
         let groups: Vec<Range<usize>> = starts
             .zip(self.text_columns.iter().copied().chain([self.width()]))
@@ -188,7 +194,7 @@ impl Header {
             most[backward] = ceiling;
         }
         let first_field = |at: usize| at + least[self.text_columns.partition_point(|column| *column < at)];
-        // A text with a time among its fields is the end of one row and the beginning of another.
+        // If a text contains a time as a field, it is really the end of one row and the beginning of another.
         let mut texts = self.text_columns.iter().map(|at| &fields[first_field(*at)..first_field(at + 1)]);
         if texts.any(|parts| parts.len() > 1 && has_time(text, parts, calendar)) {
             return None;
@@ -207,7 +213,8 @@ impl Header {
         })
     }
 
-    /// A step has no partition, so a row such as `12.0` that has one may be job 12, saved as a fraction.
+    /// A step has no partition. So a row with an id such as `12.0` and a partition may be job 12, which a spreadsheet
+    /// saved as a fraction.
     pub fn may_be_a_job(&self, text: &str, fields: &[Range<usize>]) -> bool {
         let cells = self.cells(|at| fields.get(at).map_or("", |field| text[field.clone()].trim_matches('"')));
         let cell = |column: Column| cells[column as usize].unwrap_or("");
@@ -215,7 +222,7 @@ impl Header {
             && [Column::JobId, Column::JobIdRaw].iter().any(|id| cell(*id).ends_with(".0"))
     }
 
-    /// Whether a line has a job's id in its place, ahead of every text.
+    /// Says whether a line has a job id in the id's column, and that column comes before every text column.
     pub fn begins_a_row(&self, line: &str) -> bool {
         let mut leading = self.columns.iter().take(self.text_columns.first().copied().unwrap_or(usize::MAX));
         let id_at = leading.position(|column| matches!(column, Some(Column::JobId | Column::JobIdRaw)));

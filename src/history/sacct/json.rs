@@ -1,4 +1,4 @@
-//! `sacct --json`, one job at a time. Its shapes differ between releases.
+//! Reads `sacct --json`, one job at a time. The layout differs between releases.
 
 use std::cell::Cell;
 use std::fmt;
@@ -36,11 +36,12 @@ const PLACES: &[(Column, &str)] = &[
     (Column::Wckey, "/wckey/wckey"),
 ];
 
-/// A value as the parsable output would have it. From 23.02, a number may come as `{"set": true, "number": 5}`.
+/// Writes a value as the parsable output would. From 23.02, a number may come as `{"set": true, "number": 5}`.
 fn text(value: Option<&Value>) -> String {
     match value {
         Some(Value::String(text)) => text.clone(),
-        // Older releases print Slurm's marks for "no value" and "infinite" as they are. As a float, 12.0 is written 12.
+        // Older releases print Slurm's numbers for "no value" and "infinite" as they are. The float 12.0 is written as
+        // 12.
         Some(Value::Number(number)) => number
             .as_f64()
             .filter(|number| ![-1.0, -2.0, f64::from(u32::MAX - 1), f64::from(u32::MAX)].contains(number))
@@ -79,7 +80,7 @@ fn interpret(job: &Value, calendar: &Calendar) -> Row {
     let state =
         ["REQUEUED", "RESIZING"].into_iter().find(|flag| state.contains(flag)).map_or(state.clone(), String::from);
 
-    // 21.08 gives the number 0 as the name of no reservation.
+    // If a job has no reservation, 21.08 gives the number 0 as its name.
     let reservation = text(job.pointer("/reservation/name").filter(|name| name.is_string()));
 
     let placed = PLACES.iter().map(|(column, pointer)| (*column, at(pointer)));
@@ -188,7 +189,7 @@ pub fn read(
     calendar: &Calendar,
     mut visit: impl FnMut(usize, Row) -> ControlFlow<()>,
 ) -> Result<(), Unreadable> {
-    // sacct passes on a job's name in any encoding. After a byte order mark, the decoder replaces what is not UTF-8.
+    // A job's name may be in any encoding. A byte order mark makes the decoder replace what is not UTF-8.
     let text = BufReader::new(decoded("\u{feff}".as_bytes().chain(text)));
     let job_line = Cell::new(None);
     let mut source = serde_json::Deserializer::from_reader(Counting { text, line: 1, job_line: &job_line });

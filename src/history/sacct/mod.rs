@@ -1,4 +1,4 @@
-//! The output of `sacct`, parsable or JSON, as a stream of runs.
+//! Reads the output of `sacct`, parsable or JSON, as a stream of runs.
 
 mod columns;
 mod command;
@@ -20,24 +20,24 @@ use crate::job::{Outcome, Run, Submission, UnixTime};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ended {
     pub run: Run,
-    /// As much of the request as the row tells.
+    /// This has as much of the request as the row gives.
     pub job: Submission<'static>,
     pub outcome: Outcome,
     pub submitted: Option<UnixTime>,
-    /// The other time that its start may mean, in the hour that a clock change repeats.
+    /// If the start is in the hour that a clock change repeats, this is the other time that it may mean.
     pub other_start: Option<UnixTime>,
-    /// The row has no column that could tell of GPUs or other generic resources.
+    /// The row has no column for GPUs or other generic resources.
     pub lacks_gres_column: bool,
 }
 
-/// What one row comes to.
+/// The meaning of one row.
 #[derive(Debug)]
 pub enum Row {
     Ended(Box<Ended>),
     Step,
     Unfinished,
     NeverRan,
-    /// With the cause.
+    /// The row cannot be read, for this cause.
     Bad(String),
 }
 
@@ -49,7 +49,7 @@ pub struct Unreadable {
     pub cause: String,
 }
 
-/// Gives `visit` each row with its first line, until it breaks.
+/// Calls `visit` with the first line number and the meaning of each row, until `visit` breaks.
 pub fn read(
     mut text: impl BufRead,
     calendar: &Calendar,

@@ -1,4 +1,4 @@
-//! `sacct --parsable`, which escapes nothing: a job's name may hold the delimiter, or a line break.
+//! Reads `sacct --parsable`. That escapes nothing, so a job's name may contain the delimiter or a line break.
 
 use std::io::{BufRead, Read};
 use std::ops::ControlFlow;
@@ -11,9 +11,9 @@ use crate::calendar::Calendar;
 /// Slurm takes no command line or comment this long.
 const LONGEST_ROW: usize = 4 << 20;
 const MOST_TITLE_LINES: usize = 100;
-/// A row is tried again with each further line that holds the delimiter, so many times at most.
+/// A row is tried again after each further line that has the delimiter, but at most this many times.
 const MOST_TRIES: usize = 100;
-/// A line with so many fields is never taken for a piece of text, though it has no id and no time.
+/// A line with this many fields is never taken as a piece of a user's text, even if it has no id and no time.
 const FEWEST_FIELDS_OF_A_ROW: usize = 8;
 
 struct Lines<R> {
@@ -79,7 +79,8 @@ fn another_header(line: &str) -> Option<Header> {
     (!has_digit).then(|| Header::of(line))?.filter(|header| header.missing().is_empty())
 }
 
-/// Joins the lines below to the beginning of a row, until it is whole. Nothing, if the next line is a row of its own.
+/// Joins the following lines to the beginning of a row, until the row is whole. It returns `None` if the next line is a
+/// row of its own.
 fn read_across_lines(
     header: &Header,
     text: &str,

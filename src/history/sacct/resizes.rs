@@ -5,7 +5,8 @@ use foldhash::HashMap;
 use super::Row;
 use crate::job::{RunKey, UnixTime};
 
-/// Without a Submit column, only the row before it tells where the run after a resize begins.
+/// After a resize, sacct may repeat the job's first Start. Without a Submit column, the real start is known only as the
+/// end of the row before. This maps each resized job, as its rows name it, to that end.
 #[derive(Default)]
 pub struct Resizes(HashMap<RunKey, UnixTime>);
 

@@ -1,4 +1,4 @@
-//! From the cells of one row to a run.
+//! Turns the cells of one row into a run.
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
@@ -11,7 +11,7 @@ use crate::job::{
     folded, spelling,
 };
 
-/// A run of ten years is a mistake in the row.
+/// A row with a run of over ten years must be wrong.
 const LONGEST_RUN: i64 = 3653 * 86_400;
 const UNFINISHED: &[&str] = &[
     "PENDING",
@@ -51,7 +51,7 @@ pub fn interpret(cells: &Cells<'_>, calendar: &Calendar) -> Row {
     Reader { cells, calendar }.row().unwrap_or_else(Row::Bad)
 }
 
-/// Whether sacct could have printed `text` in `column`.
+/// Says whether sacct could have printed `text` in `column`.
 pub fn could_be(column: Column, text: &str, calendar: &Calendar) -> bool {
     let mut cells: Cells<'_> = [None; COUNT];
     cells[column as usize] = Some(text);
@@ -71,7 +71,7 @@ pub fn could_be(column: Column, text: &str, calendar: &Calendar) -> bool {
     }
 }
 
-/// Whether `id` is a job's, a task's, a component's or a step's.
+/// Says whether `id` is the id of a job, an array's task, a component or a step.
 pub fn is_job_id(id: &str) -> bool {
     let rest = id.trim_start_matches(|digit: char| digit.is_ascii_digit());
     rest.len() < id.len()
@@ -79,7 +79,7 @@ pub fn is_job_id(id: &str) -> bool {
         && !id.contains(' ')
 }
 
-/// Seconds in `[D-]H:M:S` or `M:S`. A bare number has no unit.
+/// Reads `[D-]H:M:S` or `M:S` as seconds. A bare number is refused, because its unit is not known.
 fn duration(text: &str) -> Option<u64> {
     text.contains(':').then(|| spelling::seconds(text.split('.').next()?))?
 }
@@ -89,7 +89,7 @@ impl<'a> Reader<'a> {
         self.cells[column as usize].is_some()
     }
 
-    /// Nothing where the cell is empty, too.
+    /// Returns `None` if the column is missing or the cell is empty.
     fn text(&self, column: Column) -> Option<&'a str> {
         self.cells[column as usize].filter(|text| !text.is_empty())
     }
@@ -140,7 +140,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Empty without a column for it; nothing while the job is unfinished.
+    /// Returns `None` if the job is unfinished, and an empty text if the row has no state.
     fn state(&self) -> Result<Option<&'static str>, String> {
         let word = self.text(Column::State).unwrap_or("").split([' ', '+']).next().unwrap_or("");
         if UNFINISHED.iter().any(|state| state.eq_ignore_ascii_case(word)) {
@@ -151,7 +151,7 @@ impl<'a> Reader<'a> {
         known.map(Some).ok_or_else(|| format!("State `{}` is not one of Slurm's", Shown(word)))
     }
 
-    /// Nothing, if the row shows no allocation.
+    /// Returns `None` if the row shows no allocation.
     fn resources(&self) -> Result<Option<Resources>, String> {
         if let Some(resources) =
             self.value(Column::Tres, "AllocTRES", "an allocation such as cpu=4,mem=8G,node=1", spelling::tres)?
@@ -159,7 +159,8 @@ impl<'a> Reader<'a> {
             return Ok(Some(resources));
         }
         let count = |column: Column, name: &str| {
-            // sacct shortens with a suffix; a bare fraction is a spreadsheet's separator of thousands.
+            // sacct writes a fraction only with a suffix, as in 1.5K. In a bare fraction, the dot is a spreadsheet's
+            // separator of thousands.
             let is_whole = |text: &str| {
                 text.parse::<f64>()
                     .ok()
@@ -237,7 +238,8 @@ impl<'a> Reader<'a> {
         let ends =
             end.or(elapsed.map(|seconds| starts.plus(seconds + suspended))).ok_or("End and Elapsed are both empty")?;
 
-        // In the hour that a clock change repeats, the time run tells which reading is meant, or else Submit.
+        // In the hour that a clock change repeats, a time has two readings. The elapsed time decides between them, or
+        // else Submit does.
         let pairs = [
             (starts.earlier, ends.earlier),
             (starts.later, ends.later),
@@ -263,7 +265,7 @@ impl<'a> Reader<'a> {
             Some(seconds) => seconds.min(end - start),
             None => (end - start - suspended).max(0),
         };
-        // The slack is for output that was made in another zone, across a clock change.
+        // An extra hour is allowed, for output that was made in another time zone across a clock change.
         if seconds > end - start + 3600 {
             return Err(format!(
                 "its Elapsed of {} is longer than the time from Start to End",

@@ -1,14 +1,14 @@
-//! Dates as spreadsheets write them.
+//! Reads dates as spreadsheets write them.
 
 use jiff::civil::Date;
 
-/// The spellings that cannot be mistaken for another.
+/// These spellings have only one meaning.
 const PLAIN: &[&str] = &["%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%d-%b-%y", "%Y%m%d"];
 
 const OLDEST_SHORT_YEAR: i16 = 2016;
 const FOUR_DIGITS: &str = "needs its year in four digits: write it as 2026-12-31";
 
-/// The date's parts joined by hyphens, without a time of day that spreadsheets add.
+/// Joins the date's parts with hyphens, and removes the time of day that spreadsheets add.
 fn normalized(text: &str) -> String {
     let clock = text.find(':').and_then(|colon| text[..colon].rfind([' ', 'T']));
     let parts = text[..clock.unwrap_or(text.len())].split(['-', '/', '.', ',', ' ']).filter(|part| !part.is_empty());
@@ -56,9 +56,9 @@ pub fn read(text: &str, order: Option<Order>) -> Result<Date, &'static str> {
     }
     let is_short = parts.split('-').all(|part| part.len() <= 2);
     match (Order::DayFirst.read(&parts), Order::MonthFirst.read(&parts)) {
-        // With hyphens and two digits each, the year may come first too.
+        // If the parts have two digits each and hyphens between them, the year may also come first.
         _ if is_short && text.contains('-') => Err(FOUR_DIGITS),
-        // Such as 26/01/01, where the year more likely comes first.
+        // In a date such as 26/01/01, the year probably comes first.
         (one, other) if is_short && one.or(other).is_some_and(|day| day.year() < OLDEST_SHORT_YEAR) => Err(FOUR_DIGITS),
         (Some(one), Some(other)) if one != other => {
             // Dates with dots have the day first wherever they are in use.

@@ -1,4 +1,5 @@
-//! A table as a spreadsheet saves it: any separator, a title above the header, empty rows, local dates and numbers.
+//! Reads a table as a spreadsheet saves it. It may have any separator, a title above the header, empty rows, and local
+//! spellings of dates and numbers.
 
 mod dates;
 mod numbers;
@@ -13,12 +14,12 @@ use super::problem::{Place, Problem};
 use super::spelling_hints::nearest;
 use crate::job::Shown;
 
-/// The header is looked for this far down.
+/// The header must be among this many first rows.
 const MOST_TITLE_ROWS: usize = 50;
 
 pub struct Column {
     name: &'static str,
-    /// Other headings, in lower-case letters alone.
+    /// Other headings for the column, written as [`plain`] returns them.
     synonyms: &'static [&'static str],
     required: bool,
     is_amount: bool,
@@ -43,7 +44,7 @@ impl Column {
     }
 }
 
-/// A heading without its case, its spacing, or a unit in parentheses.
+/// Puts a heading in lower case, and removes its spaces, its punctuation and any unit in brackets.
 fn plain(heading: &str) -> String {
     heading
         .split(['(', '['])
@@ -55,7 +56,7 @@ fn plain(heading: &str) -> String {
         .collect()
 }
 
-/// Whether the unit in a heading's brackets counts in thousands or millions.
+/// Says whether the unit in a heading's brackets counts in thousands or millions.
 fn is_scaled(heading: &str) -> bool {
     const FIRST_WORDS: [&str; 12] = ["k", "m", "kh", "mh", "ksu", "msu", "mio", "mn", "000", "000s", "1000", "x1000"];
     const STEMS: [&str; 10] = ["thousand", "million", "kilo", "mega", "kcore", "mcore", "kcpu", "mcpu", "kgpu", "mgpu"];
@@ -67,7 +68,7 @@ fn is_scaled(heading: &str) -> bool {
 pub struct Sheet<'a> {
     path: &'a Path,
     header: StringRecord,
-    /// The columns that are there, each with its position.
+    /// The name and the position of each column that the file has.
     positions: Vec<(&'static str, usize)>,
     records: Vec<(usize, StringRecord)>,
     separator: u8,
@@ -75,7 +76,7 @@ pub struct Sheet<'a> {
     date_order: Option<dates::Order>,
 }
 
-/// The records of `text`, each with its first line.
+/// Lists the records of `text`, each with the number of its first line.
 fn records(text: &str, separator: u8) -> impl Iterator<Item = (usize, StringRecord)> {
     let reader = csv::ReaderBuilder::new()
         .delimiter(separator)
@@ -84,7 +85,7 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = (usize, StringReco
         .trim(csv::Trim::All)
         .from_reader(text.as_bytes());
     let (mut line, mut counted) = (1, 0);
-    // Text is valid UTF-8 and rows may differ in length, so no record can fail.
+    // No record can fail, because the text is valid UTF-8 and rows may differ in length.
     reader.into_records().flatten().map(move |record| {
         // A record's position is where the last one ended, which may be several empty lines earlier.
         let after_last = record.position().map_or(counted, |position| position.byte() as usize);
@@ -149,7 +150,7 @@ impl<'a> Sheet<'a> {
         let records: Vec<(usize, StringRecord)> =
             records(text, separator).filter(|(line, record)| *line > header_line && is_data(record)).collect();
         let cells = || records.iter().flat_map(|(_, record)| positions.iter().filter_map(|(_, at)| record.get(*at)));
-        // Where commas part the cells, they are not the decimal mark unless a number shows that they are.
+        // If commas separate the cells, the decimal mark is a dot, unless a number shows otherwise.
         let decimal_mark =
             agreed(cells().filter_map(numbers::evident_decimal_mark), (separator == b',').then_some('.'));
         let date_order = agreed(cells().filter_map(dates::evident_order), None);
@@ -178,7 +179,8 @@ impl<'a> Sheet<'a> {
     }
 }
 
-/// What all the evidence says, `otherwise` if there is none, and nothing if it conflicts.
+/// Returns the value on which all the evidence agrees. It returns `otherwise` if there is no evidence, and `None` if
+/// the evidence conflicts.
 fn agreed<T: PartialEq>(mut evidence: impl Iterator<Item = T>, otherwise: Option<T>) -> Option<T> {
     let Some(first) = evidence.next() else { return otherwise };
     evidence.all(|other| other == first).then_some(first)
@@ -199,7 +201,7 @@ impl Row<'_> {
         Problem::new(self.place(), cause)
     }
 
-    /// Empty where the cell or its column is.
+    /// The text is empty if the cell is empty or the column is missing.
     pub fn text(&self, column: &str) -> &str {
         self.text_after(column, 0)
     }

@@ -1,8 +1,8 @@
-//! Numbers with either decimal mark, and any grouping of thousands.
+//! Reads numbers that have a dot or a comma as the decimal mark, and any grouping of thousands.
 
 const SPACERS: [char; 7] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’', '_'];
 
-/// The value of `text` if `decimal` is its decimal mark.
+/// Reads `text` with `decimal` as its decimal mark.
 pub fn with_mark(text: &str, decimal: char) -> Option<f64> {
     let text = text.replace('−', "-");
     let bracketed = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
@@ -27,7 +27,7 @@ pub fn with_mark(text: &str, decimal: char) -> Option<f64> {
         .then(|| format!("{whole}.{fraction}e{exponent}").parse::<f64>().ok().map(|value| sign * value))?
 }
 
-/// The decimal mark that `text` must have, if only one makes it a number.
+/// Returns the decimal mark that `text` must have, if only one mark makes it a number.
 pub fn evident_decimal_mark(text: &str) -> Option<char> {
     match (with_mark(text, '.'), with_mark(text, ',')) {
         (Some(_), None) => Some('.'),
@@ -36,7 +36,7 @@ pub fn evident_decimal_mark(text: &str) -> Option<char> {
     }
 }
 
-/// `decimal` settles a number that reads both ways, such as 1.234.
+/// `decimal` decides how to read a number that is valid with both marks, such as 1.234.
 pub fn read(text: &str, decimal: Option<char>) -> Result<f64, &'static str> {
     const AMBIGUOUS: &str = "may have a decimal mark or a separator of thousands: write it without the separator, or with more or fewer decimals than three";
     match (with_mark(text, '.'), with_mark(text, ',')) {

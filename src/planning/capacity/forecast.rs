@@ -9,14 +9,14 @@ use crate::job::{Shown, counted};
 #[derive(Serialize)]
 pub struct Forecast {
     pub years: Vec<Year>,
-    /// Empty where the file does not ask about the grants.
+    /// This is empty if the capacity file does not use the grants.
     pub months: Vec<Month>,
-    /// The policy's, which the months are in.
+    /// The policy's unit, which the amounts in `months` are in.
     pub unit: Option<String>,
     pub currency: String,
     pub cores: u64,
     pub cost: f64,
-    /// The first start of a month at which hardware has retired that the average need cannot do without until the next purchase.
+    /// The first month that begins, between two purchases, with less capacity than the average need.
     pub first_gap: Option<Date>,
 }
 
@@ -25,12 +25,12 @@ pub struct Forecast {
 pub struct Year {
     pub year: i16,
     pub date: Date,
-    /// What is left of the inventory.
+    /// The capacity of the inventory that still works.
     pub inventory: f64,
-    /// With what is left of earlier years' purchases.
+    /// The inventory, plus what still works of earlier years' purchases.
     pub capacity: f64,
     pub average_need: f64,
-    /// With the headroom.
+    /// The average need, plus the headroom.
     pub need: f64,
     pub shortfall: f64,
     pub cores: u64,
@@ -43,7 +43,7 @@ pub struct Month {
     pub month: Date,
     /// The sum of the quotas.
     pub promised: Amount,
-    /// By the inventory alone, with every core busy.
+    /// What the inventory alone can deliver, with every core busy.
     pub deliverable: Amount,
     pub deliverable_with_purchases: Amount,
     pub overcommitted: bool,
@@ -54,7 +54,7 @@ fn as_month<S: serde::Serializer>(day: &Date, out: S) -> Result<S::Ok, S::Error>
 }
 
 impl Forecast {
-    /// Up to the last in which anything is promised.
+    /// Returns the months up to the last one that has a quota.
     pub fn granted_months(&self) -> &[Month] {
         &self.months[..self.months.iter().rposition(|month| month.promised > Amount::ZERO).map_or(0, |at| at + 1)]
     }
@@ -63,7 +63,7 @@ impl Forecast {
         format!("{cost:.0} {}", Shown(&self.currency)).trim_end().into()
     }
 
-    /// The answers, in sentences.
+    /// States the results in sentences.
     pub fn findings(&self) -> Vec<String> {
         let purchases = match self.years.iter().find(|year| year.cores > 0) {
             Some(first) => format!(

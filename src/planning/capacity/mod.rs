@@ -1,6 +1,7 @@
-//! SLAC's model of a cluster's future: what survives, what is needed, and what closes the gap.
+//! Forecasts a cluster's capacity by SLAC's model: how much hardware still works, how much is needed, and what must be
+//! bought.
 //!
-//! Capacity is in cores times their CPU factor.
+//! Capacity is counted in cores times their CPU factor.
 
 mod forecast;
 mod model;
@@ -23,7 +24,8 @@ use model::Factor;
 use quotas::Quotas;
 
 impl Model {
-    /// The inventory counts what works on the first day, so older hardware has already come through its past.
+    /// Returns the capacity of the inventory on `day`. The file lists what works on the first day, so failures before
+    /// that day are not counted again.
     fn inventory(&self, day: Date) -> f64 {
         let in_service = self.hardware.iter().filter(|own| own.retired.as_ref().is_none_or(|retired| day < retired.0));
         let each = in_service.map(|hardware| {
@@ -36,7 +38,7 @@ impl Model {
         each.fold(0.0, |sum, units| sum + units)
     }
 
-    /// What is left on `day` of the purchases of `years`.
+    /// Returns the capacity that remains on `day` of the purchases of `years`.
     fn purchased(&self, years: &[Year], day: Date) -> f64 {
         let cores: f64 = years.iter().map(|year| year.cores as f64 * self.retirement.surviving(year.date, day)).sum();
         cores * Factor::or_one(self.purchase.cpu_factor)
@@ -51,7 +53,7 @@ impl Model {
         let need = average_need * (1.0 + self.headroom.map_or(0.0, |share| share.0));
         let inventory = self.inventory(date);
         let capacity = inventory + self.purchased(earlier, date);
-        // Rounded, so that an error in a float's last digit buys nothing.
+        // The shortfall is rounded, so that an error in a float's last digit causes no purchase.
         let shortfall = ((need - capacity) * 1e6).round().max(0.0).abs() / 1e6;
         let purchase = &self.purchase;
         let lot = purchase.lot.map_or(1, |lot| lot.get());
@@ -77,7 +79,7 @@ impl Model {
         })
     }
 
-    /// `policy` has the grants, if the file [uses them](Self::uses_grants).
+    /// `policy` is needed only if the file [uses the grants](Self::uses_grants).
     pub fn forecast(&self, policy: Option<Arc<Policy>>) -> Result<Forecast, String> {
         let unit = policy.as_ref().map(|policy| policy.unit.clone());
         let quotas = policy.map(|policy| Quotas::new(self, policy)).transpose()?;

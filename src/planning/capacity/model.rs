@@ -1,4 +1,4 @@
-//! The capacity file: hardware, how it retires, what is needed of it, and what more would cost.
+//! Reads the capacity file. It lists the hardware, how that retires, what is needed, and what more hardware would cost.
 
 use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
@@ -31,7 +31,7 @@ pub struct Model {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Hardware {
-    /// For the file's reader.
+    /// The name is only for people who read the file.
     #[serde(rename = "name")]
     _name: Option<String>,
     pub bought: Day,
@@ -67,7 +67,7 @@ pub struct Grants {
     pub cpu_factor: Option<Factor>,
 }
 
-/// So many cores of this kind cost so much.
+/// The price of a number of cores of one kind.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Purchase {
@@ -104,7 +104,7 @@ impl<'de> Deserialize<'de> for Factor {
 }
 
 impl Factor {
-    /// A site that gives none counts cores.
+    /// A site that gives no factor counts plain cores.
     pub fn or_one(factor: Option<Self>) -> f64 {
         factor.map_or(1.0, |factor| factor.0)
     }
@@ -117,9 +117,9 @@ impl Need {
 }
 
 impl Retirement {
-    /// The share of what was `bought` that works on `day`.
+    /// Returns the share of the hardware that was `bought` on one day and still works on `day`.
     pub fn surviving(&self, bought: Date, day: Date) -> f64 {
-        // In months of 31 days, so that an anniversary is a whole number of years.
+        // Every month counts as 31 days, so that the age on an anniversary is a whole number of years.
         let count = |day: Date| (i32::from(day.year()) * 12 + i32::from(day.month())) * 31 + i32::from(day.day());
         let age = f64::from(count(day) - count(bought)) / (12.0 * 31.0);
         if !(0.0..f64::from(*self.last_age)).contains(&age) {
@@ -143,12 +143,12 @@ impl Model {
         read.value.ok_or_else(|| Problem::at(path, text, 0, "this is no capacity file").into())
     }
 
-    /// Without a stated need, the grants are the need.
+    /// If the file states no need, the grants are taken as the need.
     pub fn uses_grants(&self) -> bool {
         self.grants.is_some() || self.need.is_empty()
     }
 
-    /// What no single value shows, each at its byte of the text.
+    /// Finds the errors that parsing cannot, and returns each with its byte offset.
     fn errors(&self) -> Vec<(usize, String)> {
         let mut found = Vec::new();
         let mut require = |is_met: bool, at: usize, cause: &str| {
@@ -177,7 +177,8 @@ impl Model {
         let past_the_limit = self.hardware.get(MOST_HARDWARE).map(|hardware| hardware.span().start);
         require(past_the_limit.is_none(), past_the_limit.unwrap_or(0), "a file has at most 10000 entries of hardware");
 
-        // A factor that is left out counts as 1, which beside factors of 14 would be a silent mistake.
+        // A factor that is left out counts as 1. Beside factors such as 14, that would give a wrong result with no
+        // error.
         let factors = self.hardware.iter().map(|hardware| hardware.cpu_factor).chain([self.purchase.cpu_factor]);
         let counts_cores = factors.map(Factor::or_one).all(|factor| factor == 1.0);
         let mut require_factor = |table: &str, at: usize, factor: Option<Factor>| {

@@ -1,4 +1,4 @@
-//! A plan as one page that needs no other file.
+//! Shows a forecast as one HTML page that needs no other file.
 
 use askama::Template;
 

@@ -54,7 +54,7 @@ impl Quotas {
         own.flat_map(|budget| budget.shares(month, monthly).0).map(|share| share.quota).sum()
     }
 
-    /// The capacity that the quotas of the twelve months from that of `day` would keep busy.
+    /// Returns the capacity that the quotas of twelve months would keep busy, starting with the month of `day`.
     pub fn average_need(&self, day: Date) -> f64 {
         let months = || day.first_of_month().series(1.month()).take(12);
         let hours: f64 = months().map(|month| 24.0 * f64::from(month.days_in_month())).sum();

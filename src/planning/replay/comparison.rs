@@ -1,4 +1,4 @@
-//! Who gains and who loses when one policy takes the place of another.
+//! Finds who gains and who loses when one policy replaces another.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,11 +11,11 @@ use crate::job::Name;
 
 #[derive(Serialize)]
 pub struct Comparison {
-    /// The file of the policy that is replaced, and its totals.
+    /// The file of the policy that is replaced. `total` has the figures under that policy.
     pub policy: String,
     #[serde(flatten)]
     pub total: Figures,
-    /// Those for whom anything differs, from the greatest loser to the greatest gainer.
+    /// The accounts for which anything differs, from the one that loses most to the one that gains most.
     pub accounts: Vec<Change>,
 }
 

@@ -13,12 +13,12 @@ pub struct Figures {
     pub jobs: u64,
     pub accepted: u64,
     pub rejected: u64,
-    /// Of the accepted, those that were not funded at their recorded start, and so did not run.
+    /// The accepted jobs that had no funds at their recorded start, and so did not run.
     pub parked: u64,
     pub charged: Amount,
-    /// What discounts took off.
+    /// The amount that discounts took off.
     pub discounted: Amount,
-    /// The mean of those that accepted jobs were given.
+    /// The mean site factor of the accepted jobs.
     pub mean_site_factor: u32,
     #[serde(skip)]
     pub(super) site_factor_sum: u64,
@@ -35,6 +35,6 @@ pub struct Account {
     pub account: Name,
     #[serde(flatten)]
     pub figures: Figures,
-    /// By pool, at the end of each day on which it differs from the day before.
+    /// The site factor in each pool, at the end of each day on which it changed.
     pub site_factor: BTreeMap<Name, BTreeMap<Date, u32>>,
 }

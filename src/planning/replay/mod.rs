@@ -1,4 +1,4 @@
-//! What a policy would have done to past jobs, at their recorded times.
+//! Shows what a policy would have done to past jobs, at their recorded times.
 
 mod comparison;
 mod figures;
@@ -19,7 +19,7 @@ pub use trace::Trace;
 use crate::job::{Cluster, TimeLimit, counted};
 use crate::policy::Policy;
 
-/// `cluster` tells only which runs could be preempted, as it does for an import.
+/// `cluster` is used only to know which runs could be preempted, as in an import.
 pub fn replay(policy: &Arc<Policy>, cluster: Option<&Cluster>, trace: &Trace) -> Replay {
     let mut replay = timeline::play(policy, cluster, &trace.jobs);
     replay.total.jobs += trace.skipped;
@@ -29,7 +29,7 @@ pub fn replay(policy: &Arc<Policy>, cluster: Option<&Cluster>, trace: &Trace) ->
     replay
 }
 
-/// Where the replay is not what the controller would have done.
+/// Lists the ways in which the replay differs from what the controller would have done.
 fn notes(policy: &Policy, trace: &Trace, replay: &Replay) -> Vec<String> {
     let unlimited = trace.jobs.iter().filter(|job| job.time_limit == TimeLimit::Unlimited).count() as u64;
     let mut nodes = policy.tariffs.partitions.iter().filter_map(|tariff| tariff.node.as_ref());

@@ -1,4 +1,4 @@
-//! A replay as one page that needs no other file.
+//! Shows a replay as one HTML page that needs no other file.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,11 +11,11 @@ use super::result::{Day, Replay};
 use crate::chart::{Chart, Ranking, figure};
 use crate::policy::DEFAULT_POOL;
 
-/// The accounts that a ranking names.
+/// A ranking names at most this many accounts.
 const MOST_RANKED: usize = 12;
-/// The accounts whose site factor is drawn, since a browser must hold all the plots.
+/// The site factor is drawn for at most this many accounts, because a browser must load all the plots.
 const MOST_PLOTTED: usize = 500;
-/// Beyond so many days, a bar is a month.
+/// If the replay has more days than this, each bar is a month.
 const MOST_BARS: usize = 100;
 
 #[derive(Template)]
@@ -26,7 +26,7 @@ pub struct Page<'a> {
     pub replay: &'a Replay,
 }
 
-/// The largest of either sign.
+/// Ranks the values by size, whether they are positive or negative.
 fn ranking(title: &str, unit: &str, values: impl Iterator<Item = (impl ToString, f64)>) -> Ranking {
     let mut values: Vec<_> = values.filter(|(_, value)| *value != 0.0).collect();
     values.sort_by(|(_, one), (_, other)| other.abs().total_cmp(&one.abs()));

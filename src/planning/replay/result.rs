@@ -16,17 +16,17 @@ use crate::job::Name;
 pub struct Replay {
     #[serde(flatten)]
     pub total: Figures,
-    /// Counted under `jobs` too.
+    /// Jobs that never ran or have not ended. They are counted in `jobs` too.
     pub skipped: u64,
     pub set_aside: u64,
     pub unit: String,
     pub first_day: Option<Date>,
     pub last_day: Option<Date>,
     pub notes: Vec<String>,
-    /// The commonest first.
+    /// The most frequent refusal comes first.
     pub refusals: Vec<Refusals>,
     pub discounts: Vec<Discount>,
-    /// The one charged most first.
+    /// The account that was charged most comes first.
     pub accounts: Vec<Account>,
     pub days: BTreeMap<Date, Day>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,7 +39,7 @@ pub struct Refusals {
     pub rule: Option<Name>,
     pub account: Name,
     pub jobs: u64,
-    /// What the first of them was told.
+    /// The message that the first of these jobs got.
     pub message: String,
 }
 
@@ -53,7 +53,7 @@ pub struct Discount {
 #[derive(Default, Serialize)]
 pub struct Day {
     pub charged: Amount,
-    /// By reason.
+    /// The number of refused jobs for each reason.
     pub rejected: BTreeMap<&'static str, u64>,
 }
 
@@ -63,7 +63,7 @@ pub struct Cause<'a> {
     pub rule: &'a str,
     pub jobs: u64,
     pub accounts: u64,
-    /// Those of the account that was refused most.
+    /// The refusals of the account that was refused most often.
     most_refused: &'a Refusals,
 }
 
@@ -74,7 +74,7 @@ impl Cause<'_> {
 }
 
 impl Replay {
-    /// The commonest first.
+    /// Groups the refusals by reason and rule. The most frequent cause comes first.
     pub fn causes(&self) -> Vec<Cause<'_>> {
         let mut causes = BTreeMap::new();
         for row in &self.refusals {

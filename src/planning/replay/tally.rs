@@ -35,7 +35,7 @@ impl<'a> Tally<'a> {
         account
     }
 
-    /// An account's site factor in a pool is followed from its first job there.
+    /// An account's site factor in a pool is recorded from its first job in that pool on.
     fn submit(&mut self, review: &Review, change: impl Fn(&mut Figures)) {
         let account = self.count(&review.identity.account, |figures| {
             figures.jobs += 1;
@@ -74,7 +74,8 @@ impl<'a> Tally<'a> {
         self.replay.days.entry(day).or_default().charged += amount;
     }
 
-    /// Each discount is credited with what it took off what those before it had left.
+    /// Counts what each discount of a charge saved. A discount applies to the amount that the discounts before it have
+    /// left.
     pub fn discount(&mut self, Charge { mut priced, outcome, mut amount, .. }: Charge) {
         while let Some((name, _)) = priced.terms.discounts.pop() {
             let without = priced.terms.charge(outcome.seconds);

@@ -1,4 +1,5 @@
-//! Past jobs from either format, in the order of their submission, and small enough to keep millions.
+//! Reads past jobs from sacct's output or a workload trace, in the order of their submission. A job is kept small, so
+//! that millions fit in memory.
 
 use std::io::{BufRead, Read};
 use std::ops::{ControlFlow, Range};
@@ -14,18 +15,18 @@ use crate::history::swf;
 use crate::job::{Count, Name, RunKey, STATES, Submission, Text, TimeLimit, UnixTime};
 
 const MOST_JOBS: usize = 50_000_000;
-/// The replay visits every day, so one mistaken date must not stretch it over millennia.
+/// The replay visits every day, so one wrong date must not make it last thousands of years.
 const MOST_YEARS: i64 = 50;
 const DAY: i64 = 86_400;
 
-/// The text fields that a job has, by their places in [`Submission::texts`]. Jobs that are alike share them.
+/// A job's text fields, each with its position in [`Submission::texts`]. Jobs with the same texts share one copy.
 type Texts = [(usize, Name)];
 
 pub struct Job {
     pub submitted: UnixTime,
     pub start: UnixTime,
     pub end: UnixTime,
-    /// Without suspension.
+    /// The time that the job ran, without the time that it was suspended.
     pub seconds: u64,
     pub time_limit: TimeLimit,
     pub state: &'static str,
@@ -39,7 +40,8 @@ pub struct Job {
 }
 
 impl Job {
-    /// A request for what the job had. Without a limit on record, it asks for the time that it took.
+    /// Makes a request for the resources that the job had. If no time limit is recorded, it asks for the time that the
+    /// job took.
     pub fn request(&self) -> Submission<'_> {
         let mut job = Submission::default();
         for (at, text) in self.texts.iter() {
@@ -60,7 +62,7 @@ impl Job {
         job
     }
 
-    /// The generic resources that it ran with, as a list.
+    /// Returns the list of generic resources that the job ran with.
     pub fn gres(&self) -> &str {
         self.texts.iter().find(|(at, _)| *at == Text::GresPerJob as usize).map_or("", |(_, list)| list)
     }
@@ -72,12 +74,12 @@ pub struct Trace {
     /// Jobs that never ran, or have not ended.
     pub skipped: u64,
     pub set_aside: u64,
-    /// Rows of a run that an earlier row told of.
+    /// The number of rows that repeat an earlier row's run.
     pub repeated: u64,
-    /// Runs of which no column tells the generic resources.
+    /// The number of runs whose row has no column for generic resources.
     pub lacks_gres_column: u64,
     pub is_from_slurm: bool,
-    /// Its times count from no known day.
+    /// The trace does not say from which day its times count.
     pub is_undated: bool,
 }
 
@@ -86,7 +88,7 @@ struct Reader {
     trace: Trace,
     texts: HashSet<Rc<Texts>>,
     runs: HashSet<RunKey>,
-    /// The first submission and the last end.
+    /// The time from the first submission to the last end.
     span: Option<Range<UnixTime>>,
     limit_error: Option<Unreadable>,
 }
@@ -119,7 +121,7 @@ impl Reader {
             (field as usize, number.map_or(Name::const_new(unknown), |number| number.to_compact_string()))
         };
         let texts = [
-            // So that a policy can name an unknown group or user, as the file does.
+            // An unknown group or user is called -1, as in the file, so that a policy can name it.
             name(Text::Account, job.group, "-1"),
             name(Text::User, job.user, "-1"),
             name(Text::Qos, job.queue, ""),

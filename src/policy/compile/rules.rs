@@ -14,13 +14,13 @@ struct RuleCompiler<'a, 'b> {
 }
 
 impl RuleCompiler<'_, '_> {
-    /// One of the fields that a rule can `verb`.
+    /// Finds the field that `name` means. It is an error if a rule cannot `verb` that field.
     fn field(&mut self, name: &At<String>, verb: &str, can: fn(&Variable) -> bool) -> Option<&'static Variable> {
         let fields = || expr::VARIABLES.iter().filter(|variable| can(variable));
         let found = fields().find(|variable| variable.name == **name);
         if found.is_none() {
             let names: Vec<&str> = fields().map(|variable| variable.name).collect();
-            // `cpus` is no slip for `gpus`.
+            // A known name is not taken as mistyped, so `gpus` is not suggested for `cpus`.
             let is_known = expr::VARIABLES.iter().any(|variable| variable.name == **name);
             let hint = Some(suggestion(name, names.iter().copied())).filter(|hint| !hint.is_empty() && !is_known);
             let hint = hint.unwrap_or_else(|| format!("; it can {verb} {}", names.join(", ")));

@@ -17,7 +17,7 @@ pub struct Facts<'a> {
     pub tasks: u64,
     pub time_limit: TimeLimit,
     pub preemptible: bool,
-    /// That of submission, or of the run's start.
+    /// The time of submission, or of the run's start.
     pub time: UnixTime,
     pub calendar: &'a Calendar,
     pub is_update: bool,
@@ -32,7 +32,7 @@ pub struct Funds {
     pub quota_spent: f64,
 }
 
-/// Dates are wall-clock seconds, so that adding a duration to one needs no zone.
+/// A date is stored as seconds on the wall clock, so that adding a duration to it needs no time zone.
 pub(super) fn civil_seconds(time: DateTime) -> f64 {
     time.duration_since(date(1970, 1, 1).into()).as_secs() as f64
 }

@@ -103,7 +103,7 @@ fn pattern(value: Value) -> Result<Regex, Error> {
     })
 }
 
-/// Its items are parted by lines, commas or spaces, and `#` begins a comment.
+/// Reads a list from a file. Line breaks, commas or spaces separate its items, and `#` begins a comment.
 fn list_file(path: Value, context: &mut Context<'_>) -> Result<Form, Error> {
     let offset = path.offset;
     let path = constant(path)?;

@@ -1,4 +1,4 @@
-//! The words of an expression.
+//! Splits an expression into tokens.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ use winnow::token::{one_of, take_till, take_while};
 use super::facts::civil_seconds;
 use super::{Error, Kind, UNLIMITED, fail};
 
-/// Longer ones first, so that `<=` is not read as `<`.
+/// Longer symbols come first, so that `<=` is not read as `<`.
 const SYMBOLS: &[&str] =
     &["&&", "||", "==", "!=", "<=", ">=", "<", ">", "!", "+", "-", "*", "/", "%", "(", ")", "[", "]", ",", "}"];
 
@@ -38,7 +38,8 @@ fn number_and_unit<'a>(input: &mut &'a str) -> Lexed<(&'a str, &'a str)> {
     ((digit1, take_while(0.., ('0'..='9', '_')), opt(('.', digit1)), opt(exponent)).take(), alpha0).parse_next(input)
 }
 
-/// A text has no escapes, so that a regular expression is written as it is. The other quote holds a quote.
+/// A text has no escapes, so that a regular expression can be written as it is. To put one kind of quote in a text,
+/// enclose the text in the other kind.
 fn text<'a>(input: &mut &'a str) -> Lexed<&'a str> {
     alt((delimited('"', take_till(0.., '"'), '"'), delimited('\'', take_till(0.., '\''), '\''))).parse_next(input)
 }
@@ -63,13 +64,13 @@ fn quantity(digits: &str, unit: &str) -> Option<(Kind, f64)> {
     Some((kind, (digits.replace('_', "").parse::<f64>().ok()? * scale).min(UNLIMITED)))
 }
 
-/// The seconds in a duration such as `15m`.
+/// Reads a duration such as `15m` as seconds.
 pub fn duration(text: &str) -> Option<u64> {
     let (digits, unit) = number_and_unit.parse(text).ok()?;
     quantity(digits, unit).filter(|(kind, _)| *kind == Kind::Duration).map(|(_, seconds)| seconds.round() as u64)
 }
 
-/// The token at or after byte `from`, with its start and its end.
+/// Reads the token at or after byte `from`, and returns it with its span.
 pub fn next(source: &str, from: usize) -> Result<(Token<'_>, Range<usize>), Error> {
     let mut rest = source[from..].trim_start();
     let start = source.len() - rest.len();

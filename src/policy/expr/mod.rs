@@ -1,4 +1,4 @@
-//! The expression language: typed when the policy loads, with no loops, no I/O and no definitions.
+//! The expression language. Types are checked when the policy loads. It has no loops, no I/O and no definitions.
 
 mod facts;
 mod functions;
@@ -48,7 +48,7 @@ impl fmt::Display for Kind {
     }
 }
 
-/// Where an expression stands, which decides the names that it may use.
+/// The part of the policy that an expression is in. It decides which names the expression may use.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scope {
     Rule,
@@ -56,7 +56,7 @@ pub enum Scope {
     Discount,
 }
 
-/// The facts that cost something to find, or are not always there.
+/// The facts that an expression uses, of those that are slow to look up or not always known.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Needs {
     pub user: bool,
@@ -78,7 +78,7 @@ impl Needs {
 
 #[derive(Debug)]
 pub struct Error {
-    /// The byte of the expression at fault.
+    /// The byte of the expression at which the error is.
     pub offset: usize,
     pub cause: String,
 }
@@ -90,10 +90,10 @@ fn fail<T>(offset: usize, cause: impl Into<String>) -> Result<T, Error> {
 pub struct Context<'a> {
     pub scope: Scope,
     pub needs: Needs,
-    /// The partitions that have a tariff; empty if any may.
+    /// The partitions that have a tariff. The list is empty if `"*"` gives one to every partition.
     pub partitions: &'a [Name],
     pub warnings: Vec<Error>,
-    /// Reads a list file.
+    /// This function reads a list file.
     pub list: &'a mut dyn FnMut(&str) -> io::Result<String>,
 }
 
@@ -107,12 +107,12 @@ impl Context<'_> {
     }
 }
 
-/// Anything but a text. A duration is in seconds, a size in bytes.
+/// An expression of any kind but text. A duration is in seconds, and a size is in bytes.
 #[derive(Debug)]
 pub struct Expression(Number);
 
 impl Expression {
-    /// The whole may stand in braces, as it would in a message.
+    /// The whole expression may be enclosed in braces, as it would be in a message.
     pub fn compile(text: &str, kind: Kind, context: &mut Context<'_>) -> Result<Self, Error> {
         let braced = text.trim_start().starts_with('{');
         let start = if braced { text.find('{').map_or(0, |brace| brace + 1) } else { 0 };
@@ -127,7 +127,7 @@ impl Expression {
         Self::compile(text, Kind::Truth, context)
     }
 
-    /// The value of a job's field, which may also be spelt as for sbatch.
+    /// Compiles the value of a job's field, which may also be spelt as for sbatch.
     pub fn setting(text: &str, kind: Kind, context: &mut Context<'_>) -> Result<Self, Error> {
         let spelt = match kind {
             Kind::Duration => {

@@ -9,11 +9,11 @@ use crate::input::suggestion;
 use crate::job::{Name, STATES, folded};
 
 const LONGEST: usize = 65_536;
-/// Both bound the depth of the tree, and so the stack that a hook needs.
+/// This limit and the next restrict the depth of the tree, and so the stack that a hook needs.
 const MOST_OPERATORS: usize = 256;
 const DEEPEST: usize = 32;
 
-/// From the loosest to the tightest.
+/// The operators, from the lowest precedence to the highest.
 const LEVELS: &[&[&str]] =
     &[&["||"], &["&&"], &["==", "!=", "<", "<=", ">", ">=", "in"], &["+", "-"], &["*", "/", "%"]];
 
@@ -28,7 +28,8 @@ pub struct Parser<'a, 'c> {
 }
 
 impl<'a, 'c> Parser<'a, 'c> {
-    /// The expression at byte `from`, up to the end or to a closing brace, and the byte after it.
+    /// Reads the expression that starts at byte `from`, up to the end or to a closing brace. It also returns the offset
+    /// after the expression.
     pub fn read(
         source: &'a str,
         from: usize,
@@ -193,7 +194,8 @@ impl<'a, 'c> Parser<'a, 'c> {
         Ok(Form::Number(Kind::Truth, Number::Given(test)))
     }
 
-    /// A text that is compared with `variable`, in the letter case that the variable has.
+    /// Prepares a text that is compared with `variable`. A constant gets the letter case that the variable has, and is
+    /// checked.
     fn compared_with(&mut self, variable: Option<&str>, value: Value) -> Result<Text, Error> {
         let offset = value.offset;
         let text = value.text()?;

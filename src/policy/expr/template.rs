@@ -40,12 +40,12 @@ impl Template {
         Ok(Self(parts))
     }
 
-    /// For a field of the job.
+    /// Fills in the template for a field of the job.
     pub fn value(&self, facts: &Facts<'_>) -> String {
         self.render(facts, String::push_str)
     }
 
-    /// For a person to read. A job's own text cannot add lines to it.
+    /// Fills in the template for a person to read. A job's own text cannot add lines to the message.
     pub fn message(&self, facts: &Facts<'_>) -> String {
         self.render(facts, |out, text| out.push_str(&Shown(text).to_string()))
     }
@@ -64,7 +64,7 @@ impl Template {
 }
 
 impl Kind {
-    /// A value of this kind as sbatch would take it.
+    /// Formats a value of this kind as sbatch would take it.
     pub fn show(self, value: f64) -> String {
         let sign = if value < 0.0 { "-" } else { "" };
         match self {

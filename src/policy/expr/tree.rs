@@ -1,4 +1,4 @@
-//! A compiled expression, and its value for a job. Types were checked, so evaluation cannot fail.
+//! Evaluates a compiled expression for a job. The types have been checked, so evaluation cannot fail.
 
 use foldhash::HashSet;
 use regex::Regex;
@@ -6,7 +6,7 @@ use regex::Regex;
 use super::Facts;
 use crate::job::{Name, Submission, Text as Field, spelling};
 
-/// Every result is kept within this, and an unlimited time is this long.
+/// No result is larger than this, and an unlimited time has this many seconds.
 pub const UNLIMITED: f64 = 1e18;
 
 /// A condition is a number too: 1 or 0.
@@ -29,7 +29,7 @@ pub enum TextTest {
     Equal(Text, Text),
     Listed(Text, HashSet<Name>),
     Among(Text, Vec<Text>),
-    /// The first is an item of the second, which is a list such as a job's features.
+    /// The first text is an item of the second, which is a list such as a job's features.
     ItemOf(Text, Text),
     Matches(Text, Regex),
     Length(Text),
@@ -45,7 +45,7 @@ pub enum Text {
     Capture(Box<(Text, Regex)>),
 }
 
-/// The items of a list of features, licences or names, without their counts.
+/// Splits a list of features, licences or names into its items, without their counts.
 pub fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split([',', '&', '|', '[', ']', '(', ')'])
         .map(|item| item.strip_prefix("gres:").or(item.strip_prefix("gres/")).unwrap_or(item))
@@ -53,7 +53,8 @@ pub fn items(list: &str) -> impl Iterator<Item = &str> {
         .filter(|item| !item.is_empty())
 }
 
-/// Decimal fractions are inexact in binary: without this, `ceil(0.1 * 3 * 10)` would be 4.
+/// Compares with a tolerance, because decimal fractions are inexact in binary. Without it, `ceil(0.1 * 3 * 10)` would
+/// be 4.
 pub fn same(one: f64, other: f64) -> bool {
     (one - other).abs() <= 1e-14 * one.abs().max(other.abs())
 }

@@ -6,7 +6,7 @@ use super::{Error, Kind, fail};
 pub struct Value {
     pub offset: usize,
     pub form: Form,
-    /// The name of the variable, where it is no more than one.
+    /// The name of the variable, if this value is just one variable.
     pub variable: Option<&'static str>,
 }
 
@@ -44,7 +44,7 @@ impl Value {
     pub fn number(self, wanted: Kind) -> Result<Number, Error> {
         match self.form {
             Form::Number(kind, number) if kind == wanted => Ok(number),
-            // Nothing is nothing in any unit.
+            // A bare 0 is also a valid size or duration.
             Form::Number(Kind::Number, zero @ Number::Constant(0.0))
                 if matches!(wanted, Kind::Size | Kind::Duration) =>
             {
@@ -62,7 +62,7 @@ impl Value {
     }
 }
 
-/// The kind that several values must share. A bare number yields, since it may be a zero.
+/// Finds the kind that several values must share. Any other kind wins over a bare number, which may be a zero.
 pub fn common_kind<'v>(values: impl IntoIterator<Item = &'v Value>) -> Result<Kind, Error> {
     values.into_iter().try_fold(Kind::Number, |kind, value| Ok(if kind == Kind::Number { value.kind()? } else { kind }))
 }

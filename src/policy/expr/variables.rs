@@ -23,15 +23,15 @@ pub enum Reader {
     Text(for<'a> fn(&Facts<'a>) -> &'a str),
 }
 
-/// Where a rule's value goes.
+/// The field of a job that a rule's value is written to.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Target {
     Text(Text),
-    /// With the character that parts its items.
+    /// The field is a list, and this character separates its items.
     List(Text, char),
     Count(Count),
     Nodes,
-    /// A total, which Slurm takes by the node.
+    /// The rule gives a total, and Slurm takes a size for each node.
     Memory,
     Gpus,
 }
@@ -82,18 +82,18 @@ impl Variable {
         }
     }
 
-    /// Its value, if it is not a text.
+    /// Returns the variable's value, or 0 if the variable is a text.
     pub fn number(&self, facts: &Facts<'_>) -> f64 {
         if let Reader::Number(read) = self.read { read(facts) } else { 0.0 }
     }
 }
 
-/// `given(name)` for a name that stands for any of these fields.
+/// Makes the test for `given(name)`, which is true if any of these fields is given.
 macro_rules! any_of {
     ($($field:expr),+) => { |job| $(job[$field].is_some())||+ };
 }
 
-/// A text that is just as the user gave it.
+/// Declares a variable that has a text field's value exactly as the user gave it.
 macro_rules! field {
     ($name:literal, $field:expr) => {
         text($name, |facts| facts.job.text($field)).given(any_of!($field))

@@ -1,4 +1,4 @@
-//! The site at a glance, for admins.
+//! The admins' page, which is an overview of the whole site.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -20,7 +20,7 @@ use crate::server::failure::Failure;
 use crate::server::reading::read_as;
 use crate::server::state::Shared;
 
-/// How far the page looks ahead, and back.
+/// The page looks this many days ahead, and this many back.
 const DAYS: i32 = 30;
 const NEAR_LIMIT_PERCENT: f64 = 90.0;
 const MOST_REFUSALS: usize = 20;

@@ -12,11 +12,11 @@ use crate::reports::outlook::Outlook;
 /// A row of a table of projects.
 pub struct Line<'a> {
     pub account: &'a str,
-    /// Its own, or that of the parent that funds it.
+    /// The account's own funds, or those of the parent that funds it.
     pub funds: Option<&'a Outlook>,
 }
 
-/// What lies ahead of a grant.
+/// What will happen to a grant, in words and with a day.
 pub struct Prospect {
     pub words: &'static str,
     pub day: Option<Date>,
@@ -34,7 +34,7 @@ pub fn prospect(outlook: &Outlook) -> Prospect {
     Prospect { words, day, is_bad }
 }
 
-/// The link to an account's page.
+/// Makes the link to an account's page.
 pub fn address(account: &str) -> String {
     format!("project?{}", serde_urlencoded::to_string([("account", account)]).unwrap_or_default())
 }
@@ -43,7 +43,7 @@ pub fn is_named(pool: &str) -> bool {
     pool != DEFAULT_POOL
 }
 
-/// In each pool, the nearest along its parents. `all` is sorted.
+/// Finds, for each pool, the funds of the account or else of its nearest parent that has any. `all` must be sorted.
 pub fn funds_of<'a>(all: &'a [Outlook], policy: &Policy, account: &str) -> Vec<&'a Outlook> {
     let mut by_pool = BTreeMap::new();
     for id in policy.accounts.lineage(policy.accounts.id(account)) {

@@ -1,4 +1,5 @@
-//! The pages. They stand side by side and link by relative names, so a proxy may put them under any path.
+//! The portal's pages. They are all in one folder and link to each other by relative names, so a proxy may serve them
+//! under any path.
 
 mod admin;
 mod lines;
@@ -29,13 +30,13 @@ pub fn routes() -> Router<Shared> {
         .route("/project", get(project::page))
         .route("/nodes", get(nodes::page))
         .route("/admin", get(admin::page))
-        // A preview of the link must not use it up.
+        // HEAD does nothing, so that a preview of the link does not use it up.
         .route("/sign-in", get(sign_in).head(async || ()))
         .route("/sign-out", post(sign_out))
         .fallback(async || ErrorPage(Failure::new(StatusCode::NOT_FOUND, "there is no such page")))
 }
 
-/// What every page has around its own matter.
+/// The data for the header and the footer that every page has.
 struct Frame {
     user: Name,
     is_admin: bool,
@@ -58,7 +59,7 @@ impl Frame {
     }
 }
 
-/// A failure, as a page.
+/// Shows a failure as a page.
 #[derive(Template)]
 #[template(path = "error.html")]
 pub struct ErrorPage(Failure);
@@ -82,7 +83,7 @@ fn sentence(clause: &str) -> String {
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
 }
 
-/// With commas between thousands, and decimals only where they matter.
+/// Formats an amount with commas between thousands. Only an amount below 1000 has decimals.
 fn grouped(amount: impl Borrow<Amount>) -> String {
     let amount = amount.borrow().rounded();
     if amount.units().abs() < 1000.0 {
@@ -116,7 +117,7 @@ async fn sign_in(State(server): State<Shared>, RawQuery(query): RawQuery) -> Res
 
 async fn sign_out(State(server): State<Shared>, headers: HeaderMap) -> Response {
     let policy = server.policy();
-    // Another site's form comes without the cookie, and must not clear it.
+    // A form on another site is sent without the cookie, and must not be able to clear it.
     match session_tokens(&headers).filter_map(|token| server.sessions.redeem(token, policy.calendar.now().time)).count()
     {
         0 => Redirect::to("./").into_response(),

@@ -1,4 +1,4 @@
-//! Idle nodes, and how long each stays free: a job that fits in that gap can be backfilled.
+//! The page of idle nodes. It shows how long they stay free, because a job that fits in that gap can be backfilled.
 
 use askama::Template;
 use axum::extract::State;
@@ -10,7 +10,7 @@ use crate::server::caller::Caller;
 use crate::server::failure::Failure;
 use crate::server::state::Shared;
 
-/// For one partition. Dropping a row only understates what is free.
+/// A partition has at most this many rows. If one is left out, the page shows less than is free, and never more.
 const MOST_GAPS: usize = 8;
 
 /// This many nodes are all free for this many minutes. `None` means that no job is planned on them.
@@ -25,11 +25,11 @@ struct Gap {
 struct Nodes<'a> {
     frame: Frame,
     partitions: Vec<(&'a str, Vec<Gap>)>,
-    /// Those that depend on how a job runs.
+    /// The names of the discounts that depend on how a job runs.
     discounts: Vec<&'a str>,
 }
 
-/// The longest first. `needed` has, for each idle node, when it is next needed.
+/// Lists the gaps, the longest first. `needed` has the time at which each idle node is next needed.
 fn gaps(needed: &[Option<UnixTime>], now: UnixTime) -> Vec<Gap> {
     let mut minutes: Vec<Option<i64>> = needed.iter().map(|time| time.map(|time| (time - now) / 60)).collect();
     minutes.retain(|minutes| minutes.is_none_or(|minutes| minutes > 0));

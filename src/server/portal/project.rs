@@ -28,7 +28,7 @@ use crate::server::state::Shared;
 const MOST_SPENDERS: usize = 15;
 const MOST_PARKED: usize = 200;
 
-/// What pays for a project in one pool.
+/// The funds of a project in one pool, with their charts.
 struct Section<'a> {
     funds: &'a Outlook,
     burn_down: Chart,
@@ -41,12 +41,12 @@ struct Project<'a> {
     frame: Frame,
     account: &'a str,
     sections: Vec<Section<'a>>,
-    /// Such as "this month".
+    /// The period of the quota in words, such as "this month".
     period: String,
     weight: u32,
     grants: Vec<balance::Row>,
     is_manager: bool,
-    /// Each with its name, if Slurm has told it.
+    /// Each parked job comes with its name, which is empty if Slurm did not answer.
     parked: Vec<(ParkedJob, &'a str)>,
     parked_count: usize,
 }
@@ -55,7 +55,7 @@ fn burn_down(funds: &Outlook, view: &View) -> Chart {
     let (today, chart) = (view.moment.day, Chart::new("Budget left", &view.policy.unit));
     let Some((first, last)) = funds.live_days().map(|days| days.into_inner()) else { return chart };
     let after = |day: Date| day.saturating_add(1.day());
-    // What a day used is drawn from its start to the next day's.
+    // A day's use is drawn from the start of that day to the start of the next.
     let mut left = BTreeMap::from([(first, funds.standing.budget)]);
     for (day, remainder) in funds.burn_down(view) {
         let before = left.last_key_value().map_or(remainder, |(_, before)| *before);
@@ -74,7 +74,7 @@ fn burn_down(funds: &Outlook, view: &View) -> Chart {
         .guide("spent evenly", corners.map(|day| (day, funds.even_remainder(day).units())))
 }
 
-/// In `account` and its children, since the live grants began.
+/// Ranks the users of `account` and its children by their use since the live grants began.
 fn spenders(funds: &Outlook, account: &str, view: &View, viewer: &Viewer) -> Ranking {
     let (policy, first) = (&view.policy, funds.live_days().map(|days| *days.start()));
     let mut sums: BTreeMap<Name, Amount> = BTreeMap::new();
@@ -113,7 +113,7 @@ pub async fn page(State(server): State<Shared>, caller: Result<Caller, Failure>,
         Ok((account, parked))
     })
     .await?;
-    // Only their names come from Slurm, and the page is whole without them.
+    // Slurm is asked only for the jobs' names, so the page also works without its answer.
     let queue = if parked.is_empty() { None } else { server.slurm_queue.latest().await.ok() };
     let page = read_as(&server, caller.clone(), move |records, viewer| {
         let policy = records.policy;
