@@ -4,8 +4,41 @@
 void set_job_prio(job_record_t *job)
 {
 	plugin.set_factor(job);
-	job->priority = MAX(job->site_factor - NICE_OFFSET, 1);
+	if (!job->direct_set_prio || !job->priority)
+		job->priority = MAX(job->site_factor - NICE_OFFSET, 1);
 }
+
+/* The stub has no limits for these two to keep, but Slurm's take accounting's lock. */
+void acct_policy_remove_accrue_time(job_record_t *job, bool is_locked)
+{
+	(void) job, (void) is_locked;
+	assoc_mgr_lock(NULL);
+	assoc_mgr_unlock(NULL);
+}
+
+void acct_policy_alter_job(job_record_t *job, uint32_t time_limit)
+{
+	(void) time_limit;
+	acct_policy_remove_accrue_time(job, false);
+}
+
+#if SINCE(26, 5)
+void restore_job_licenses(job_record_t *job, bool validate)
+{
+	(void) job, (void) validate;
+}
+
+void slurm_job_state_unset_flag(job_record_t *job, uint32_t flag, const char *caller)
+{
+	(void) caller;
+	job->job_state &= ~flag;
+}
+#elif SINCE(23, 11)
+void job_state_unset_flag(job_record_t *job, uint32_t flag)
+{
+	job->job_state &= ~flag;
+}
+#endif
 
 static void unlock_changed_jobs(void)
 {
@@ -61,13 +94,35 @@ static void apply(const job_desc_msg_t *from, struct job *job)
 		replace(&to->partition, to->part_ptr->name);
 }
 
-static void hold(job_record_t *job, bool by_root)
+static void hold(job_record_t *job, bool by_operator)
 {
+	if (job->priority)
+		xfree(job->state_desc);
 	/* A hold on a job that is held already leaves no trace, unless it turns a user's hold into an admin's. */
-	if (job->priority || by_root)
-		job->state_reason = by_root ? WAIT_HELD : WAIT_HELD_USER;
+	if (job->priority || by_operator)
+		job->state_reason = by_operator ? WAIT_HELD : WAIT_HELD_USER;
 	job->priority = 0;
 	job->direct_set_prio = 1;
+}
+
+static int change_priority(job_record_t *job, uint32_t priority, bool by_operator)
+{
+	if (priority == 0) {
+		hold(job, by_operator);
+	} else if (priority == INFINITE && !job->priority) {
+		if (!by_operator && job->state_reason != WAIT_HELD_USER)
+			return ESLURM_ACCESS_DENIED;
+		job->direct_set_prio = 0;
+		set_job_prio(job);
+		job->state_reason = WAIT_NO_REASON;
+		xfree(job->state_desc);
+	} else if (priority < NO_VAL) {
+		if (!job->priority || !by_operator)
+			return job->priority ? ESLURM_ACCESS_DENIED : ESLURM_JOB_HELD;
+		job->direct_set_prio = 1;
+		job->priority = priority;
+	}
+	return SLURM_SUCCESS;
 }
 
 int submit_job(struct request *request, uint32_t *id, char **message)
@@ -79,11 +134,14 @@ int submit_job(struct request *request, uint32_t *id, char **message)
 	};
 	int result;
 
+	request->marks[0] = 1;
 	lock_jobs(READ_LOCK);
 	result = plugin.submit(from, from->user_id, message);
 	unlock_jobs();
-	if (result || (result = refusal_by_slurm(from)))
+	if (result || (result = refusal_by_slurm(from))) {
+		request->marks[0] = 0;
 		return result;
+	}
 
 	lock_jobs(WRITE_LOCK);
 	blank.details.submit_time = time(NULL);
@@ -100,6 +158,7 @@ int submit_job(struct request *request, uint32_t *id, char **message)
 	unlock_changed_jobs();
 	if (request->is_test)
 		purge_jobs();
+	request->marks[0] = 0;
 	return SLURM_SUCCESS;
 }
 
@@ -112,18 +171,13 @@ int edit_job(struct job *job, struct request *request, uint32_t caller, char **m
 	lock_jobs(WRITE_LOCK);
 	/* 22.05 passes no place for a message, so whatever stands there must not be touched. */
 	result = plugin.modify(from, record, caller, SINCE(23, 2) ? message : (char **) 1);
-	if (!result && from->priority == INFINITE && caller && record->state_reason == WAIT_HELD)
-		result = ESLURM_ACCESS_DENIED;
+	if (!result && !may_update(caller, record, from->account))
+		result = ESLURM_USER_ID_MISSING;
 	if (!result && !(result = refusal_by_slurm(from))) {
 		apply(from, job);
-		if (from->priority == 0) {
-			hold(record, !caller);
-		} else if (from->priority == INFINITE || record->priority) {
-			record->direct_set_prio = 0;
-			record->state_reason = WAIT_NO_REASON;
-			xfree(record->state_desc);
+		result = change_priority(record, from->priority, validate_operator(caller));
+		if (record->priority)
 			set_job_prio(record);
-		}
 	}
 	unlock_changed_jobs();
 	return result;
@@ -147,8 +201,10 @@ static void allocate(struct job *job, uint32_t nodes)
 	replace(&record->nodes, "somewhere");
 }
 
-/* A task of an array gets a record of its own, unless it is the last. */
-struct job *start_job(struct job *job)
+/* A task of an array gets a record of its own, unless it is the last. With a `cpus_factor` above 1, the job is given
+ * more CPUs than could be predicted from its request.
+ */
+struct job *start_job(struct job *job, uint32_t cpus_factor)
 {
 	lock_jobs(WRITE_LOCK);
 	if (job->array.task_cnt) {
@@ -159,11 +215,23 @@ struct job *start_job(struct job *job)
 		job->array.task_cnt = 0;
 		link_job(job);
 	}
+	job->details.orig_cpus_per_task *= cpus_factor;
 	allocate(job, job->details.min_nodes);
+	job->details.orig_cpus_per_task /= cpus_factor;
 	job->record.job_state = JOB_RUNNING;
 	job->record.start_time = time(NULL);
 	unlock_changed_jobs();
 	return job;
+}
+
+/* The job gets nodes that have to boot. Its time begins with `start_job`. */
+void boot_job(struct job *job)
+{
+	lock_jobs(WRITE_LOCK);
+	allocate(job, job->details.min_nodes);
+	job->record.job_state = JOB_RUNNING | JOB_CONFIGURING;
+	job->record.start_time = time(NULL);
+	unlock_changed_jobs();
 }
 
 static void report_end(job_record_t *job)
@@ -202,6 +270,8 @@ void requeue_job(struct job *job, uint32_t state)
 	record->start_time = record->end_time = record->resize_time = record->suspend_time = record->pre_sus_time = 0;
 	job->details.submit_time = time(NULL);
 	xfree(record->nodes);
+	if (SINCE(24, 5) && record->priority)
+		set_job_prio(record);
 	unlock_changed_jobs();
 }
 

@@ -73,7 +73,7 @@ static void churn(char **words)
 		submit_alone(words + 1);
 	run_round();
 	for (size_t i = 0; i < job_list->count; i++)
-		start_job(job_list->items[i]);
+		start_job(job_list->items[i], 1);
 	run_round();
 	set_clock(time(NULL) + 1);
 	for (size_t i = 0; i < job_list->count; i++, reply.result++)
@@ -96,9 +96,17 @@ static void update(char **words)
 static void show(const job_record_t *job)
 {
 	const char *held = job->state_reason == WAIT_HELD_USER ? "JobHeldUser" : "JobHeldAdmin";
+	const char *not_held = IS_JOB_PENDING(job) && job->details->begin_time > time(NULL) ? "BeginTime" : "None";
 
 	reply.result = job->priority;
-	reply.message = xstrdup(job->priority ? "None" : job->state_desc ?: held);
+	reply.message = xstrdup(job->priority ? not_held : job->state_desc ?: held);
+}
+
+/* The time limit in minutes, and the system comment. */
+static void show_limit(const job_record_t *job)
+{
+	reply.result = job->time_limit;
+	reply.message = xstrdup(job->system_comment);
 }
 
 /* Slurm's periodic recalculation of priorities. */
@@ -124,7 +132,9 @@ static void obey(const char *command, char **words)
 	ON("churn") churn(words);
 	ON("update") update(words);
 	ON("show") show(&job_named(words[0])->record);
-	ON("start") reply.result = start_job(job_named(words[0]))->record.job_id;
+	ON("start") reply.result = start_job(job_named(words[0]), words[1] ? atoi(words[1]) : 1)->record.job_id;
+	ON("boot") boot_job(job_named(words[0]));
+	ON("limit") show_limit(&job_named(words[0])->record);
 	ON("end") end_job(job_named(words[0]), state_named(words[1]));
 	ON("requeue") requeue_job(job_named(words[0]), words[1] ? state_named(words[1]) : JOB_PENDING);
 	ON("suspend") suspend_job(job_named(words[0]));

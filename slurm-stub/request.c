@@ -61,6 +61,8 @@ static void read_option(struct request *request, char ***words)
 		to->priority = 0;
 	else if (OPTION(NULL, "--release"))
 		to->priority = INFINITE;
+	else if (OPTION(NULL, "Priority="))
+		to->priority = atoll(given);
 	else if (OPTION(NULL, "--test-only"))
 		request->is_test = true;
 	else
@@ -70,7 +72,7 @@ static void read_option(struct request *request, char ***words)
 struct request read_request(uint32_t uid, char **words)
 {
 	struct request request = { .description = {
-		.user_id = uid, .script = "#!/bin/sh", .het_job_offset = NO_VAL, .priority = NO_VAL, .site_factor = NO_VAL,
+		.user_id = uid, .script = "#!/bin/sh", .het_job_offset = NO_VAL, .priority = NO_VAL, .site_factor = NO_VAL, .nice = NO_VAL,
 		.time_limit = NO_VAL, .time_min = NO_VAL, .min_nodes = NO_VAL, .max_nodes = NO_VAL, .num_tasks = NO_VAL,
 		.min_cpus = NO_VAL, .ntasks_per_node = NO_VAL16, .ntasks_per_tres = NO_VAL16, .cpus_per_task = NO_VAL16,
 		.pn_min_cpus = NO_VAL16, .threads_per_core = NO_VAL16, .sockets_per_node = NO_VAL16, .pn_min_memory = NO_VAL64,

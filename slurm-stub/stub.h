@@ -42,8 +42,13 @@ extern struct plugin {
 
 void load_plugin(bool with_jobcomp);
 
+/* callers.c */
+bool may_update(uint32_t caller, const job_record_t *job, char *new_account);
+
 /* request.c */
 struct request {
+	/* These stand for what xmalloc writes before a block. The first is not 0 while Slurm works on the request. */
+	size_t marks[2];
 	job_desc_msg_t description;
 	bool is_test;
 };
@@ -71,7 +76,8 @@ uint32_t next_job_id(void);
 /* jobs.c: each takes the job lock as Slurm does. The first two return the hook's result. */
 int submit_job(struct request *request, uint32_t *id, char **message);
 int edit_job(struct job *job, struct request *request, uint32_t caller, char **message);
-struct job *start_job(struct job *job);
+struct job *start_job(struct job *job, uint32_t cpus_factor);
+void boot_job(struct job *job);
 void end_job(struct job *job, uint32_t state);
 void requeue_job(struct job *job, uint32_t state);
 void suspend_job(struct job *job);

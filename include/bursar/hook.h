@@ -2,12 +2,24 @@
 #ifndef BURSAR_HOOK_H
 #define BURSAR_HOOK_H
 
-/* What a call of job_submit or job_modify says beside the request. */
+enum bursar_priority_change { BURSAR_KEEPS_PRIORITY, BURSAR_HOLDS, BURSAR_RELEASES, BURSAR_SETS_PRIORITY };
+
+/* It tells one request from others, so that `bursar_has_answered` can be asked about it later. */
+struct bursar_request_id {
+	int32_t thread;
+	size_t address, mark;
+};
+
+/* What a call of job_submit or job_modify says beside the job. */
 struct bursar_call {
-	bool by_root;
-	bool continues; /* a later component of a heterogeneous job */
-	bool holds;
-	bool releases;
+	struct bursar_request_id request;
+	enum bursar_priority_change priority;
+	bool by_root, is_later_component, is_crontab;
+};
+
+/* What Slurm knows of the user who asks for an update. */
+struct bursar_caller {
+	bool is_operator, is_owner, coordinates_account, names_account, coordinates_named_account;
 };
 
 enum bursar_code {
@@ -27,9 +39,17 @@ enum bursar_code {
 	BURSAR_CODE_LICENSE
 };
 
+/* These two may be called at any time. */
+int32_t bursar_thread(void);
+bool bursar_has_answered(struct bursar_request_id request);
+
+/* These may be called only in a hook. */
 struct bursar_call bursar_read_call(const struct bursar_description *from, uint32_t caller);
-void bursar_hold_at_submission(struct bursar_description *to);
-void bursar_withdraw_release(struct bursar_description *to);
+struct bursar_caller bursar_read_caller(const struct bursar_description *from, const struct bursar_record *job, uint32_t uid);
+/* The time limit that follows if the update moves a running job's EndTime. */
+uint64_t bursar_minutes_to_end_time(const struct bursar_description *from, const struct bursar_record *job);
+void bursar_park_at_submission(struct bursar_description *to);
+void bursar_withdraw_release(struct bursar_description *to, struct bursar_record *job);
 void bursar_tell(char **message, const char *text, bool is_update);
 int bursar_error_number(enum bursar_code code);
 

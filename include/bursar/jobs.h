@@ -4,46 +4,59 @@
 
 enum bursar_phase { BURSAR_PENDING, BURSAR_BOOTING, BURSAR_RUNNING, BURSAR_SUSPENDED, BURSAR_RESIZING, BURSAR_ENDED, BURSAR_NEVER_RAN };
 
-enum bursar_hold { BURSAR_NOT_HELD, BURSAR_HELD_BY_USER, BURSAR_HELD_BY_ADMIN, BURSAR_HELD_AT_SUBMISSION };
+/* Why a job has the priority 0, by Slurm's own reason. */
+enum bursar_hold {
+	BURSAR_NOT_HELD,
+	BURSAR_HELD_AT_SUBMISSION, /* job_submit has parked it */
+	BURSAR_HELD_BY_USER,
+	BURSAR_HELD_BY_ADMIN, /* the scheduler gives this reason to any held job that has no better one */
+	BURSAR_HELD_FOR_RESERVATION, /* its reservation was deleted, and its owner may release it */
+	BURSAR_HELD_FOR_FAILURE
+};
 
-/* Enough to tell whether a job has changed. */
-struct bursar_glimpse {
+/* Enough of a job to tell whether it has changed. */
+struct bursar_digest {
 	uint32_t id;
 	uint32_t fingerprint;
 	uint32_t array_tasks;
 };
 
 struct bursar_job {
-	struct bursar_glimpse glimpse;
+	struct bursar_digest digest;
 	enum bursar_phase phase;
 	enum bursar_hold hold;
-	char label_mark; /* '_' for an array's task, '+' for a component, else 0 */
-	uint32_t label_whole, label_part;
-	uint32_t leader; /* the first component of a heterogeneous job, else 0 */
-	int64_t submitted, started, resized, ended;
+	uint32_t array, array_task; /* `array` is 0 unless the job is a single task of one */
+	uint32_t leader, component; /* `leader` is 0 unless the job is a component of a heterogeneous job */
+	uint32_t fixed_priority; /* it is 0 unless an admin has set it */
+	uint32_t site_factor, restarts;
+	int64_t submitted, begin_time, started, resized, ended;
 	uint64_t seconds;
-	uint32_t site_factor;
-	bool backfilled, requeued;
-	const char *state, *allocation, *reason;
+	bool is_backfilled, is_from_crontab;
+	const char *end_state, *allocation, *reason, *system_comment;
 	struct bursar_request request;
 };
 
-struct bursar_factor {
-	uint32_t id, factor;
+struct bursar_site_factor {
+	uint32_t job, factor;
 };
 
-/* Jobs, under the job lock. Those that change a job need it for writing. */
+/* These need the job lock. */
 int64_t bursar_jobs_changed(void);
 size_t bursar_job_count(void);
-size_t bursar_glimpses(struct bursar_glimpse *list, size_t room);
+size_t bursar_digests(struct bursar_digest *list, size_t room);
 struct bursar_record *bursar_find_job(uint32_t id);
+struct bursar_digest bursar_read_digest(const struct bursar_record *job);
 void bursar_read_job(const struct bursar_record *from, bool is_ending, int64_t now, struct bursar_job *job);
+
+/* These need the job lock for writing, and accounting's lock must be free. */
 void bursar_park(struct bursar_record *job, const char *reason);
-void bursar_release(struct bursar_record *job);
-void bursar_hand_over(struct bursar_record *job);
+void bursar_release(struct bursar_record *job, uint32_t fixed_priority);
+void bursar_set_system_comment(struct bursar_record *job, const char *text);
+void bursar_set_time_limit(struct bursar_record *job, uint64_t minutes);
+void bursar_set_begin_time(struct bursar_record *job, int64_t begin_time);
 void bursar_set_site_factor(struct bursar_record *job, uint32_t factor);
 /* These two pass over a job that is gone, is held, or has a priority that an admin set. */
-void bursar_set_site_factors(const struct bursar_factor *list, size_t count);
-void bursar_reprioritize(uint32_t id, uint32_t factor);
+void bursar_set_site_factors(const struct bursar_site_factor *list, size_t count);
+void bursar_reprioritize(struct bursar_site_factor factor);
 
 #endif

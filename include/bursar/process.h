@@ -14,8 +14,6 @@ bool bursar_has_shims_of_two_releases(void);
 bool bursar_is_in_charge(void);
 void bursar_policy_path(char *path, size_t room);
 void bursar_block_signals(void);
-int32_t bursar_thread(void);
-bool bursar_has_answered(int32_t thread);
 void bursar_lock_jobs(bool for_writing);
 void bursar_unlock_jobs(bool for_writing);
 void bursar_lock_accounting(void);

@@ -51,7 +51,6 @@ pub fn affords(unspent: Amount, held: Amount, cost: Amount) -> bool {
     if cost == Amount::ZERO { unspent > Amount::ZERO } else { cost <= unspent - held }
 }
 
-#[cold]
 fn outside_term(books: &Books, who: &Identity, offer: &Offer, budget: &Budget, term: Term) -> Box<Refusal> {
     let owner = books.policy().accounts.get(budget.account).name.clone();
     Box::new(Refusal::OutsideTerm {
@@ -62,7 +61,6 @@ fn outside_term(books: &Books, who: &Identity, offer: &Offer, budget: &Budget, t
     })
 }
 
-#[cold]
 fn ungranted(books: &Books, who: &Identity, offer: &Offer) -> Box<Refusal> {
     let accounts = &books.policy().accounts;
     let mut pools: Vec<_> =
@@ -78,7 +76,6 @@ fn ungranted(books: &Books, who: &Identity, offer: &Offer) -> Box<Refusal> {
     Box::new(Refusal::Ungranted { account: who.account.clone(), partition: offer.partition.clone(), why })
 }
 
-#[cold]
 fn shortfall(books: &Books, who: &Identity, offer: &Offer, budget: &Budget, standing: &Standing) -> Box<Refusal> {
     /// More would not fit a line.
     const NAMED: usize = 3;
@@ -97,7 +94,7 @@ fn shortfall(books: &Books, who: &Identity, offer: &Offer, budget: &Budget, stan
 }
 
 /// What rules see as `available` and `quota_spent`: the tightest along the chain.
-#[inline(never)]
+
 pub fn summary(admission: &Admission<'_>, who: &Identity, partition: &str) -> Funds {
     let books = admission.books;
     let pool = admission.policy().tariffs.partition(partition).map_or("", |tariff| &tariff.pool);

@@ -3,12 +3,17 @@
 mod decision;
 mod fit;
 mod funds;
+pub mod park;
 pub mod parking;
 mod refusal;
 mod request;
 mod review;
+mod rooms;
 mod rules;
+pub mod trimming;
 mod wording;
+
+use jiff::civil::Date;
 
 pub use decision::Decision;
 pub use refusal::{Reason, Refusal};
@@ -20,7 +25,7 @@ use crate::billing::Amount;
 use crate::books::Books;
 use crate::calendar::Moment;
 use crate::job::{Cluster, Directory, Name, Submission};
-use crate::policy::{Mode, Policy, ShortOfFunds};
+use crate::policy::{AccountId, Mode, Policy, ShortOfFunds};
 use request::Request;
 
 /// All that a verdict depends on, beside the job.
@@ -157,10 +162,17 @@ impl<'a> Admission<'a> {
         review
     }
 
-    /// One factor serves all of a job's partitions, so it is the lowest.
     pub fn site_factor(&self, review: &Review) -> u32 {
-        let account = review.identity.id;
-        let paid = review.paid_offers().map(|offer| self.books.site_factor(account, &offer.terms.pool, self.now.day));
-        if review.identity.mode == Mode::Shadow { 0 } else { paid.min().unwrap_or(self.policy().pacing.weight) }
+        let pools = review.paid_offers().map(|offer| offer.terms.pool.as_str());
+        site_factor(self.books, review.identity.id, pools, self.now.day)
     }
+}
+
+/// One factor serves all of a job's partitions, so it is the lowest of the pools that pay. A free job has none.
+pub fn site_factor<'a>(books: &Books, account: AccountId, pools: impl Iterator<Item = &'a str>, today: Date) -> u32 {
+    let policy = books.policy();
+    if policy.accounts.get(account).mode == Mode::Shadow {
+        return 0;
+    }
+    pools.map(|pool| books.site_factor(account, pool, today)).min().unwrap_or(policy.pacing.weight)
 }

@@ -6,252 +6,249 @@ use foldhash::HashMap;
 use jiff::civil::Date;
 use smallvec::SmallVec;
 
-use super::funds::{affords, binds};
+use super::funds::affords;
+use super::park::Park;
+use super::rooms::{Gate, Room, Rooms};
 use crate::billing::{Amount, Payer};
-use crate::books::{Books, Term};
-use crate::job::{Name, UnixTime, counted};
-use crate::policy::{AccountId, Mode, Per, Policy, Throttle};
+use crate::books::{Books, Direction};
+use crate::job::{Name, TimeLimit, UnixTime};
+use crate::policy::{Per, Throttle};
 
-/// The beginning of every reason that is ours.
-pub const MARK: &str = "bursar: ";
+/// A job's place in the order in which funds are shared out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Turn(u32);
 
-/// Why a job is kept from starting. It has no figure that changes, so that it is written to the job once.
+impl Turn {
+    /// Nothing can keep such a job from running any more.
+    pub const UNSTOPPABLE: Self = Self(0);
+    /// Slurm gives a requeued job a new time of submission. But it has had its turn, and later jobs may depend on it.
+    pub const REQUEUED: Self = Self(1);
+
+    pub fn submitted_at(time: UnixTime) -> Self {
+        Self(u32::try_from(time).unwrap_or(u32::MAX))
+    }
+}
+
+/// What a job costs in one pool. It is kept small, since each queued job has one.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Park {
-    NoGrant,
-    NotStarted(AccountId, Date),
-    Expired(AccountId, Date),
-    Unfunded(AccountId),
-    Capped(AccountId),
-    /// The throttle's place in the policy.
-    Throttled(u32),
+pub struct Cost {
+    /// A place in the list of payers that the [`ParkingPlan`] is made from.
+    payer: u32,
+    milliseconds: i64,
 }
 
-impl Park {
-    /// A job that cannot start for want of funds holds none, or it would keep out the jobs that do fit.
-    pub fn holds_funds(self) -> bool {
-        matches!(self, Self::Throttled(_))
+impl Cost {
+    /// No job costs more than [`Amount::MOST`], which fits 64 bits.
+    pub fn new(payer: usize, amount: Amount) -> Self {
+        Self { payer: payer as u32, milliseconds: amount.0 as i64 }
     }
 
-    /// For `squeue`.
-    pub fn text(self, policy: &Policy) -> String {
-        format!("{MARK}{}", self.reason(policy))
+    pub fn payer(self) -> usize {
+        self.payer as usize
     }
 
-    pub fn reason(self, policy: &Policy) -> String {
-        let name = |id: AccountId| &policy.accounts.get(id).name;
-        match self {
-            Self::NoGrant => "its account has no grant for this partition".into(),
-            Self::NotStarted(id, start) => format!("the grant of {} starts on {start}", name(id)),
-            Self::Expired(id, end) => format!("the grant of {} expired on {end}", name(id)),
-            Self::Unfunded(id) => format!("waiting for funds of {}", name(id)),
-            Self::Capped(id) => format!("waiting for funds within your cap in {}", name(id)),
-            Self::Throttled(at) => {
-                let throttle = policy.throttles[at as usize];
-                let limits = [(throttle.queued_jobs, "job"), (throttle.queued_nodes, "node")];
-                let limits: Vec<String> =
-                    limits.iter().filter_map(|(most, what)| Some(counted((*most)?.get(), what))).collect();
-                format!(
-                    "throttled to {} queued per {}",
-                    limits.join(" and "),
-                    if throttle.per == Per::User { "user" } else { "account" }
-                )
-            }
-        }
+    pub fn amount(self) -> Amount {
+        Amount(self.milliseconds.into())
     }
 }
 
-/// A pending job. Payers are places in the list that the [`Plan`] was made from; an empty pool is a free one.
+/// What parking needs to know of a pending job.
 #[derive(Clone, Debug)]
-pub struct Waiting {
-    /// When it was submitted, or earlier for a job that must come first.
-    pub turn: UnixTime,
+pub struct QueuedJob {
     pub id: u32,
-    /// The first component, if it is a part of a heterogeneous job.
+    pub turn: Turn,
+    /// The first component, if the job is a part of a heterogeneous job.
     pub leader: Option<NonZeroU32>,
     pub nodes: u32,
-    /// Never empty.
-    pub costs: SmallVec<[(u32, i64); 1]>,
+    /// The time limit that its costs are for.
+    pub minutes: u32,
+    /// A shorter limit than this would cost no less, because of the tariff's minimums.
+    pub least_charged_minutes: u32,
+    /// The list is never empty. A free job costs nothing, in a pool with an empty name.
+    pub costs: SmallVec<[Cost; 1]>,
     /// Its costs are among the books' holds.
     pub is_funded: bool,
-    /// Its owner or an admin holds it.
-    pub is_held: bool,
+    /// Its owner, an admin or Slurm holds it.
+    pub has_slurm_hold: bool,
+    /// An operator has let it start whatever its funds are.
+    pub is_overridden: bool,
 }
 
-impl Waiting {
-    pub fn owner(&self) -> usize {
-        self.costs[0].0 as usize
+impl QueuedJob {
+    /// Any of the job's payers has its account and its user.
+    pub fn first_payer(&self) -> usize {
+        self.costs[0].payer()
     }
 
-    fn whole(&self) -> u32 {
+    fn whole_job(&self) -> u32 {
         self.leader.map_or(self.id, NonZeroU32::get)
     }
 }
 
-/// What stands between one payer's jobs and their start.
-#[derive(Default)]
-struct Gate {
-    exempt: bool,
-    closed: Option<Park>,
-    budgets: SmallVec<[usize; 2]>,
+/// The names that throttles count by.
+struct Owner {
     user: Name,
     account: Name,
 }
 
-struct Room {
-    unspent: Amount,
-    held: Amount,
-    lack: Park,
-    /// It may not pay for all of its jobs, so their order matters.
-    is_tight: bool,
+#[derive(Default)]
+struct QueuedSoFar {
+    jobs: u64,
+    nodes: u64,
 }
 
-/// A copy of what parking needs from the books, so that the work can be done without holding them.
-pub struct Plan {
+/// A copy of what parking needs from the books, so that the jobs can be sorted and funded without locking them.
+pub struct ParkingPlan {
+    rooms: Rooms,
+    /// Each payer has a gate and an owner.
     gates: Vec<Gate>,
-    rooms: Vec<Room>,
+    owners: Vec<Owner>,
     throttles: Vec<Throttle>,
-    /// The jobs and nodes so far, by throttle and owner.
-    queued: HashMap<(usize, Name), (u64, u64)>,
+    /// The key is a throttle's place in the policy, and a user or an account.
+    queued: HashMap<(usize, Name), QueuedSoFar>,
     funds_known: bool,
 }
 
-impl Plan {
+impl ParkingPlan {
     pub fn new<'a>(books: &Books, payers: impl Iterator<Item = &'a Payer>, today: Date, funds_known: bool) -> Self {
         let policy = books.policy();
-        let mut rooms = Vec::new();
-        let mut room_of = HashMap::default();
-        let gate = |payer: &Payer| {
-            let id = policy.accounts.id(&payer.account);
-            let mode = policy.accounts.get(id).mode;
-            let mut gate = Gate {
-                exempt: mode == Mode::Shadow,
-                user: payer.user.clone(),
-                account: policy.accounts.canonical(&payer.account).into(),
-                ..Gate::default()
-            };
-            let mut chain = books.chain(id, &payer.pool, &payer.user).peekable();
-            if chain.peek().is_none() && mode == Mode::Enforce && !payer.pool.is_empty() {
-                gate.closed = Some(Park::NoGrant);
+        let (mut rooms, mut gates, mut owners) = (Rooms::default(), Vec::new(), Vec::new());
+        for payer in payers {
+            gates.push(rooms.gate(books, payer, today));
+            owners.push(Owner { user: payer.user.clone(), account: policy.accounts.canonical(&payer.account).into() });
+        }
+        Self { rooms, gates, owners, throttles: policy.throttles.clone(), queued: HashMap::default(), funds_known }
+    }
+
+    /// The jobs that may have to be parked or released. The rest of a long queue need not be copied or sorted.
+    /// Each job comes with whether it is parked.
+    pub fn candidates<'a>(&self, jobs: impl Iterator<Item = (&'a QueuedJob, bool)> + Clone) -> Vec<QueuedJob> {
+        // A budget is tight if it may not pay for all of its jobs, so that their order matters.
+        let mut is_tight: Vec<bool> = self.rooms.list.iter().map(|room| room.held >= room.unspent).collect();
+        for cost in jobs.clone().filter(|(job, _)| !job.is_funded).flat_map(|(job, _)| &job.costs) {
+            for room in &self.gates[cost.payer()].rooms {
+                is_tight[*room] = true;
             }
-            for (at, budget) in
-                chain.map(|at| (at, &books.budgets()[at])).filter(|(_, budget)| binds(budget, Mode::Enforce))
-            {
-                let standing = books.standing(budget, today);
-                gate.closed = gate.closed.or(match standing.term {
-                    Term::Live(_) => None,
-                    Term::NotStarted(start) => Some(Park::NotStarted(budget.account, start)),
-                    Term::Ended(end) => Some(Park::Expired(budget.account, end)),
-                });
-                gate.budgets.push(*room_of.entry(at).or_insert_with(|| {
-                    let lack = if budget.cap.is_some() {
-                        Park::Capped(budget.account)
-                    } else {
-                        Park::Unfunded(budget.account)
-                    };
-                    let (unspent, held) = (standing.unspent(), budget.held.amount);
-                    rooms.push(Room { unspent, held, lack, is_tight: held >= unspent });
-                    rooms.len() - 1
-                }));
+        }
+        let may_park = |gate: &Gate| {
+            !self.throttles.is_empty() || gate.closed.is_some() || gate.rooms.iter().any(|room| is_tight[*room])
+        };
+        let may_park: Vec<bool> = self.gates.iter().map(may_park).collect();
+        let is_candidate = |(job, is_parked): &(&QueuedJob, bool)| {
+            !job.is_funded || *is_parked || job.leader.is_some() || job.costs.iter().any(|cost| may_park[cost.payer()])
+        };
+        jobs.filter(is_candidate).map(|(job, _)| job.clone()).collect()
+    }
+
+    /// Funds the jobs in turn, and passes over those that do not fit. It sorts `jobs` to match the result.
+    pub fn decide(mut self, jobs: &mut [QueuedJob]) -> Vec<Option<Park>> {
+        // Components start together or not at all, though their times of submission may differ by a second.
+        let is_one_job = |one: &QueuedJob, other: &QueuedJob| one.whole_job() == other.whole_job();
+        jobs.sort_unstable_by_key(|job| (job.whole_job(), job.id));
+        for components in jobs.chunk_by_mut(is_one_job) {
+            let turn = components[0].turn;
+            for component in components {
+                component.turn = turn;
             }
-            gate
-        };
-        Self {
-            gates: payers.map(gate).collect(),
-            rooms,
-            throttles: policy.throttles.clone(),
-            queued: HashMap::default(),
-            funds_known,
+        }
+        jobs.sort_unstable_by_key(|job| (job.turn, job.whole_job(), job.id));
+        for job in jobs.iter().filter(|job| job.is_funded) {
+            self.hold(job, Direction::Out);
+        }
+        let mut parks = Vec::with_capacity(jobs.len());
+        for components in jobs.chunk_by(is_one_job) {
+            let park = self.fund(components).or_else(|| self.throttle(components));
+            parks.extend(components.iter().map(|job| park.filter(|_| !job.is_overridden)));
+        }
+        parks
+    }
+
+    fn hold(&mut self, job: &QueuedJob, direction: Direction) {
+        for cost in &job.costs {
+            self.rooms.hold(&self.gates[cost.payer()], direction.signed(cost.amount()));
         }
     }
 
-    /// Those of `jobs` that anything could keep from starting. The rest of a long queue need not be copied or sorted.
-    /// Each comes with whether it is parked, since it may then have to be released.
-    pub fn in_doubt<'a>(&mut self, jobs: impl Iterator<Item = (&'a Waiting, bool)> + Clone) -> Vec<Waiting> {
-        for (payer, _) in jobs.clone().filter(|(job, _)| !job.is_funded).flat_map(|(job, _)| &job.costs) {
-            self.gates[*payer as usize].budgets.iter().for_each(|at| self.rooms[*at].is_tight = true);
-        }
-        let may_shut = |gate: &Gate| {
-            !self.throttles.is_empty()
-                || gate.closed.is_some()
-                || gate.budgets.iter().any(|at| self.rooms[*at].is_tight)
-        };
-        let may_shut: Vec<bool> = self.gates.iter().map(may_shut).collect();
-        let is_in_doubt = |(job, is_parked): &(&Waiting, bool)| {
-            !job.is_funded
-                || *is_parked
-                || job.leader.is_some()
-                || job.costs.iter().any(|(payer, _)| may_shut[*payer as usize])
-        };
-        jobs.filter(is_in_doubt).map(|(job, _)| job.clone()).collect()
-    }
-
-    fn hold(&mut self, job: &Waiting, sign: i128) {
-        for (payer, cost) in &job.costs {
-            self.gates[*payer as usize]
-                .budgets
-                .iter()
-                .for_each(|at| self.rooms[*at].held += Amount(sign * i128::from(*cost)));
-        }
-    }
-
-    fn lack(&self, job: &Waiting) -> Option<Park> {
-        job.costs.iter().find_map(|(payer, cost)| {
-            let gate = &self.gates[*payer as usize];
-            // Blind, it parks nothing for funds, and lets go of nothing that it parked for them.
-            let pays = |room: &Room| {
-                if self.funds_known { affords(room.unspent, room.held, Amount((*cost).into())) } else { job.is_funded }
-            };
-            gate.closed.or_else(|| {
-                gate.budgets.iter().map(|at| &self.rooms[*at]).find(|room| !pays(room)).map(|room| room.lack)
-            })
-        })
+    fn is_exempt(&self, job: &QueuedJob) -> bool {
+        job.is_overridden || self.gates[job.first_payer()].is_in_shadow
     }
 
     /// Holds the costs of all of a job's components, or of none.
-    fn fund(&mut self, components: &[Waiting]) -> Option<Park> {
-        for (at, job) in components.iter().enumerate() {
-            if let Some(park) = self.lack(job).filter(|_| !self.gates[job.owner()].exempt) {
-                components[..at].iter().for_each(|earlier| self.hold(earlier, -1));
+    fn fund(&mut self, components: &[QueuedJob]) -> Option<Park> {
+        for (index, job) in components.iter().enumerate() {
+            if !self.is_exempt(job)
+                && let Some(park) = self.obstacle(job)
+            {
+                for earlier in &components[..index] {
+                    self.hold(earlier, Direction::Out);
+                }
                 return Some(park);
             }
-            self.hold(job, 1);
+            self.hold(job, Direction::In);
         }
         None
     }
 
-    /// Parked jobs count too, so that none overtakes another of its owner's.
-    fn throttle(&mut self, components: &[Waiting]) -> Option<Park> {
-        let gate = &self.gates[components[0].owner()];
-        if gate.exempt || components.iter().any(|job| job.is_held) {
-            return None;
-        }
-        let asked: u64 = components.iter().map(|job| u64::from(job.nodes)).sum();
-        let first_over = self.throttles.iter().enumerate().position(|(at, throttle)| {
-            let owner = if throttle.per == Per::User { &gate.user } else { &gate.account };
-            let (jobs, nodes) = self.queued.entry((at, owner.clone())).or_default();
-            (*jobs, *nodes) = (*jobs + 1, *nodes + asked);
-            // The first always passes, or one larger than the limit would wait for ever.
-            throttle.queued_jobs.is_some_and(|most| *jobs > most.get())
-                || throttle.queued_nodes.is_some_and(|most| *jobs > 1 && *nodes > most.get())
-        });
-        first_over.map(|at| Park::Throttled(at as u32))
+    /// Each budget that the job draws on, with what the job costs there.
+    fn demands<'a>(&'a self, job: &'a QueuedJob) -> impl Iterator<Item = (&'a Room, Amount)> {
+        let rooms = |cost: &'a Cost| self.rooms.behind(&self.gates[cost.payer()]).map(|room| (room, cost.amount()));
+        job.costs.iter().flat_map(rooms)
     }
 
-    /// Funds the jobs in turn, passing over those that do not fit. Sorts `jobs` to match the result.
-    pub fn decide(mut self, jobs: &mut [Waiting]) -> Vec<Option<Park>> {
-        // Components start together or not at all, though their times of submission may differ by a second.
-        let is_one_job = |one: &Waiting, other: &Waiting| one.whole() == other.whole();
-        jobs.sort_unstable_by_key(|job| (job.whole(), job.id));
-        for components in jobs.chunk_by_mut(is_one_job) {
-            let first = components[0].turn;
-            components.iter_mut().for_each(|job| job.turn = first);
+    fn obstacle(&self, job: &QueuedJob) -> Option<Park> {
+        if let Some(closed) = job.costs.iter().find_map(|cost| self.gates[cost.payer()].closed) {
+            return Some(closed);
         }
-        jobs.sort_unstable_by_key(|job| (job.turn, job.whole(), job.id));
-        jobs.iter().filter(|job| job.is_funded).for_each(|job| self.hold(job, -1));
-        let decide = |components: &[Waiting]| {
-            std::iter::repeat_n(self.fund(components).or_else(|| self.throttle(components)), components.len())
+        if !self.funds_known {
+            // While the ledger is unreadable, no job is parked or released for funds.
+            return self.demands(job).find(|_| !job.is_funded).map(|(room, _)| Park::Unfunded(room.limit));
+        }
+        let (short, _) = self.demands(job).find(|(room, cost)| !affords(room.unspent, room.held, *cost))?;
+        Some(match self.demands(job).find(|(room, cost)| *cost > room.unspent.max(Amount::ZERO)) {
+            Some((room, cost)) => Park::TooDear { limit: room.limit, cost, fitting_time: self.fitting_time(job) },
+            None => Park::Unfunded(short.limit),
+        })
+    }
+
+    fn fitting_time(&self, job: &QueuedJob) -> Option<TimeLimit> {
+        let affordable = |(room, cost): (&Room, Amount)| {
+            (room.unspent - room.held).0.saturating_mul(job.minutes.into()).checked_div(cost.0)
         };
-        jobs.chunk_by(is_one_job).flat_map(decide).collect()
+        let minutes = u64::try_from(self.demands(job).filter_map(affordable).min()?).ok()?;
+        (minutes >= job.least_charged_minutes.max(1).into()).then_some(TimeLimit::Minutes(minutes))
+    }
+
+    /// Throttled jobs count too, so that no job overtakes an earlier one of the same owner.
+    fn throttle(&mut self, components: &[QueuedJob]) -> Option<Park> {
+        if components.iter().any(|job| job.has_slurm_hold || self.is_exempt(job)) {
+            return None;
+        }
+        let owner = &self.owners[components[0].first_payer()];
+        let nodes: u64 = components.iter().map(|job| u64::from(job.nodes)).sum();
+        for (index, throttle) in self.throttles.iter().enumerate() {
+            let name = if throttle.per == Per::User { &owner.user } else { &owner.account };
+            let queued = self.queued.entry((index, name.clone())).or_default();
+            queued.jobs += 1;
+            queued.nodes += nodes;
+            // The first job always passes, or one with more nodes than the limit would wait for ever.
+            if throttle.queued_jobs.is_some_and(|most| queued.jobs > most.get())
+                || throttle.queued_nodes.is_some_and(|most| queued.jobs > 1 && queued.nodes > most.get())
+            {
+                return Some(Park::Throttled(index));
+            }
+        }
+        None
     }
 }
+
+/// A plan leaves out the claims, since a claim may stand for no job. But a job that was just accepted may start at
+/// once, so a parked job must not be given the same funds. This says whether claims leave too little for `cost`.
+pub fn shortage_beside_claims(books: &Books, payer: &Payer, cost: Amount, today: Date) -> Option<Park> {
+    let mut rooms = Rooms::default();
+    let gate = rooms.gate(books, payer, today);
+    let is_short = |room: &&Room| room.claimed > Amount::ZERO && !affords(room.unspent, room.held + room.claimed, cost);
+    rooms.behind(&gate).find(is_short).filter(|_| !gate.is_in_shadow).map(|room| Park::Unfunded(room.limit))
+}
+
+#[cfg(test)]
+mod tests;

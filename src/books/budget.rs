@@ -40,14 +40,14 @@ impl AddAssign for FundsHold {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Term {
-    /// With the last day of the live grant that lasts longest.
+    /// The date is the last day of the live grant that lasts longest.
     Live(Date),
     NotStarted(Date),
     Ended(Date),
 }
 
 /// A budget's figures on each day of one stretch. Budget, overdraft and use are those of the live grants.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Standing {
     stretch: (Date, Date),
     pub term: Term,
@@ -89,7 +89,7 @@ impl GrantShare {
     }
 }
 
-/// Packed, since each queued job has one.
+/// A holder is packed, since each queued job has one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(Rust, packed(4))]
 struct Holder {
@@ -97,6 +97,7 @@ struct Holder {
     job: u32,
 }
 
+#[derive(Clone)]
 pub struct Budget {
     pub account: AccountId,
     pub mode: Mode,
@@ -105,7 +106,7 @@ pub struct Budget {
     pub held: FundsHold,
     pub claimed: FundsHold,
     standing: Cell<Option<Standing>>,
-    /// With nothing used, in the order in which they pay.
+    /// The grants have nothing used here, and stand in the order in which they pay.
     grants: Vec<GrantShare>,
     /// Use by the first day of each stretch in which neither the month nor the live grants change.
     /// Who pays for a day depends on no more, so a balance costs no more with every day and job.
@@ -180,11 +181,29 @@ impl Budget {
     pub(super) fn hold(&mut self, hold: FundsHold, job: Option<u32>) {
         self.held += hold;
         if let Some(holder) = job.map(|job| Holder { amount: hold.amount.0.abs() as i64, job }) {
-            let _ = if hold.jobs > 0 { self.holders.insert(holder) } else { self.holders.remove(&holder) };
+            if hold.jobs > 0 {
+                self.holders.insert(holder);
+            } else {
+                self.holders.remove(&holder);
+            }
         }
     }
 
-    /// The jobs that hold most, first.
+    /// How this budget differs from the one that it should be, as the end of a sentence.
+    pub(super) fn difference(&self, due: &Self, today: Date, pacing: Pacing) -> Option<String> {
+        let used = |budget: &Self| -> Vec<(Date, Amount)> {
+            budget.stretches.iter().copied().filter(|(_, amount)| *amount != Amount::ZERO).collect()
+        };
+        let figures = |budget: &Self| (budget.held, budget.claimed, budget.standing(today, pacing), used(budget));
+        let (kept, right) = (figures(self), figures(due));
+        match kept == right {
+            true if self.holders == due.holders => None,
+            true => Some("lists the wrong jobs as holding its funds".into()),
+            false => Some(format!("has the figures {kept:?}, and should have {right:?}")),
+        }
+    }
+
+    /// The jobs that hold the most come first.
     pub fn holders(&self) -> impl Iterator<Item = (u32, Amount)> {
         self.holders.iter().rev().map(|&Holder { amount, job }| (job, Amount(amount.into())))
     }
@@ -202,7 +221,9 @@ impl Budget {
             });
         }
         let unplaced = pay(&mut shares, today, self.held.amount, |share, held| share.held += held);
-        shares.iter_mut().min_by_key(|share| share.start).into_iter().for_each(|first| first.held += unplaced);
+        if let Some(first) = shares.iter_mut().min_by_key(|share| share.start) {
+            first.held += unplaced;
+        }
         for share in &mut shares {
             share.quota = pacing::quota(share, today, pacing.period);
         }
@@ -223,11 +244,10 @@ impl Budget {
     }
 
     pub(super) fn standing(&self, today: Date, pacing: Pacing) -> Standing {
-        self.known_standing(today).unwrap_or_else(|| self.reckon(today, pacing))
+        self.known_standing(today).unwrap_or_else(|| self.work_out_standing(today, pacing))
     }
 
-    #[cold]
-    fn reckon(&self, today: Date, pacing: Pacing) -> Standing {
+    fn work_out_standing(&self, today: Date, pacing: Pacing) -> Standing {
         let (shares, _) = self.shares(today, pacing);
         let live = || shares.iter().filter(|share| share.covers(today));
         let next = shares.iter().map(|share| share.start).filter(|start| *start > today).min();

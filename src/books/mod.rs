@@ -6,7 +6,7 @@ mod pacing;
 #[cfg(test)]
 mod tests;
 
-use std::ops::Range;
+use std::ops::{Neg, Range};
 use std::sync::Arc;
 
 use jiff::civil::Date;
@@ -18,6 +18,19 @@ pub use pacing::period;
 use crate::billing::{Amount, Payer};
 use crate::job::Name;
 use crate::policy::{AccountId, Mode, Policy};
+
+/// Whether something is put into the books, or taken out again.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Direction {
+    In,
+    Out,
+}
+
+impl Direction {
+    pub fn signed<T: Neg<Output = T>>(self, value: T) -> T {
+        if self == Self::In { value } else { -value }
+    }
+}
 
 /// What one payer used on one day, as the ledger keeps it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -35,11 +48,13 @@ impl DayUse {
 }
 
 /// The state of every grant under one policy. Every entry can be undone by its negative, in any order.
+#[derive(Clone)]
 pub struct Books {
     policy: Arc<Policy>,
     budgets: Vec<Budget>,
     /// Each account's part of `budgets`.
     owned: Vec<Range<u32>>,
+    changes: u64,
 }
 
 impl Books {
@@ -48,6 +63,7 @@ impl Books {
         let pools_of = |id: AccountId| policy.accounts.get(id).grants.iter().map(|grant| &grant.pool);
         for (id, account) in policy.accounts.iter() {
             let first = budgets.len() as u32;
+            // A cap also limits what a user takes from the grants of a parent.
             let reach = if account.caps.is_empty() { 1 } else { usize::MAX };
             let mut pools: Vec<&Name> = policy.accounts.lineage(id).take(reach).flat_map(pools_of).collect();
             pools.sort();
@@ -55,13 +71,22 @@ impl Books {
             for pool in pools {
                 let funder = policy.accounts.lineage(id).find(|id| pools_of(*id).any(|own| own == pool)).unwrap_or(id);
                 let grants = || policy.accounts.get(funder).grants.iter().filter(|grant| grant.pool == pool);
-                budgets.extend((funder == id).then(|| Budget::new(id, account.mode, pool, grants(), None)));
-                let caps = account.caps.iter().map(|(user, units)| Some((user.clone(), Amount::from(*units))));
-                budgets.extend(caps.map(|cap| Budget::new(id, account.mode, pool, grants(), cap)));
+                if funder == id {
+                    budgets.push(Budget::new(id, account.mode, pool, grants(), None));
+                }
+                for (user, units) in &account.caps {
+                    budgets.push(Budget::new(
+                        id,
+                        account.mode,
+                        pool,
+                        grants(),
+                        Some((user.clone(), Amount::from(*units))),
+                    ));
+                }
             }
             owned.push(first..budgets.len() as u32);
         }
-        Self { policy, budgets, owned }
+        Self { policy, budgets, owned, changes: 0 }
     }
 
     pub fn policy(&self) -> &Arc<Policy> {
@@ -74,27 +99,25 @@ impl Books {
 
     /// Where in [`Self::budgets`] the limits on a job stand: its account's, its user's cap, then its parents'.
     pub fn chain(&self, account: AccountId, pool: &str, user: &str) -> impl Iterator<Item = usize> {
-        // Not with `flat_map`, whose code a hook would have to fetch from far away.
-        let (mut lineage, mut owned) = (self.policy.accounts.lineage(account), 0..0);
-        std::iter::from_fn(move || {
-            loop {
-                match owned.next() {
-                    Some(at) if self.budgets[at as usize].limits(pool, user) => return Some(at as usize),
-                    Some(_) => {}
-                    None => owned = self.owned[lineage.next()?.index()].clone(),
-                }
-            }
-        })
+        let owned = |id: AccountId| self.owned[id.index()].clone().map(|at| at as usize);
+        self.policy.accounts.lineage(account).flat_map(owned).filter(move |at| self.budgets[*at].limits(pool, user))
+    }
+
+    /// It grows with each entry.
+    pub fn changes(&self) -> u64 {
+        self.changes
     }
 
     fn change(&mut self, account: AccountId, pool: &str, user: &str, change: impl Fn(&mut Budget)) {
         for id in self.policy.accounts.lineage(account) {
             let owned = &self.owned[id.index()];
-            self.budgets[owned.start as usize..owned.end as usize]
-                .iter_mut()
-                .filter(|budget| budget.limits(pool, user))
-                .for_each(&change);
+            for budget in &mut self.budgets[owned.start as usize..owned.end as usize] {
+                if budget.limits(pool, user) {
+                    change(budget);
+                }
+            }
         }
+        self.changes += 1;
     }
 
     fn change_for(&mut self, payer: &Payer, change: impl Fn(&mut Budget)) {
@@ -134,11 +157,22 @@ impl Books {
     }
 
     /// Works out every standing now, so that no verdict has to.
-    pub fn reckon_all(&self, today: Date) {
-        self.budgets.iter().for_each(|budget| _ = self.standing(budget, today));
+    pub fn work_out_standings(&self, today: Date) {
+        for budget in &self.budgets {
+            self.standing(budget, today);
+        }
     }
 
-    /// The lowest along the account's parents, and 0 without a quota.
+    /// Tells of the first budget that differs in books which were made under the same policy.
+    pub fn first_difference(&self, rebuilt: &Self, today: Date) -> Option<String> {
+        self.budgets.iter().zip(&rebuilt.budgets).find_map(|(kept, due)| {
+            let difference = kept.difference(due, today, self.policy.pacing)?;
+            let account = &self.policy.accounts.get(kept.account).name;
+            Some(format!("a budget of {account} in pool {} {difference}", kept.pool))
+        })
+    }
+
+    /// The factor is the lowest of the account's and its parents', and 0 without a quota.
     pub fn site_factor(&self, account: AccountId, pool: &str, today: Date) -> u32 {
         let pacing = self
             .chain(account, pool, "")

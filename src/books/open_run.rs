@@ -12,9 +12,10 @@ pub struct OpenRun {
     pub priced: PricedRun,
     /// What the job ran before a resize began this run.
     pub earlier_seconds: u64,
-    /// What this run had lasted when it was `sighted`.
+    /// What this run had lasted when its job was last read, at `read_at`.
     pub seconds: u64,
-    pub sighted: UnixTime,
+    #[serde(rename = "sighted")]
+    pub read_at: UnixTime,
     pub suspended: bool,
     /// The limit now, which may no longer be the one that it started with.
     pub time_limit: TimeLimit,
@@ -22,7 +23,7 @@ pub struct OpenRun {
 
 impl OpenRun {
     pub fn seconds_at(&self, time: UnixTime) -> u64 {
-        if self.suspended { self.seconds } else { self.seconds.saturating_add_signed(time - self.sighted) }
+        if self.suspended { self.seconds } else { self.seconds.saturating_add_signed(time - self.read_at) }
     }
 
     pub fn accrued(&self, time: UnixTime) -> Amount {
@@ -33,13 +34,13 @@ impl OpenRun {
         day_shares(calendar, self.priced.run.key.start, time, self.accrued(time))
     }
 
-    /// What it can still cost under `limit`.
-    pub fn remaining(&self, limit: TimeLimit, time: UnixTime) -> Amount {
-        let whole = self.priced.terms.charge(limit.seconds().unwrap_or(0).saturating_sub(self.earlier_seconds));
-        (whole - self.accrued(time)).max(Amount::ZERO)
+    /// What the run costs in all if the job runs for so long, with the runs before a resize.
+    pub fn cost_within(&self, job_seconds: u64) -> Amount {
+        self.priced.terms.charge(job_seconds.saturating_sub(self.earlier_seconds))
     }
 
+    /// What the run can still cost. A run without a time limit holds nothing.
     pub fn held(&self, time: UnixTime) -> Amount {
-        self.remaining(self.time_limit, time)
+        (self.cost_within(self.time_limit.seconds().unwrap_or(0)) - self.accrued(time)).max(Amount::ZERO)
     }
 }

@@ -35,11 +35,19 @@ pub struct ControllerStatus {
     pub hook_calls: u64,
     pub hook_seconds: f64,
     pub panics: u64,
+    /// How often the audit has found and repaired a difference since the controller started.
+    pub audit_repairs: u64,
 }
 
 impl ControllerStatus {
     /// How often an idle controller writes.
     pub const HEARTBEAT_SECONDS: i64 = 30;
+
+    /// Whether it says something that should not wait for the next heartbeat.
+    pub fn has_news_since(&self, earlier: &Self) -> bool {
+        let news = |status: &Self| (status.policy_loaded, status.mode, status.audit_repairs);
+        news(self) != news(earlier) || self.policy_problems != earlier.policy_problems
+    }
 
     pub fn is_stale(&self, now: UnixTime) -> bool {
         now - self.heartbeat > 3 * Self::HEARTBEAT_SECONDS

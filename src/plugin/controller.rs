@@ -3,67 +3,115 @@
 use std::borrow::Cow;
 use std::num::NonZeroU32;
 
-use crate::job::{Cluster, Directory, Name, Roster, Submission, UnixTime};
+use super::note::Note;
+use crate::job::{Cluster, Directory, Name, Roster, Submission, TimeLimit, UnixTime};
 
 /// Enough of a job to tell whether it has changed.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
-pub struct Glimpse {
+pub struct JobDigest {
     pub id: u32,
     pub fingerprint: u32,
-    /// The pending tasks that its record stands for.
+    /// The number of pending tasks that an array's record stands for.
     pub array_tasks: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct SiteFactor {
+    pub job: u32,
+    pub factor: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
     Pending,
-    /// It has its nodes, but its time has not begun.
+    /// The job has its nodes, but its time has not begun.
     Booting,
     Running,
     Suspended,
-    /// Only jobcomp sees this: the run before a resize, with the old resources.
+    /// Only jobcomp sees this phase. The record shows the run before a resize, with the old resources.
     Resizing,
     Ended,
     NeverRan,
 }
 
+/// Why a pending job has the priority 0.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum HeldBy {
-    Nobody,
+pub enum SlurmHold {
+    None,
+    /// The job's owner may release it.
     User,
+    /// Only an operator may release it.
     Admin,
-    Bursar,
+    Parked,
 }
 
 #[derive(Clone, Debug)]
 pub struct JobRecord<'a> {
-    pub glimpse: Glimpse,
+    pub digest: JobDigest,
+    /// Users know an array's task as `12_3`, and a component as `12+3`.
     pub label: Option<Name>,
-    /// The first component, if it is a part of a heterogeneous job.
+    /// The id of the array that the job is a task of.
+    pub array: Option<NonZeroU32>,
+    /// The first component, if the job is a part of a heterogeneous job.
     pub leader: Option<NonZeroU32>,
     pub phase: Phase,
-    pub held_by: HeldBy,
-    /// Why it is held.
+    pub hold: SlurmHold,
+    /// The text that `squeue` shows as the reason of a held job.
     pub reason: Cow<'a, str>,
+    /// The job is parked, and its record has every mark that a new park would give it.
+    pub is_fully_parked: bool,
+    pub system_comment: Cow<'a, str>,
+    /// What bursar has written in the system comment.
+    pub note: Option<Note>,
+    /// A priority that an admin has set.
+    pub fixed_priority: Option<NonZeroU32>,
+    pub site_factor: u32,
     pub submitted: UnixTime,
+    /// The job does not start before this time.
+    pub begin_time: UnixTime,
     pub started: UnixTime,
     pub resized: UnixTime,
-    /// Now, for a job that has not ended.
+    /// For a job that has not ended, this is the time now.
     pub ended: UnixTime,
-    /// What it has run since it `started`, without suspension.
+    /// How long the job has run since it `started`, without suspension.
     pub seconds: u64,
     pub allocation: Cow<'a, str>,
-    /// How it ended.
-    pub state: Cow<'a, str>,
-    pub backfilled: bool,
-    pub requeued: bool,
-    pub site_factor: u32,
+    /// How the job ended, in sacct's words.
+    pub end_state: Cow<'a, str>,
+    pub is_backfilled: bool,
+    pub is_from_crontab: bool,
+    /// How often the job has been requeued.
+    pub restarts: u32,
     pub job: Submission<'a>,
+}
+
+impl JobRecord<'_> {
+    pub fn id(&self) -> u32 {
+        self.digest.id
+    }
+
+    pub fn is_requeued(&self) -> bool {
+        self.restarts > 0
+    }
+
+    pub fn time_limit(&self) -> TimeLimit {
+        self.job.time_limit().unwrap_or(TimeLimit::Unlimited)
+    }
 }
 
 /// The thread that serves a request.
 pub type Thread = i32;
+
+/// Tells a request from others, so that the controller can be asked later whether it has answered it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RequestId {
+    pub thread: Thread,
+    /// Where the request is in Slurm's memory, and the mark that it has there until it is freed.
+    pub address: usize,
+    pub mark: usize,
+}
 
 /// The controller while its jobs, nodes and partitions are locked, at least for reading.
 pub trait Reading: Directory {
@@ -71,26 +119,31 @@ pub trait Reading: Directory {
     /// The second in which any job last changed.
     fn jobs_changed(&self) -> UnixTime;
     fn partitions_changed(&self) -> UnixTime;
-    fn glimpses(&self) -> Vec<Glimpse>;
+    fn digests(&self) -> Vec<JobDigest>;
+    fn digest(&self, id: u32) -> Option<JobDigest>;
     fn job(&self, id: u32) -> Option<JobRecord<'_>>;
     /// To be quick, it may take the nodes of a partition from `earlier` if their number is the same.
     fn cluster(&self, earlier: Option<&Cluster>) -> Cluster;
-    /// Whether the request that `thread` was serving is certainly over.
-    fn has_answered(&self, thread: Thread) -> bool;
+    /// Whether the request is certainly over.
+    fn has_answered(&self, request: RequestId) -> bool;
 }
 
-/// The controller while its jobs are locked for writing. These call hooks, so the office must not be held.
+/// The controller while its jobs are locked for writing. Each method does nothing if the job is gone.
 pub trait Writing: Reading {
     fn park(&mut self, id: u32, reason: &str);
-    fn release(&mut self, id: u32);
-    /// Applies a new site factor at once, unless the job is held.
-    fn reprioritize(&mut self, id: u32, site_factor: u32);
+    /// Slurm calls the site factor hook in this, so the plugin's state must not be locked.
+    fn release(&mut self, id: u32, fixed_priority: Option<NonZeroU32>);
+    /// Applies a new site factor at once, unless the job is held. Slurm calls the site factor hook in this too.
+    fn reprioritize(&mut self, factor: SiteFactor);
+    fn set_system_comment(&mut self, id: u32, text: &str);
+    fn set_time_limit(&mut self, id: u32, limit: TimeLimit);
+    fn set_begin_time(&mut self, id: u32, time: UnixTime);
 }
 
 pub trait Controller {
     fn now(&self) -> UnixTime;
     fn is_in_charge(&self) -> bool;
-    /// Both do nothing unless the controller is in charge, with its jobs loaded.
+    /// These two do nothing unless the controller is in charge, with its jobs loaded.
     fn reading<T>(&self, work: impl FnOnce(&dyn Reading) -> T) -> Option<T>;
     fn writing<T>(&self, work: impl FnOnce(&mut dyn Writing) -> T) -> Option<T>;
     fn roster(&self) -> Roster;

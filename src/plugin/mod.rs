@@ -1,26 +1,18 @@
-//! bursar inside slurmctld. The hooks work on the [`Office`], in memory; the bookkeeper does all the rest.
+//! bursar inside slurmctld. The hooks work on the [`PluginState`], in memory, and the bookkeeper does all the rest.
 
 mod bookkeeper;
-mod claims;
 mod controller;
 #[allow(unsafe_code)]
 mod ffi;
-mod files;
 mod hooks;
-mod journal;
-mod logging;
-mod office;
-mod policy_watch;
-mod queue;
-mod store;
-mod usage;
+mod log;
+mod note;
+mod orders;
+mod state;
 
 use parking_lot::Mutex;
 
-use office::Office;
+use state::PluginState;
 
-/// Empty until there has been a good policy. It is taken after Slurm's locks, and never held over I/O.
-type SharedOffice = Mutex<Option<Office>>;
-
-/// Lines with this target go to slurmctld's own log too, as errors always do.
-const NOTABLE: &str = "notable";
+/// It is empty until there has been a good policy. It is locked after Slurm's locks, and never during I/O.
+type SharedState = Mutex<Option<PluginState>>;

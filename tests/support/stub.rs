@@ -42,6 +42,8 @@ pub struct Stub {
     pub workspace: Workspace,
     pub now: i64,
     pub with_jobcomp: bool,
+    /// Otherwise the test fails if the audit finds a difference.
+    pub expects_repairs: bool,
     /// A program that runs the stub, such as valgrind, with its options.
     pub wrapper: &'static str,
     process: Option<(Child, BufReader<ChildStdout>)>,
@@ -72,8 +74,14 @@ impl Stub {
         );
         fs::create_dir(workspace.path("state")).unwrap();
         symlink(plugins_folder(), workspace.path("plugins")).unwrap();
-        let stub =
-            Self { workspace, now: unix_time(Self::FIRST_MOMENT), with_jobcomp: true, wrapper: "", process: None };
+        let stub = Self {
+            workspace,
+            now: unix_time(Self::FIRST_MOMENT),
+            with_jobcomp: true,
+            expects_repairs: false,
+            wrapper: "",
+            process: None,
+        };
         stub.share_clock();
         stub
     }
@@ -197,6 +205,9 @@ impl Drop for Stub {
         self.kill();
         if std::thread::panicking() {
             eprintln!("The stub's log:\n{}", self.log());
+        } else if !self.expects_repairs {
+            // The stub's clock makes an audit seem to take no time, so there is one in every round.
+            assert!(!self.log().contains("the audit found"), "{}", self.log());
         }
     }
 }

@@ -41,7 +41,7 @@ struct Running<'a> {
 impl Running<'_> {
     /// Turns as much of the hold into use as the run has lasted by `time`, which ends a stretch of `day`.
     fn accrue(&mut self, books: &mut Books, day: Date, time: UnixTime) {
-        let time = time.min(self.open.sighted + self.outcome.seconds as i64);
+        let time = time.min(self.open.read_at + self.outcome.seconds as i64);
         let more = self.open.accrued(time) - self.open.accrued(std::mem::replace(&mut self.entered_until, time));
         books.charge(&self.payer, day, more);
         match self.accrued.last_mut() {
@@ -186,7 +186,7 @@ impl<'a> Timeline<'a> {
         let priced = PricedRun::new(self.policy, self.cluster, run, &queued.request).ok()?;
         let payer = priced.payer();
         let open =
-            OpenRun { priced, earlier_seconds: 0, seconds: 0, sighted: self.now.time, suspended: false, time_limit };
+            OpenRun { priced, earlier_seconds: 0, seconds: 0, read_at: self.now.time, suspended: false, time_limit };
         let held = open.held(self.now.time);
         self.books.hold(&payer, FundsHold::one(held), None);
         self.events.push(Reverse((outcome.end, Event::End, id)));

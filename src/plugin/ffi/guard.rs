@@ -5,19 +5,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
-use crate::plugin::SharedOffice;
+use crate::plugin::SharedState;
 use crate::plugin::hooks::Answer;
-use crate::plugin::office::Office;
+use crate::plugin::state::PluginState;
 use crate::policy::RefusalCode;
 
-pub static OFFICE: SharedOffice = Mutex::new(None);
-/// The policy's `on_error`, where a panic cannot have touched it.
+pub static STATE: SharedState = Mutex::new(None);
+/// This copy of the policy's `on_error` is out of a panic's reach.
 pub static REJECTS_ON_ERROR: AtomicBool = AtomicBool::new(false);
-/// For the bookkeeper to log.
+/// The bookkeeper logs these.
 static PANICS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 const MOST_PANICS: usize = 100;
 
-/// Replaces the default hook, which would write to standard error from inside one of Slurm's.
+/// Replaces the default hook, which would write to standard error while Slurm is locked.
 pub fn note_panics() {
     panic::set_hook(Box::new(|panic| {
         let mut panics = PANICS.lock();
@@ -31,20 +31,21 @@ pub fn take_panics() -> Vec<String> {
     std::mem::take(&mut PANICS.lock())
 }
 
-/// Nothing, if `work` panics. The office may then be half updated, so the bookkeeper makes it anew.
-#[inline]
+/// Returns `None` if `work` panics. The state may then be half updated, so the bookkeeper makes it anew.
 pub fn guarded<T>(place: &str, work: impl FnOnce() -> T) -> Option<T> {
-    panic::catch_unwind(AssertUnwindSafe(work))
-        .map_err(|_| PANICS.lock().last_mut().map(|text| text.insert_str(0, &format!("{place} "))))
-        .ok()
+    let result = panic::catch_unwind(AssertUnwindSafe(work));
+    if result.is_err()
+        && let Some(text) = PANICS.lock().last_mut()
+    {
+        text.insert_str(0, &format!("{place} "));
+    }
+    result.ok()
 }
 
-#[inline]
-pub fn with_office<T>(work: impl FnOnce(&mut Office) -> T) -> Option<T> {
-    OFFICE.lock().as_mut().map(work)
+pub fn with_state<T>(work: impl FnOnce(&mut PluginState) -> T) -> Option<T> {
+    STATE.lock().as_mut().map(work)
 }
 
-#[cold]
 pub fn answer_after_panic() -> Answer {
     match REJECTS_ON_ERROR.load(Ordering::Relaxed) {
         true => Answer::refuse(

@@ -1,4 +1,4 @@
-//! The symbols that Slurm loads. Each turns Slurm's arguments into the office's, and lets no panic out.
+//! The symbols that Slurm loads. Each turns Slurm's arguments into the plugin's own, and lets no panic out.
 //!
 //! Slurm guarantees for every hook that its pointers are valid and its locks held until it returns.
 
@@ -7,6 +7,7 @@ mod cluster;
 mod guard;
 mod life;
 mod process;
+mod record;
 mod request;
 mod slurm;
 mod values;
@@ -20,8 +21,8 @@ use std::ffi::{c_char, c_int, c_void};
 use std::time::Instant;
 
 use super::controller::Reading;
-use super::hooks::HoldChange;
-use guard::{guarded, with_office};
+use super::hooks::{self, UpdateCall};
+use guard::{guarded, with_state};
 use request::Description;
 use slurm::Locked;
 
@@ -33,7 +34,7 @@ pub static NAME: [u8; 25] = *b"bursar allocation office\0";
 #[unsafe(export_name = "plugin_type")]
 pub static TYPE: [u8; 18] = *b"job_submit/bursar\0";
 
-/// A failure here would keep the controller from starting, so there is none.
+/// It always succeeds, because a failure would keep the controller from starting.
 #[unsafe(no_mangle)]
 pub extern "C" fn init() -> c_int {
     guarded("init", life::init);
@@ -64,18 +65,17 @@ pub unsafe extern "C" fn job_submit(
         // SAFETY: Slurm holds the job, node, partition and configuration locks, at least for reading.
         let slurm = unsafe { Locked::assume() };
         let mut job = description.read();
-        let answer = with_office(|office| {
-            let answer = office.submit(&slurm, &mut job, description.call(caller));
-            office.tally.hook_calls += 1;
-            office.tally.hook_nanoseconds += started.elapsed().as_nanos() as u64;
+        let answer = with_state(|state| {
+            let answer = hooks::submit(state, &slurm, &mut job, &description.call(caller));
+            state.count_hook_call(started.elapsed());
             answer
         });
-        let answer = answer.unwrap_or_else(life::answer_without_office);
-        if answer.changed {
+        let answer = answer.unwrap_or_else(life::answer_without_policy);
+        if answer.is_changed {
             description.write(description.changes_to(&job));
         }
-        if answer.hold.is_some() {
-            description.hold();
+        if answer.must_wait {
+            description.park();
         }
         answer
     });
@@ -100,24 +100,24 @@ pub unsafe extern "C" fn job_modify(
         // SAFETY: Slurm holds the job lock for writing, and the others for reading.
         let mut slurm = unsafe { Locked::assume() };
         // SAFETY: Slurm passes a live record.
-        let record = unsafe { slurm.read(record, false) };
-        let (id, edited) = (record.glimpse.id, record.job.edited(&description.read()));
-        let mut job = edited.clone();
-        // Without a policy there is nothing to check, and jobs must stay in their owners' hands.
-        let answer = with_office(|office| office.modify(&slurm, &record, &mut job, description.call(caller)))
-            .unwrap_or_default();
-        if answer.changed {
-            description.write(request::changes(&edited, &job));
+        let (before, fields, caller) =
+            unsafe { (slurm.read(record, false), description.read_update(record), description.caller(record, caller)) };
+        let update = UpdateCall { call: description.call(caller.uid), caller, record: &before };
+        let (id, updated) = (before.id(), before.job.edited(&fields));
+        let mut job = updated.clone();
+        let result = with_state(|state| hooks::modify(state, &slurm, &mut job, &update))
+            .unwrap_or_else(|| hooks::modify_without_policy(&update));
+        if result.answer.is_changed {
+            description.write(request::changes(&updated, &job));
         }
-        match &answer.hold {
-            Some(HoldChange::Park(reason)) => {
-                description.withdraw_release();
-                super::controller::Writing::park(&mut slurm, id, reason);
-            }
-            Some(HoldChange::HandOver) => slurm.hand_over(id),
-            None => {}
+        if result.withdraws_release {
+            // SAFETY: Slurm passes a live record.
+            unsafe { description.withdraw_release(record) };
         }
-        answer
+        for order in &result.orders {
+            order.carry_out(&mut slurm, id);
+        }
+        result.answer
     });
     description.reply(answer.unwrap_or_else(guard::answer_after_panic))
 }
@@ -127,14 +127,18 @@ pub unsafe extern "C" fn job_modify(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn site_factor_p_set(record: *mut shim::bursar_record) {
     guarded("site_factor_p_set", || {
-        // SAFETY: Slurm holds the job lock for writing, and passes a live record.
-        unsafe {
-            let slurm = Locked::assume();
-            if let Some(factor) =
-                with_office(|office| office.site_factor(&slurm.read(record, false), shim::bursar_thread(), slurm.now()))
-            {
-                shim::bursar_set_site_factor(record, factor);
-            }
+        // SAFETY: Slurm holds the job lock for writing.
+        let mut slurm = unsafe { Locked::assume() };
+        let decided = with_state(|state| {
+            // SAFETY: Slurm passes a live record, and any thread may be asked for its name.
+            let (job, thread) = unsafe { (slurm.read(record, false), shim::bursar_thread()) };
+            (job.id(), hooks::set_site_factor(state, &slurm, &job, thread))
+        });
+        let Some((id, (factor, order))) = decided else { return };
+        // SAFETY: Slurm passes a live record.
+        unsafe { shim::bursar_set_site_factor(record, factor) };
+        if let Some(order) = order {
+            order.carry_out(&mut slurm, id);
         }
     });
 }
@@ -146,7 +150,7 @@ pub unsafe extern "C" fn site_factor_p_update() {
     guarded("site_factor_p_update", || {
         // SAFETY: Slurm holds the job lock for writing.
         let mut slurm = unsafe { Locked::assume() };
-        with_office(|office| office.update_site_factors(slurm.now(), |factors| slurm.set_site_factors(factors)));
+        with_state(|state| hooks::update_site_factors(state, slurm.now(), |factors| slurm.set_site_factors(factors)));
     });
 }
 
@@ -158,13 +162,13 @@ pub unsafe extern "C" fn jobcomp_p_log_record(record: *mut shim::bursar_record) 
         // SAFETY: Slurm holds the job lock for writing, and passes a live record.
         unsafe {
             let slurm = Locked::assume();
-            with_office(|office| office.job_ended(&slurm.read(record, true), slurm.now()));
+            with_state(|state| hooks::end_job(state, &slurm.read(record, true), slurm.now()));
         }
     });
     SUCCESS
 }
 
-/// What [`jobcomp_p_log_record`] is called from 25.05.
+/// From 25.05, Slurm calls this in the place of [`jobcomp_p_log_record`].
 ///
 /// # Safety
 /// Only Slurm may call it.

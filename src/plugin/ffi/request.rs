@@ -6,7 +6,8 @@ use std::mem::MaybeUninit;
 use super::shim;
 use super::values::{c_string, count, text};
 use crate::job::{Count, Submission, Text};
-use crate::plugin::hooks::{Answer, Call};
+use crate::plugin::controller::RequestId;
+use crate::plugin::hooks::{Answer, Call, Caller, PriorityChange};
 use crate::policy::RefusalCode;
 
 const _: () =
@@ -29,21 +30,18 @@ pub unsafe fn submission<'a>(request: &shim::bursar_request, is_update: bool) ->
 }
 
 /// The fields that rules changed. They are copied, since writing them frees the strings that a submission borrows.
-pub struct Changes(Vec<(Text, CString)>, Vec<(Count, Option<u64>)>);
+pub struct Changes {
+    texts: Vec<(Text, CString)>,
+    counts: Vec<(Count, Option<u64>)>,
+}
 
 pub fn changes(before: &Submission<'_>, after: &Submission<'_>) -> Changes {
-    let texts = Text::ALL
-        .iter()
-        .filter(|field| before[**field] != after[**field])
-        .map(|field| (*field, c_string(after.text(*field))));
-    Changes(
-        texts.collect(),
-        Count::ALL
-            .iter()
-            .filter(|field| before[**field] != after[**field])
-            .map(|field| (*field, after[*field]))
-            .collect(),
-    )
+    let texts = Text::ALL.iter().copied().filter(|field| before[*field] != after[*field]);
+    let counts = Count::ALL.iter().copied().filter(|field| before[*field] != after[*field]);
+    Changes {
+        texts: texts.map(|field| (field, c_string(after.text(field)))).collect(),
+        counts: counts.map(|field| (field, after[field])).collect(),
+    }
 }
 
 /// The request that a hook was called with, and the place for its reply.
@@ -69,40 +67,78 @@ impl Description {
         }
     }
 
-    #[cold]
     pub fn changes_to(&self, job: &Submission<'_>) -> Changes {
         changes(&self.read(), job)
     }
 
-    pub fn call(&self, caller: u32) -> Call {
-        // SAFETY: the request is live.
-        let (call, thread) = unsafe { (shim::bursar_read_call(self.request, caller), shim::bursar_thread()) };
-        Call { thread, by_root: call.by_root, continues: call.continues, holds: call.holds, releases: call.releases }
+    /// The fields that an update of `job` would change.
+    ///
+    /// # Safety
+    /// `job` is the live record that the hook was called with.
+    pub unsafe fn read_update(&self, job: *const shim::bursar_record) -> Submission<'_> {
+        let mut update = self.read();
+        // SAFETY: the request is live, and so is the record by the caller's guarantee.
+        let by_end_time = count(unsafe { shim::bursar_minutes_to_end_time(self.request, job) });
+        update[Count::TimeLimit] = by_end_time.or(update[Count::TimeLimit]);
+        update
     }
 
-    pub fn write(&mut self, Changes(texts, counts): Changes) {
-        // SAFETY: the request is live, and the shim copies each string.
-        unsafe {
-            texts.iter().for_each(|(field, text)| {
-                shim::bursar_write_text(self.request, *field as u32, text.as_ptr(), self.is_update)
-            });
-            counts.iter().for_each(|(field, count)| {
-                shim::bursar_write_count(self.request, *field as u32, count.unwrap_or(shim::BURSAR_UNSET))
-            });
+    pub fn call(&self, uid: u32) -> Call {
+        // SAFETY: the request is live.
+        let call = unsafe { shim::bursar_read_call(self.request, uid) };
+        let shim::bursar_request_id { thread, address, mark } = call.request;
+        Call {
+            request: RequestId { thread, address, mark },
+            by_root: call.by_root,
+            is_later_component: call.is_later_component,
+            is_crontab: call.is_crontab,
+            priority: match call.priority {
+                shim::BURSAR_HOLDS => PriorityChange::Hold,
+                shim::BURSAR_RELEASES => PriorityChange::Release,
+                shim::BURSAR_SETS_PRIORITY => PriorityChange::Set,
+                _ => PriorityChange::None,
+            },
         }
     }
 
-    pub fn hold(&mut self) {
-        // SAFETY: the request is live.
-        unsafe { shim::bursar_hold_at_submission(self.request) }
+    /// # Safety
+    /// `job` is the live record that the hook was called with.
+    pub unsafe fn caller(&self, job: *const shim::bursar_record, uid: u32) -> Caller {
+        // SAFETY: the request is live, and so is the record by the caller's guarantee.
+        let caller = unsafe { shim::bursar_read_caller(self.request, job, uid) };
+        Caller {
+            uid,
+            is_operator: caller.is_operator,
+            is_owner: caller.is_owner,
+            coordinates_account: caller.coordinates_account,
+            coordinates_new_account: caller.names_account.then_some(caller.coordinates_named_account),
+        }
     }
 
-    pub fn withdraw_release(&mut self) {
-        // SAFETY: the request is live.
-        unsafe { shim::bursar_withdraw_release(self.request) }
+    pub fn write(&mut self, changes: Changes) {
+        for (field, text) in changes.texts {
+            // SAFETY: the request is live, and the shim copies the string.
+            unsafe { shim::bursar_write_text(self.request, field as u32, text.as_ptr(), self.is_update) };
+        }
+        for (field, count) in changes.counts {
+            // SAFETY: the request is live.
+            unsafe { shim::bursar_write_count(self.request, field as u32, count.unwrap_or(shim::BURSAR_UNSET)) };
+        }
     }
 
-    /// The hook's result.
+    pub fn park(&mut self) {
+        // SAFETY: the request is live.
+        unsafe { shim::bursar_park_at_submission(self.request) }
+    }
+
+    /// # Safety
+    /// `job` is the live record that the hook was called with.
+    pub unsafe fn withdraw_release(&mut self, job: *mut shim::bursar_record) {
+        // SAFETY: the request is live, and so is the record by the caller's guarantee.
+        unsafe { shim::bursar_withdraw_release(self.request, job) }
+    }
+
+    /// Returns the hook's result.
     pub fn reply(self, answer: Answer) -> c_int {
         // SAFETY: the shim copies the text, and knows the releases on which there is no place for it.
         unsafe {

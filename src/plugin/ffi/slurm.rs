@@ -1,16 +1,14 @@
 //! slurmctld behind the plugin's traits: its job lock, and its jobs.
 
-use std::mem::MaybeUninit;
 use std::num::NonZeroU32;
 
-use super::request::submission;
-use super::values::{c_string, list, text};
+use super::record::{job_digest, job_record};
+use super::values::{c_string, list};
 use super::{accounting, shim};
-use crate::admission::parking::MARK;
-use crate::job::{Cluster, Roster, UnixTime};
-use crate::plugin::controller::{Controller, Glimpse, HeldBy, JobRecord, Phase, Reading, Thread, Writing};
+use crate::job::{Cluster, Roster, TimeLimit, UnixTime};
+use crate::plugin::controller::{Controller, JobDigest, JobRecord, Reading, RequestId, SiteFactor, Writing};
 
-/// Lets go of a lock, after a panic too.
+/// It unlocks when it is dropped, which happens after a panic too.
 pub struct Unlock<F: FnMut()>(pub F);
 
 impl<F: FnMut()> Drop for Unlock<F> {
@@ -60,7 +58,7 @@ impl Controller for Slurmctld {
     }
 }
 
-/// Proof that Slurm's locks are held. What is borrowed from Slurm is borrowed from this.
+/// This is the proof that Slurm is locked. Whatever is borrowed from Slurm is borrowed from it.
 pub struct Locked {
     now: UnixTime,
 }
@@ -76,55 +74,8 @@ impl Locked {
     /// # Safety
     /// `record` is a live job's.
     pub unsafe fn read(&self, record: *const shim::bursar_record, is_ending: bool) -> JobRecord<'_> {
-        let mut job = MaybeUninit::uninit();
-        // SAFETY: the caller's guarantee; the shim fills every field.
-        let job = unsafe {
-            shim::bursar_read_job(record, is_ending, self.now, job.as_mut_ptr());
-            job.assume_init_ref()
-        };
-        // SAFETY: a record's strings last while the job lock is held and nothing changes the job, which takes `&mut self`.
-        let (text, mut request) =
-            (|pointer| unsafe { text(pointer) }.unwrap_or_default(), unsafe { submission(&job.request, false) });
-        request.count_named_nodes();
-        let reason = text(job.reason);
-        JobRecord {
-            glimpse: Glimpse {
-                id: job.glimpse.id,
-                fingerprint: job.glimpse.fingerprint,
-                array_tasks: job.glimpse.array_tasks,
-            },
-            label: (job.label_mark != 0).then(|| {
-                compact_str::format_compact!("{}{}{}", job.label_whole, job.label_mark as u8 as char, job.label_part)
-            }),
-            leader: NonZeroU32::new(job.leader),
-            phase: match job.phase {
-                shim::BURSAR_PENDING => Phase::Pending,
-                shim::BURSAR_BOOTING => Phase::Booting,
-                shim::BURSAR_RUNNING => Phase::Running,
-                shim::BURSAR_SUSPENDED => Phase::Suspended,
-                shim::BURSAR_RESIZING => Phase::Resizing,
-                shim::BURSAR_ENDED => Phase::Ended,
-                _ => Phase::NeverRan,
-            },
-            held_by: match job.hold {
-                shim::BURSAR_NOT_HELD => HeldBy::Nobody,
-                shim::BURSAR_HELD_BY_USER => HeldBy::User,
-                shim::BURSAR_HELD_BY_ADMIN if !reason.starts_with(MARK) => HeldBy::Admin,
-                _ => HeldBy::Bursar,
-            },
-            reason,
-            submitted: job.submitted,
-            started: job.started,
-            resized: job.resized,
-            ended: job.ended,
-            seconds: job.seconds,
-            allocation: text(job.allocation),
-            state: text(job.state),
-            backfilled: job.backfilled,
-            requeued: job.requeued,
-            site_factor: job.site_factor,
-            job: request,
-        }
+        // SAFETY: the caller's guarantee. The strings last until the job is changed, which takes `&mut self`.
+        unsafe { job_record(record, is_ending, self.now) }
     }
 
     fn find(&self, id: u32) -> Option<*mut shim::bursar_record> {
@@ -132,15 +83,17 @@ impl Locked {
         Some(unsafe { shim::bursar_find_job(id) }).filter(|record| !record.is_null())
     }
 
-    pub fn hand_over(&mut self, id: u32) {
-        // SAFETY: the record is live, and the write lock held.
-        self.find(id).into_iter().for_each(|record| unsafe { shim::bursar_hand_over(record) });
+    /// `change` is called with a live record, and with the job lock held for writing.
+    fn change(&mut self, id: u32, change: impl FnOnce(*mut shim::bursar_record)) {
+        if let Some(record) = self.find(id) {
+            change(record);
+        }
     }
 
-    pub fn set_site_factors(&mut self, factors: &[(u32, u32)]) {
-        let list: Vec<_> = factors.iter().map(|&(id, factor)| shim::bursar_factor { id, factor }).collect();
-        // SAFETY: the write lock is held, and the list is as long as is said.
-        unsafe { shim::bursar_set_site_factors(list.as_ptr(), list.len()) }
+    pub fn set_site_factors(&mut self, factors: &[SiteFactor]) {
+        const _: () = assert!(size_of::<SiteFactor>() == size_of::<shim::bursar_site_factor>());
+        // SAFETY: the write lock is held, and both types are the same two integers.
+        unsafe { shim::bursar_set_site_factors(factors.as_ptr().cast(), factors.len()) }
     }
 }
 
@@ -159,10 +112,15 @@ impl Reading for Locked {
         unsafe { shim::bursar_partitions_changed() }
     }
 
-    fn glimpses(&self) -> Vec<Glimpse> {
-        const _: () = assert!(size_of::<Glimpse>() == size_of::<shim::bursar_glimpse>());
-        // SAFETY: the job lock is held; both types are the same three integers.
-        unsafe { list(shim::bursar_job_count(), |to: *mut Glimpse, room| shim::bursar_glimpses(to.cast(), room)) }
+    fn digests(&self) -> Vec<JobDigest> {
+        const _: () = assert!(size_of::<JobDigest>() == size_of::<shim::bursar_digest>());
+        // SAFETY: the job lock is held, and both types are the same three integers.
+        unsafe { list(shim::bursar_job_count(), |to: *mut JobDigest, room| shim::bursar_digests(to.cast(), room)) }
+    }
+
+    fn digest(&self, id: u32) -> Option<JobDigest> {
+        // SAFETY: the record was found under the lock that is still held.
+        self.find(id).map(|record| job_digest(unsafe { shim::bursar_read_digest(record) }))
     }
 
     fn job(&self, id: u32) -> Option<JobRecord<'_>> {
@@ -174,25 +132,40 @@ impl Reading for Locked {
         self.read_cluster(earlier)
     }
 
-    fn has_answered(&self, thread: Thread) -> bool {
-        // SAFETY: any number may be asked about.
-        unsafe { shim::bursar_has_answered(thread) }
+    fn has_answered(&self, RequestId { thread, address, mark }: RequestId) -> bool {
+        // SAFETY: any request may be asked about, since the shim never reads its memory directly.
+        unsafe { shim::bursar_has_answered(shim::bursar_request_id { thread, address, mark }) }
     }
 }
 
 impl Writing for Locked {
     fn park(&mut self, id: u32, reason: &str) {
-        // SAFETY: the record is live, the write lock held, and the shim copies the reason.
-        self.find(id).into_iter().for_each(|record| unsafe { shim::bursar_park(record, c_string(reason).as_ptr()) });
+        // SAFETY: see `change`. The shim copies the reason.
+        self.change(id, |record| unsafe { shim::bursar_park(record, c_string(reason).as_ptr()) });
     }
 
-    fn release(&mut self, id: u32) {
-        // SAFETY: the record is live, and the write lock held.
-        self.find(id).into_iter().for_each(|record| unsafe { shim::bursar_release(record) });
+    fn release(&mut self, id: u32, fixed_priority: Option<NonZeroU32>) {
+        // SAFETY: see `change`.
+        self.change(id, |record| unsafe { shim::bursar_release(record, fixed_priority.map_or(0, NonZeroU32::get)) });
     }
 
-    fn reprioritize(&mut self, id: u32, site_factor: u32) {
+    fn reprioritize(&mut self, SiteFactor { job, factor }: SiteFactor) {
         // SAFETY: the write lock is held.
-        unsafe { shim::bursar_reprioritize(id, site_factor) }
+        unsafe { shim::bursar_reprioritize(shim::bursar_site_factor { job, factor }) }
+    }
+
+    fn set_system_comment(&mut self, id: u32, text: &str) {
+        // SAFETY: see `change`. The shim copies the text.
+        self.change(id, |record| unsafe { shim::bursar_set_system_comment(record, c_string(text).as_ptr()) });
+    }
+
+    fn set_time_limit(&mut self, id: u32, limit: TimeLimit) {
+        // SAFETY: see `change`.
+        self.change(id, |record| unsafe { shim::bursar_set_time_limit(record, limit.minutes()) });
+    }
+
+    fn set_begin_time(&mut self, id: u32, time: UnixTime) {
+        // SAFETY: see `change`.
+        self.change(id, |record| unsafe { shim::bursar_set_begin_time(record, time) });
     }
 }

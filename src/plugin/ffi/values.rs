@@ -10,7 +10,6 @@ use crate::job::Name;
 ///
 /// # Safety
 /// `pointer` is NULL, or a C string that lasts for `'a`.
-#[inline(never)]
 pub unsafe fn text<'a>(pointer: *const c_char) -> Option<Cow<'a, str>> {
     // SAFETY: the caller's guarantee.
     (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy())

@@ -132,7 +132,10 @@ fn in_the_stub_a_panic_in_a_hook_is_caught_and_on_error_decides_that_job() {
     assert!(stub.refusal(DEAR).contains("60 are available"));
     stub.tick(1);
     assert!(errors(&stub)[0].contains("job_submit panicked"), "{}", stub.log());
-    assert_eq!(stub.ask(&format!("show {admitted}")).message, "bursar: waiting for funds of a");
+    assert_eq!(
+        stub.ask(&format!("show {admitted}")).message,
+        "bursar: waiting for funds of a: it needs 101 core-hours and less is left; TimeLimit=0:35:00 fits"
+    );
 
     stub.set_policy(&cpu_policy("on_error = 'reject'", 100.0));
     stub.ask("break-clock");

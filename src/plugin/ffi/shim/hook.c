@@ -3,30 +3,120 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/uio.h>
+#include <time.h>
+#include <unistd.h>
+
+/* The next pass parks a job that is delayed for so long. */
+#define DELAY_SECONDS 30
+
+/* A thread's CPU clock names it without a system call, and ends with it. */
+int32_t bursar_thread(void)
+{
+	clockid_t clock = 0;
+
+	pthread_getcpuclockid(pthread_self(), &clock);
+	return clock;
+}
+
+/* xmalloc writes a mark two words before each block, and xfree clears it. */
+static const size_t *mark_of(const void *block)
+{
+	return (const size_t *) block - 2;
+}
+
+/* From 24.11 threads are pooled, so the only sign that a request is over is that Slurm has freed it. The kernel reads
+ * its mark for us, and fails where a direct read of freed memory could crash.
+ */
+bool bursar_has_answered(struct bursar_request_id request)
+{
+	size_t mark = request.mark;
+	struct iovec to = { &mark, sizeof(mark) }, from = { (void *) mark_of((void *) request.address), sizeof(mark) };
+
+	if (clock_getres(request.thread, NULL))
+		return true;
+	return process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 ? errno == EFAULT : mark != request.mark;
+}
+
+static enum bursar_priority_change priority_change(const job_desc_msg_t *from)
+{
+	if (from->priority == 0)
+		return BURSAR_HOLDS;
+	if (from->priority == INFINITE)
+		return BURSAR_RELEASES;
+	if (from->priority != NO_VAL || from->nice != NO_VAL || from->site_factor != NO_VAL)
+		return BURSAR_SETS_PRIORITY;
+	return BURSAR_KEEPS_PRIORITY;
+}
 
 struct bursar_call bursar_read_call(const struct bursar_description *description, uint32_t caller)
 {
 	const job_desc_msg_t *from = (const job_desc_msg_t *) description;
 
 	return (struct bursar_call) {
+		.request = { .thread = bursar_thread(), .address = (size_t) from, .mark = *mark_of(from) },
+		.priority = priority_change(from),
 		.by_root = !caller || caller == slurm_conf.slurm_user_id,
-		.continues = from->het_job_offset && from->het_job_offset != NO_VAL,
-		.holds = from->priority == 0,
-		.releases = from->priority == INFINITE,
+		.is_later_component = from->het_job_offset && from->het_job_offset != NO_VAL,
+		.is_crontab = from->bitflags & CRON_JOB,
 	};
 }
 
-void bursar_hold_at_submission(struct bursar_description *description)
+static bool coordinates(uint32_t uid, char *account)
+{
+#if SINCE(23, 11)
+	return assoc_mgr_is_user_acct_coord(acct_db_conn, uid, account, false);
+#else
+	return assoc_mgr_is_user_acct_coord(acct_db_conn, uid, account);
+#endif
+}
+
+struct bursar_caller bursar_read_caller(const struct bursar_description *description, const struct bursar_record *record, uint32_t uid)
+{
+	const job_desc_msg_t *from = (const job_desc_msg_t *) description;
+	const job_record_t *job = (const job_record_t *) record;
+
+	return (struct bursar_caller) {
+		.is_operator = validate_operator(uid),
+		.is_owner = job->user_id == uid,
+		.coordinates_account = coordinates(uid, job->account),
+		.names_account = from->account,
+		.coordinates_named_account = coordinates(uid, from->account),
+	};
+}
+
+uint64_t bursar_minutes_to_end_time(const struct bursar_description *description, const struct bursar_record *record)
+{
+	const job_desc_msg_t *from = (const job_desc_msg_t *) description;
+	const job_record_t *job = (const job_record_t *) record;
+
+	if (!from->end_time || !IS_JOB_RUNNING(job) || job->time_limit >= NO_VAL)
+		return BURSAR_UNSET;
+	return MAX(job->time_limit + (from->end_time - job->end_time + 30) / 60, 1);
+}
+
+/* A request has no field for a reason or a system comment, so its site factor carries the mark. */
+void bursar_park_at_submission(struct bursar_description *description)
 {
 	job_desc_msg_t *to = (job_desc_msg_t *) description;
 
-	to->priority = 0;
-	to->site_factor = HELD_AT_SUBMISSION;
+	if (to->priority == NO_VAL) {
+		to->priority = 0;
+		to->site_factor = HELD_AT_SUBMISSION;
+	} else if (to->priority) {
+		/* A hold would lose the priority that was given. */
+		to->begin_time = MAX(to->begin_time, time(NULL) + DELAY_SECONDS);
+	}
 }
 
-void bursar_withdraw_release(struct bursar_description *description)
+/* The job loses what Slurm's own release would take from it, but not its priority of 0. */
+void bursar_withdraw_release(struct bursar_description *description, struct bursar_record *record)
 {
+	job_record_t *job = (job_record_t *) record;
+
 	((job_desc_msg_t *) description)->priority = NO_VAL;
+	job->exit_code = 0;
+	job_state_unset_flag(job, JOB_SPECIAL_EXIT);
 }
 
 void bursar_tell(char **message, const char *text, bool is_update)

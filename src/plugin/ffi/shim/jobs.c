@@ -1,45 +1,42 @@
-/* The jobs that exist: reading their records, parking them and setting their priority. */
+/* Reads the records of the jobs that exist. */
 #include "request.h"
 
-#include <time.h>
-
-/* How many records are fetched into the cache before the first of them is read. */
-#define AHEAD 16
-
-static struct bursar_glimpse glimpse(const job_record_t *job)
+static struct bursar_digest digest(const job_record_t *job)
 {
 	uint32_t tasks = job->array_recs ? job->array_recs->task_cnt : 0;
 	/* Backfill keeps moving a pending job's start time, which is only a forecast. */
 	uint64_t start = IS_JOB_PENDING(job) ? job->priority == 0 : (uint64_t) job->start_time;
-	uint64_t parts[] = { job->job_state, start, job->resize_time, job->restart_cnt, job->time_limit, tasks, job->priority ? 0 : job->state_reason };
+	/* Slurm may change a held job's reason, or free its text. */
+	uint64_t reason = job->priority ? 0 : (uint64_t) job->state_reason << 1 | !job->state_desc;
+	uint64_t parts[] = { job->job_state, start, job->resize_time, job->restart_cnt, job->time_limit, tasks, reason };
 	uint64_t mixed = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
 		mixed = (mixed ^ parts[i] ^ mixed >> 29) * 0x9e3779b97f4a7c15u + 1;
-	return (struct bursar_glimpse) { .id = job->job_id, .fingerprint = (uint32_t) (mixed >> 32), .array_tasks = tasks };
+	return (struct bursar_digest) { .id = job->job_id, .fingerprint = (uint32_t) (mixed >> 32), .array_tasks = tasks };
 }
 
-struct walk {
-	struct bursar_glimpse *list;
+struct scan {
+	struct bursar_digest *list;
 	size_t room, count;
 	const job_record_t *fetched[AHEAD];
 };
 
-static void finish_glimpse(struct walk *walk, size_t index)
+static void finish_digest(struct scan *scan, size_t index)
 {
-	if (index < walk->room)
-		walk->list[index] = glimpse(walk->fetched[index % AHEAD]);
+	if (index < scan->room)
+		scan->list[index] = digest(scan->fetched[index % AHEAD]);
 }
 
 /* A record spans many cache lines. Asking for them early lets the misses overlap, and halves the time under the lock. */
-static int take_glimpse(void *item, void *state)
+static int take_digest(void *item, void *state)
 {
 	const job_record_t *job = item;
-	struct walk *walk = state;
+	struct scan *scan = state;
 
-	if (walk->count >= AHEAD)
-		finish_glimpse(walk, walk->count - AHEAD);
-	walk->fetched[walk->count++ % AHEAD] = job;
+	if (scan->count >= AHEAD)
+		finish_digest(scan, scan->count - AHEAD);
+	scan->fetched[scan->count++ % AHEAD] = job;
 	__builtin_prefetch(&job->array_recs);
 	__builtin_prefetch(&job->job_id);
 	__builtin_prefetch(&job->job_state);
@@ -50,14 +47,14 @@ static int take_glimpse(void *item, void *state)
 	return 0;
 }
 
-size_t bursar_glimpses(struct bursar_glimpse *list, size_t room)
+size_t bursar_digests(struct bursar_digest *list, size_t room)
 {
-	struct walk walk = { .list = list, .room = room };
+	struct scan scan = { .list = list, .room = room };
 
-	list_for_each_ro(job_list, take_glimpse, &walk);
-	for (size_t index = walk.count > AHEAD ? walk.count - AHEAD : 0; index < walk.count; index++)
-		finish_glimpse(&walk, index);
-	return walk.count;
+	list_for_each_ro(job_list, take_digest, &scan);
+	for (size_t index = scan.count > AHEAD ? scan.count - AHEAD : 0; index < scan.count; index++)
+		finish_digest(&scan, index);
+	return scan.count;
 }
 
 size_t bursar_job_count(void)
@@ -75,7 +72,12 @@ struct bursar_record *bursar_find_job(uint32_t id)
 	return (struct bursar_record *) find_job_record(id);
 }
 
-/* In sacct's words. */
+struct bursar_digest bursar_read_digest(const struct bursar_record *job)
+{
+	return digest((const job_record_t *) job);
+}
+
+/* The words are sacct's. */
 static const char *end_state(const job_record_t *job)
 {
 	static const char *const words[JOB_END] = {
@@ -112,6 +114,19 @@ static enum bursar_hold hold(const job_record_t *job)
 {
 	if (job->priority)
 		return BURSAR_NOT_HELD;
+	switch (job->state_reason) {
+	case WAIT_RESV_DELETED:
+		return BURSAR_HELD_FOR_RESERVATION;
+#if SINCE(23, 2)
+	case WAIT_RESV_INVALID:
+#endif
+	case WAIT_MAX_REQUEUE:
+	case FAIL_BAD_CONSTRAINTS:
+	case FAIL_BURST_BUFFER_OP:
+		return BURSAR_HELD_FOR_FAILURE;
+	default:
+		break;
+	}
 	if (job->site_factor == HELD_AT_SUBMISSION)
 		return BURSAR_HELD_AT_SUBMISSION;
 	return job->state_reason == WAIT_HELD_USER ? BURSAR_HELD_BY_USER : BURSAR_HELD_BY_ADMIN;
@@ -128,104 +143,31 @@ static int64_t seconds_run(const job_record_t *job, int64_t until)
 void bursar_read_job(const struct bursar_record *record, bool is_ending, int64_t now, struct bursar_job *job)
 {
 	const job_record_t *from = (const job_record_t *) record;
-	bool is_task = from->array_task_id != NO_VAL;
 
-	job->glimpse = glimpse(from);
+	job->digest = digest(from);
 	job->phase = phase(from, is_ending);
 	job->hold = hold(from);
-	job->label_mark = is_task ? '_' : from->het_job_id ? '+' : 0;
-	job->label_whole = is_task ? from->array_job_id : from->het_job_id;
-	job->label_part = is_task ? from->array_task_id : from->het_job_offset;
+	job->array = from->array_task_id != NO_VAL ? from->array_job_id : 0;
+	job->array_task = from->array_task_id;
 	job->leader = from->het_job_id;
+	job->component = from->het_job_offset;
+	job->fixed_priority = from->direct_set_prio ? from->priority : 0;
 	job->submitted = from->details ? from->details->submit_time : 0;
+	job->begin_time = from->details ? from->details->begin_time : 0;
 	job->started = from->start_time;
 	job->resized = from->resize_time;
 	/* The end time of a live job is a forecast. */
 	job->ended = job->phase == BURSAR_ENDED ? from->end_time : job->phase == BURSAR_RESIZING ? from->resize_time : now;
 	job->seconds = MAX(seconds_run(from, job->ended), 0);
 	job->site_factor = from->site_factor - NICE_OFFSET;
-	job->backfilled = from->db_flags & SLURMDB_JOB_FLAG_BACKFILL;
-	job->requeued = from->restart_cnt > 0;
-	job->state = end_state(from);
+	job->is_backfilled = from->db_flags & SLURMDB_JOB_FLAG_BACKFILL;
+	job->is_from_crontab = from->bit_flags & CRON_JOB;
+	job->restarts = from->restart_cnt;
+	job->end_state = end_state(from);
+	job->system_comment = from->system_comment;
 	job->allocation = job->phase == BURSAR_PENDING ? NULL : from->tres_fmt_alloc_str;
 	job->reason = from->priority ? NULL : from->state_desc;
 	read_record(from, &job->request);
 	if (job->phase != BURSAR_PENDING && from->time_limit == NO_VAL && from->part_ptr && from->part_ptr->max_time != INFINITE)
 		job->request.counts[BURSAR_TIME_LIMIT] = from->part_ptr->max_time;
-}
-
-static void explain(job_record_t *job, uint32_t why, const char *text)
-{
-	job->state_reason = why;
-	xfree(job->state_desc);
-	job->state_desc = xstrdup(text);
-	if (job->site_factor == HELD_AT_SUBMISSION)
-		job->site_factor = NICE_OFFSET;
-	last_job_update = time(NULL);
-}
-
-void bursar_park(struct bursar_record *record, const char *reason)
-{
-	job_record_t *job = (job_record_t *) record;
-
-	job->priority = 0;
-	job->direct_set_prio = 1;
-	explain(job, WAIT_HELD, reason);
-}
-
-void bursar_release(struct bursar_record *record)
-{
-	job_record_t *job = (job_record_t *) record;
-
-	explain(job, WAIT_NO_REASON, NULL);
-	job->direct_set_prio = 0;
-	set_job_prio(job);
-}
-
-/* Slurm then makes it an admin's hold, if an admin asked for it. */
-void bursar_hand_over(struct bursar_record *record)
-{
-	explain((job_record_t *) record, WAIT_HELD_USER, NULL);
-}
-
-void bursar_set_site_factor(struct bursar_record *record, uint32_t factor)
-{
-	((job_record_t *) record)->site_factor = NICE_OFFSET + factor;
-}
-
-/* set_job_prio would let a held job run, and undo a priority that an admin has set. */
-static bool is_prioritized(const job_record_t *job)
-{
-	return job && IS_JOB_PENDING(job) && job->priority && !job->direct_set_prio;
-}
-
-/* In batches, so that the cache misses overlap, as in a walk. */
-void bursar_set_site_factors(const struct bursar_factor *list, size_t count)
-{
-	job_record_t *jobs[AHEAD];
-
-	for (size_t batch; (batch = MIN(count, AHEAD)); list += batch, count -= batch) {
-		for (size_t i = 0; i < batch; i++) {
-			if (!(jobs[i] = find_job_record(list[i].id)))
-				continue;
-			__builtin_prefetch(&jobs[i]->direct_set_prio);
-			__builtin_prefetch(&jobs[i]->job_state);
-			__builtin_prefetch(&jobs[i]->priority);
-			__builtin_prefetch(&jobs[i]->site_factor, 1);
-		}
-		for (size_t i = 0; i < batch; i++)
-			if (is_prioritized(jobs[i]))
-				jobs[i]->site_factor = NICE_OFFSET + list[i].factor;
-	}
-}
-
-void bursar_reprioritize(uint32_t id, uint32_t factor)
-{
-	job_record_t *job = find_job_record(id);
-
-	if (!is_prioritized(job))
-		return;
-	job->site_factor = NICE_OFFSET + factor;
-	set_job_prio(job);
-	last_job_update = time(NULL);
 }

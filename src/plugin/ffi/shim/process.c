@@ -96,25 +96,6 @@ void bursar_block_signals(void)
 	pthread_sigmask(SIG_BLOCK, &all, NULL);
 }
 
-/* A thread's CPU clock names it without a system call, and ends with it. */
-int32_t bursar_thread(void)
-{
-	clockid_t clock = 0;
-
-	pthread_getcpuclockid(pthread_self(), &clock);
-	return clock;
-}
-
-bool bursar_has_answered(int32_t thread)
-{
-#if SINCE(24, 11)
-	/* Threads are pooled, and only those that serve a request are counted. */
-	if (slurmctld_config.server_thread_count <= 1)
-		return true;
-#endif
-	return clock_getres(thread, NULL) != 0;
-}
-
 static slurmctld_lock_t job_locks(bool for_writing)
 {
 	return (slurmctld_lock_t) { .conf = READ_LOCK, .job = for_writing ? WRITE_LOCK : READ_LOCK, .node = READ_LOCK, .part = READ_LOCK };

@@ -8,6 +8,7 @@
 #include "slurm/slurm_errno.h"
 #include "src/common/assoc_mgr.h"
 #include "src/common/xstring.h"
+#include "src/slurmctld/acct_policy.h"
 #include "src/slurmctld/locks.h"
 #include "src/slurmctld/reservation.h"
 #include "src/slurmctld/slurmctld.h"
@@ -44,11 +45,23 @@ typedef struct xlist list_t;
 #define GRES_PREFIX "gres:"
 #endif
 
+#if SINCE(26, 5)
+#include "src/slurmctld/read_config.h"
+#define RELEASE_SYMBOLS(X) X(restore_job_licenses) X(slurm_job_state_unset_flag)
+#elif SINCE(23, 11)
+#define RELEASE_SYMBOLS(X) X(job_state_unset_flag)
+#else
+#define RELEASE_SYMBOLS(X)
+#define job_state_unset_flag(job, flag) ((job)->job_state &= ~(flag))
+#endif
+
 void slurm_error(const char *format, ...);
 void slurm_info(const char *format, ...);
 
 /* Each is weak, since `sacct -c` loads the jobcomp link into a process that has few of them. */
 #define SLURM_SYMBOLS(X) \
+	RELEASE_SYMBOLS(X) X(acct_policy_alter_job) X(acct_policy_remove_accrue_time) X(assoc_mgr_is_user_acct_coord) \
+	X(validate_operator) \
 	X(accounting_enforce) X(acct_db_conn) X(assoc_mgr_assoc_list) X(assoc_mgr_fill_in_assoc) \
 	X(assoc_mgr_get_default_qos_info) X(assoc_mgr_lock) X(assoc_mgr_qos_list) X(assoc_mgr_unlock) X(bit_size) \
 	X(bit_test) X(default_part_loc) X(find_job_record) X(find_resv_name) X(get_extra_conf_path) X(job_list) \
@@ -61,6 +74,9 @@ void slurm_info(const char *format, ...);
 #define WEAK(symbol) PRAGMA(weak symbol)
 SLURM_SYMBOLS(WEAK)
 #endif
+
+/* So many records are fetched into the cache before the first of them is read. */
+#define AHEAD 16
 
 /* A list that the caller has made room for. */
 struct filling {

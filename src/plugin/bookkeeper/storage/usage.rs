@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use jiff::civil::Date;
 
 use crate::billing::{Amount, Payer};
-use crate::books::{Books, DayUse, FundsHold};
+use crate::books::{Books, DayUse, Direction, FundsHold};
 use crate::job::Name;
 use crate::ledger::{DayTotal, HoldRow};
 use crate::policy::Policy;
@@ -26,10 +26,11 @@ impl Entry {
     }
 }
 
-/// Small, since a large site has a million of them.
+/// A row is kept small, since a large site has a million of them.
 #[derive(Clone, Copy)]
 struct Row {
     day: Date,
+    /// A place in [`Usage::origins`].
     origin: u32,
     runs: i64,
     adjustments: i64,
@@ -45,16 +46,25 @@ impl Row {
 pub struct Usage {
     rows: HashMap<Payer, Vec<Row>>,
     origins: Vec<Name>,
-    /// Other clusters' holds, with the day that their running jobs' use was entered on.
-    foreign: Vec<(HoldRow, Date)>,
+    foreign: Vec<ForeignHold>,
 }
 
-fn foreign_entries((row, day): &(HoldRow, Date), is_in: bool) -> [Entry; 2] {
-    let (hold, runs) = if is_in { (row.hold, row.accrued) } else { (-row.hold, -row.accrued) };
-    [
-        Entry::FundsHold(row.payer.clone(), hold),
-        Entry::Use(row.payer.clone(), *day, DayUse { runs, adjustments: Amount::ZERO }),
-    ]
+/// What another cluster's jobs hold, and what its running jobs have used.
+#[derive(PartialEq)]
+struct ForeignHold {
+    row: HoldRow,
+    /// The use is entered on this day.
+    day: Date,
+}
+
+impl ForeignHold {
+    fn entries(&self, direction: Direction) -> [Entry; 2] {
+        let used = DayUse { runs: direction.signed(self.row.accrued), adjustments: Amount::ZERO };
+        [
+            Entry::FundsHold(self.row.payer.clone(), direction.signed(self.row.hold)),
+            Entry::Use(self.row.payer.clone(), self.day, used),
+        ]
+    }
 }
 
 impl Usage {
@@ -81,26 +91,28 @@ impl Usage {
         )
     }
 
+    /// Returns the difference from the other clusters' earlier holds.
     pub fn set_foreign(&mut self, holds: Vec<HoldRow>, today: Date) -> Vec<Entry> {
-        let new: Vec<(HoldRow, Date)> =
-            holds.into_iter().filter(|row| !row.origin.is_empty()).map(|row| (row, today)).collect();
-        let old = std::mem::replace(&mut self.foreign, new);
+        let foreign = holds.into_iter().filter(|row| !row.origin.is_empty());
+        let old = std::mem::replace(&mut self.foreign, foreign.map(|row| ForeignHold { row, day: today }).collect());
         if old == self.foreign {
             return Vec::new();
         }
-        old.iter()
-            .flat_map(|row| foreign_entries(row, false))
-            .chain(self.foreign.iter().flat_map(|row| foreign_entries(row, true)))
-            .collect()
+        let taken_out = old.iter().flat_map(|hold| hold.entries(Direction::Out));
+        taken_out.chain(self.foreign.iter().flat_map(|hold| hold.entries(Direction::In))).collect()
     }
 
     pub fn books(&self, policy: &Arc<Policy>, today: Date) -> Books {
         let mut books = Books::new(policy.clone());
         for (payer, rows) in &self.rows {
-            rows.iter().for_each(|row| books.enter(payer, row.day, row.used()));
+            for row in rows {
+                books.enter(payer, row.day, row.used());
+            }
         }
-        self.foreign.iter().flat_map(|row| foreign_entries(row, true)).for_each(|entry| entry.enter(&mut books));
-        books.reckon_all(today);
+        for entry in self.foreign.iter().flat_map(|hold| hold.entries(Direction::In)) {
+            entry.enter(&mut books);
+        }
+        books.work_out_standings(today);
         books
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::NOTABLE;
+use crate::plugin::log::NOTABLE;
 use crate::policy::{Policy, PolicyLoader, Reload};
 
 pub struct PolicyWatch {

@@ -15,13 +15,13 @@ const MOST_WAITING_LINES: usize = 32_768;
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 
 static SETTINGS: Mutex<Option<Log>> = Mutex::new(None);
-/// Counted here, since a bounded channel takes all of its memory at once.
+/// The waiting lines are counted here, since a bounded channel takes all of its memory at once.
 static WAITING: AtomicUsize = AtomicUsize::new(0);
 static DROPPED: AtomicU64 = AtomicU64::new(0);
 
 struct Backend {
     lines: Sender<(Level, String)>,
-    /// Writes to slurmctld's log, as an error or not.
+    /// This writes to slurmctld's log. Its first argument says whether the line is an error.
     to_controller: fn(bool, &str),
 }
 
@@ -89,7 +89,7 @@ fn connect(settings: &Log) -> Option<Logger<LoggerBackend, Formatter3164>> {
     }
 }
 
-/// Without a daemon, lines are let go.
+/// Without a syslog daemon, the lines are dropped.
 fn forward(waiting: &Receiver<(Level, String)>) {
     let mut used = None;
     let mut logger = None;
@@ -98,7 +98,9 @@ fn forward(waiting: &Receiver<(Level, String)>) {
         WAITING.fetch_sub(1, Ordering::Relaxed);
         let settings = SETTINGS.lock().clone();
         if settings != used || (logger.is_none() && last_try.elapsed() >= RECONNECT_PAUSE) {
-            (logger, used, last_try) = (connect(&settings.clone().unwrap_or_default()), settings, Instant::now());
+            logger = connect(&settings.clone().unwrap_or_default());
+            used = settings;
+            last_try = Instant::now();
         }
         let send = |logger: &mut Logger<LoggerBackend, Formatter3164>| match level {
             Level::Error => logger.err(&line),

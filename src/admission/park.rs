@@ -1,0 +1,70 @@
+//! Why a queued job is kept from starting, and how `squeue` says so.
+
+use jiff::civil::Date;
+
+use crate::billing::Amount;
+use crate::job::{TimeLimit, counted};
+use crate::policy::{AccountId, Per, Policy};
+
+/// Every reason and every comment that bursar writes to a job begins with this.
+pub const PREFIX: &str = "bursar: ";
+
+/// A park has no figure that changes from second to second, because each change is written to the job.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Park {
+    NoGrant,
+    NotStarted(AccountId, Date),
+    Expired(AccountId, Date),
+    /// The job would fit if other jobs held less.
+    Unfunded(Limit),
+    /// The job would not fit even if no other job held anything.
+    TooDear {
+        limit: Limit,
+        cost: Amount,
+        /// The longest time limit with which the job would be released now.
+        fitting_time: Option<TimeLimit>,
+    },
+    /// The number is the throttle's place in the policy.
+    Throttled(usize),
+}
+
+/// An account's grants, or the user's cap on them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limit {
+    pub account: AccountId,
+    pub is_cap: bool,
+}
+
+impl Park {
+    /// A job that waits for funds holds none, or it would keep out the jobs that do fit.
+    pub fn holds_funds(self) -> bool {
+        matches!(self, Self::Throttled(_))
+    }
+
+    /// The reason without its [`PREFIX`].
+    pub fn reason(self, policy: &Policy) -> String {
+        let name = |id: AccountId| &policy.accounts.get(id).name;
+        match self {
+            Self::NoGrant => "its account has no grant for this partition".into(),
+            Self::NotStarted(id, start) => format!("the grant of {} starts on {start}", name(id)),
+            Self::Expired(id, end) => format!("the grant of {} expired on {end}", name(id)),
+            Self::Unfunded(Limit { account, is_cap: false }) => format!("waiting for funds of {}", name(account)),
+            Self::Unfunded(Limit { account, is_cap: true }) => {
+                format!("waiting for funds within your cap in {}", name(account))
+            }
+            Self::TooDear { limit, cost, fitting_time } => {
+                let waiting = Self::Unfunded(limit).reason(policy);
+                let step = fitting_time.map_or("no time limit fits".into(), |time| format!("TimeLimit={time} fits"));
+                format!("{waiting}: it needs {cost} {} and less is left; {step}", policy.unit)
+            }
+            Self::Throttled(index) => {
+                let throttle = policy.throttles[index];
+                let limits = [(throttle.queued_jobs, "job"), (throttle.queued_nodes, "node")];
+                let limits: Vec<String> =
+                    limits.iter().filter_map(|(most, noun)| Some(counted((*most)?.get(), noun))).collect();
+                let owner = if throttle.per == Per::User { "user" } else { "account" };
+                format!("throttled to {} queued per {owner}", limits.join(" and "))
+            }
+        }
+    }
+}

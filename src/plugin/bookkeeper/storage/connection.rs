@@ -1,0 +1,215 @@
+//! The controller's one connection to the ledger, and the id file that says which ledger is its own.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::civil::Date;
+
+use super::policy_watch::replace_file;
+use super::usage::{Entry, Usage};
+use crate::ledger::{self, DayTotal, HoldRow, Ledger};
+
+/// The bookkeeper tries again in its next round, so it need not wait long for a lock.
+const LOCK_TIMEOUT: Duration = Duration::from_millis(300);
+/// Before the first verdict it is worth waiting out an import's batch.
+const FIRST_LOCK_TIMEOUT: Duration = Duration::from_secs(1);
+/// With more changes than this, new books are made without locking the state.
+const MOST_ENTRIES: usize = 5000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LedgerError {
+    #[error(
+        "it is missing, though {0} says that this controller had one; restore it, or remove that file to start with empty books"
+    )]
+    Missing(PathBuf),
+    #[error("it is not the ledger that {0} names; put that one back, or remove that file to go on with this one")]
+    Different(PathBuf),
+    #[error("the file {0} cannot be used: {1}")]
+    IdFile(PathBuf, io::Error),
+    #[error(transparent)]
+    Ledger(#[from] ledger::Error),
+}
+
+impl LedgerError {
+    /// The ledger is out of reach, but what was read from it still stands.
+    pub fn is_temporary(&self) -> bool {
+        matches!(self, Self::Ledger(ledger::Error::Locked | ledger::Error::Sql(_) | ledger::Error::Io(_)))
+    }
+}
+
+pub enum Change {
+    Entries(Vec<Entry>),
+    /// Too much has changed to list.
+    Many,
+    /// The ledger is another file than before, or a restored one, so its snapshot is not the one that was last written.
+    Reopened,
+}
+
+struct OpenLedger {
+    ledger: Ledger,
+    file: Option<FileId>,
+    /// `None` means that the ledger has not been read yet.
+    versions: Option<Versions>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct FileId {
+    device: u64,
+    inode: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Versions {
+    /// A restore changes it.
+    generation: i64,
+    /// Each change of the totals raises it.
+    revision: i64,
+    /// Any write by another process changes it.
+    data: i64,
+}
+
+/// What one transaction has read. All is read before any of it is kept, so that a failure leaves the usage as the
+/// books know it.
+struct News {
+    versions: Versions,
+    totals: Totals,
+    holds: Option<Vec<HoldRow>>,
+}
+
+enum Totals {
+    Whole(Usage),
+    Changed(Vec<DayTotal>),
+}
+
+pub struct LedgerConnection {
+    id_file: PathBuf,
+    open: Option<OpenLedger>,
+    usage: Usage,
+    is_loaded: bool,
+}
+
+impl FileId {
+    /// It never opens the file: closing a second descriptor would drop SQLite's locks.
+    fn of(path: &Path) -> Option<Self> {
+        fs::metadata(path).ok().map(|file| Self { device: file.dev(), inode: file.ino() })
+    }
+}
+
+impl OpenLedger {
+    fn read_news(&self) -> ledger::Result<News> {
+        let ledger = &self.ledger;
+        ledger.check_format()?;
+        let now =
+            Versions { generation: ledger.generation()?, revision: ledger.revision()?, data: ledger.data_version()? };
+        let before =
+            self.versions.filter(|before| before.generation == now.generation && before.revision <= now.revision);
+        let totals = match before {
+            Some(before) => {
+                let mut changed = Vec::new();
+                if before.revision < now.revision {
+                    ledger.totals_after(before.revision, |total| changed.push(total))?;
+                }
+                Totals::Changed(changed)
+            }
+            None => {
+                let mut usage = Usage::default();
+                ledger.totals_after(0, |total| _ = usage.set(total))?;
+                Totals::Whole(usage)
+            }
+        };
+        let holds = if before.is_none_or(|before| before.data != now.data) { Some(ledger.holds()?) } else { None };
+        Ok(News { versions: now, totals, holds })
+    }
+}
+
+impl LedgerConnection {
+    pub fn new(state_folder: &Path) -> Self {
+        Self { id_file: state_folder.join("bursar.ledger-id"), open: None, usage: Usage::default(), is_loaded: false }
+    }
+
+    pub fn ledger(&self) -> Option<&Ledger> {
+        self.open.as_ref().filter(|open| open.versions.is_some()).map(|open| &open.ledger)
+    }
+
+    pub fn usage(&self) -> &Usage {
+        &self.usage
+    }
+
+    /// Whether the usage is the ledger's. It also is if there is rightly no ledger yet.
+    pub fn is_loaded(&self) -> bool {
+        self.is_loaded
+    }
+
+    /// A standby writes no id file, so it must open the ledger again once it is in charge.
+    pub fn close_unless_registered(&mut self) {
+        if !self.id_file.exists() {
+            self.open = None;
+        }
+    }
+
+    /// Returns `None` if there is no ledger yet and this controller is a standby, which may not make one.
+    fn connect(&self, path: &Path, is_in_charge: bool) -> Result<Option<OpenLedger>, LedgerError> {
+        let unusable = |error| LedgerError::IdFile(self.id_file.clone(), error);
+        let own_id = match fs::read_to_string(&self.id_file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            read => Some(read.map_err(unusable)?),
+        };
+        let timeout = if is_in_charge { LOCK_TIMEOUT } else { FIRST_LOCK_TIMEOUT };
+        let may_create = own_id.is_none() && is_in_charge;
+        let opened = if may_create { Ledger::open_or_create(path, timeout) } else { Ledger::open(path, timeout) };
+        let ledger = match (opened, &own_id) {
+            (Err(ledger::Error::Missing), None) => return Ok(None),
+            (Err(ledger::Error::Missing), Some(_)) => return Err(LedgerError::Missing(self.id_file.clone())),
+            (opened, _) => opened?,
+        };
+        let id = ledger.id()?;
+        if own_id.is_some_and(|own| own.trim() != id) {
+            return Err(LedgerError::Different(self.id_file.clone()));
+        }
+        if may_create {
+            replace_file(&self.id_file, format!("{id}\n").as_bytes()).map_err(unusable)?;
+        }
+        Ok(Some(OpenLedger { ledger, file: FileId::of(path), versions: None }))
+    }
+
+    /// Brings the usage up to date, and says how it has changed.
+    pub fn read(&mut self, path: &Path, today: Date, is_in_charge: bool) -> Result<Change, LedgerError> {
+        let result = self.try_read(path, today, is_in_charge);
+        match &result {
+            Ok(_) => self.is_loaded = true,
+            Err(error) if error.is_temporary() => {}
+            Err(_) => {
+                self.open = None;
+                self.is_loaded = false;
+            }
+        }
+        result
+    }
+
+    fn try_read(&mut self, path: &Path, today: Date, is_in_charge: bool) -> Result<Change, LedgerError> {
+        self.open.take_if(|open| open.ledger.path() != path || open.file != FileId::of(path));
+        if self.open.is_none() {
+            self.open = self.connect(path, is_in_charge)?;
+        }
+        let Some(open) = &mut self.open else {
+            self.usage = Usage::default();
+            return Ok(Change::Many);
+        };
+        let News { versions, totals, holds } = open.ledger.read(|| open.read_news())?;
+        open.versions = Some(versions);
+        let changed = match totals {
+            Totals::Changed(changed) => changed,
+            Totals::Whole(usage) => {
+                self.usage = usage;
+                self.usage.set_foreign(holds.unwrap_or_default(), today);
+                return Ok(Change::Reopened);
+            }
+        };
+        let mut entries = holds.map(|holds| self.usage.set_foreign(holds, today)).unwrap_or_default();
+        entries.extend(changed.into_iter().map(|total| self.usage.set(total)));
+        Ok(if entries.len() <= MOST_ENTRIES { Change::Entries(entries) } else { Change::Many })
+    }
+}

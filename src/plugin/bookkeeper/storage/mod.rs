@@ -1,0 +1,204 @@
+//! Between the plugin's state and the disk. The policy and the ledger come in here, and `writing` takes the rest out.
+
+mod auditing;
+mod connection;
+mod policy_watch;
+mod usage;
+mod writing;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::job::{Roster, UnixTime};
+use crate::ledger::{self, ControllerStatus};
+use crate::plugin::SharedState;
+use crate::plugin::log::NOTABLE;
+use crate::plugin::state::PluginState;
+use crate::policy::Policy;
+use connection::{Change, LedgerConnection, LedgerError};
+use policy_watch::PolicyWatch;
+use writing::{Outbox, UserNames, Written};
+
+/// An import locks the ledger for a moment at a time, which is no cause for an alarm.
+const LOCK_GRACE_SECONDS: u64 = 3;
+
+pub struct Storage {
+    watch: PolicyWatch,
+    connection: LedgerConnection,
+    /// It is called with each policy that comes into force.
+    announce: fn(&Policy),
+    status: ControllerStatus,
+    roster: Arc<Roster>,
+    snapshot: Snapshot,
+    outbox: Outbox,
+    /// So many of the state's ended runs are in the ledger, but not yet in the totals that were read from it.
+    written_runs: usize,
+    failure: Option<Failure>,
+    user_names: UserNames,
+}
+
+/// How the ledger's snapshot stands to the plugin's state.
+enum Snapshot {
+    /// Another controller wrote it, and its open runs have not been taken up.
+    Foreign,
+    /// The next write must replace it whole.
+    Outdated,
+    /// It lacks only the latest changes.
+    Current(Box<Written>),
+}
+
+struct Failure {
+    since: UnixTime,
+    /// What the log has said of its effect.
+    alarm: Option<&'static str>,
+}
+
+impl Storage {
+    pub fn new(policy: PathBuf, state_folder: &Path, announce: fn(&Policy)) -> Self {
+        Self {
+            status: ControllerStatus {
+                policy_path: policy.clone(),
+                bursar_release: env!("CARGO_PKG_VERSION").into(),
+                ..ControllerStatus::default()
+            },
+            watch: PolicyWatch::new(policy, state_folder),
+            connection: LedgerConnection::new(state_folder),
+            announce,
+            roster: Arc::default(),
+            snapshot: Snapshot::Foreign,
+            outbox: Outbox::default(),
+            written_runs: 0,
+            failure: None,
+            user_names: UserNames::default(),
+        }
+    }
+
+    /// Another controller may have had the jobs. At a first start, a hook may have scanned them already.
+    pub fn take_over(&mut self, state: &SharedState, now: UnixTime, has_been_in_charge: bool) {
+        self.restart_if(state, now, |state| has_been_in_charge || !state.has_scanned());
+        self.connection.close_unless_registered();
+    }
+
+    /// Makes the state anew from what the ledger says.
+    pub fn restart(&mut self, state: &SharedState, now: UnixTime) {
+        self.restart_if(state, now, |_| true);
+    }
+
+    fn restart_if(&mut self, state: &SharedState, now: UnixTime, is_needed: impl Fn(&PluginState) -> bool) {
+        let Some(policy) = self.watch.policy().filter(|_| state.lock().as_ref().is_some_and(&is_needed)) else {
+            return;
+        };
+        let books = self.connection.usage().books(policy, policy.calendar.moment(now).day);
+        // A hook may have scanned the jobs while the books were being made.
+        if let Some(state) = state.lock().as_mut().filter(|state| is_needed(state)) {
+            state.start_afresh(books, now);
+        }
+        self.snapshot = Snapshot::Foreign;
+    }
+
+    pub fn set_roster(&mut self, roster: Roster) {
+        if roster != *self.roster {
+            self.roster = Arc::new(roster);
+        }
+    }
+
+    /// `seconds` is `None` for a pass that did not scan the jobs.
+    pub fn note_pass(&mut self, now: UnixTime, seconds: Option<f64>, lock_seconds: f64, slurm_release: String) {
+        self.status.last_pass = now;
+        self.status.pass_seconds = seconds.unwrap_or(self.status.pass_seconds);
+        self.status.longest_lock_seconds = self.status.longest_lock_seconds.max(lock_seconds);
+        self.status.slurm_release = slurm_release;
+    }
+
+    /// Reads an edited policy, and what others have written to the ledger.
+    pub fn read(&mut self, state: &SharedState, now: UnixTime, is_in_charge: bool) {
+        let is_new_policy = self.watch.poll(!is_in_charge);
+        self.status.policy_problems = self.watch.errors().to_vec();
+        let Some(policy) = self.watch.policy().cloned() else { return };
+        if is_new_policy {
+            (self.announce)(&policy);
+            self.status.policy_loaded = now;
+            self.status.mode = policy.mode;
+            match self.watch.errors() {
+                [] => log::info!(target: NOTABLE, "policy loaded from {}", self.watch.path().display()),
+                _ => log::info!(target: NOTABLE, "policy loaded from the saved copy"),
+            }
+        }
+        if is_in_charge {
+            self.watch.save();
+        }
+        if let Err(error) = self.read_ledger(state, &policy, now, is_in_charge).and_then(|()| self.recover(state)) {
+            self.report_failure(&policy, &error, now);
+        }
+    }
+
+    /// Brings the books up to date with the policy and the ledger. The policy comes into force even if the ledger fails.
+    fn read_ledger(
+        &mut self,
+        state: &SharedState,
+        policy: &Arc<Policy>,
+        now: UnixTime,
+        is_in_charge: bool,
+    ) -> Result<(), LedgerError> {
+        let today = policy.calendar.moment(now).day;
+        let change = self.connection.read(&policy.ledger, today, is_in_charge);
+        if matches!(change, Ok(Change::Reopened)) {
+            self.snapshot = Snapshot::Foreign;
+        }
+        let has_policy = state.lock().as_ref().is_some_and(|state| Arc::ptr_eq(state.policy(), policy));
+        let needs_books = !has_policy || matches!(change, Ok(Change::Many | Change::Reopened));
+        let new_books = needs_books.then(|| self.connection.usage().books(policy, today));
+
+        let mut locked = state.lock();
+        let mut old_books = None;
+        match (locked.as_mut(), new_books, &change) {
+            (None, books, _) => *locked = books.map(|books| PluginState::new(books, now)),
+            (Some(state), Some(books), _) => old_books = Some(state.replace_books(books, now)),
+            (Some(state), None, Ok(Change::Entries(entries))) => state.enter_from_ledger(|books| {
+                for entry in entries {
+                    entry.enter(books);
+                }
+            }),
+            _ => {}
+        }
+        if let Some(state) = locked.as_mut() {
+            if change.is_ok() {
+                state.confirm_ended_runs(std::mem::take(&mut self.written_runs));
+            }
+            state.set_funds_known(self.connection.is_loaded());
+        }
+        // Freeing the old books takes long enough to keep a hook waiting.
+        drop(locked);
+        drop(old_books);
+        change.map(drop)
+    }
+
+    /// Takes up the runs that a foreign snapshot has open.
+    fn recover(&mut self, state: &SharedState) -> Result<(), LedgerError> {
+        let (Snapshot::Foreign, Some(ledger)) = (&self.snapshot, self.connection.ledger()) else { return Ok(()) };
+        let (open_runs, status) = ledger.read(|| Ok((ledger.open_runs()?, ledger.controller_status()?)))?;
+        if let Some(state) = state.lock().as_mut() {
+            state.recover(open_runs, status.map_or(0, |status| status.heartbeat));
+        }
+        self.snapshot = Snapshot::Outdated;
+        Ok(())
+    }
+
+    /// The log gets one alarm for a failure, however long it lasts.
+    fn report_failure(&mut self, policy: &Policy, error: &LedgerError, now: UnixTime) {
+        let failure = self.failure.get_or_insert(Failure { since: now, alarm: None });
+        let is_loaded = self.connection.is_loaded();
+        let is_brief_lock = matches!(error, LedgerError::Ledger(ledger::Error::Locked))
+            && now.abs_diff(failure.since) < LOCK_GRACE_SECONDS
+            && is_loaded;
+        let effect = if is_loaded {
+            "decisions go on from memory, and writes are retried"
+        } else {
+            "until then `on_error` decides on funds"
+        };
+        if !is_brief_lock && failure.alarm != Some(effect) {
+            log::error!("cannot use the ledger {}: {error}; {effect}", policy.ledger.display());
+            failure.alarm = Some(effect);
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! `job_modify`: the verdict on an update, and what the update does to a park.
+
+use smallvec::SmallVec;
+
+use super::authorization::Response;
+use super::{Answer, Call, Caller, Case, PriorityChange, answer};
+use crate::admission::park::PREFIX;
+use crate::admission::{Occasion, Offer, Review, Update, Verdict};
+use crate::billing::Amount;
+use crate::job::{Name, Shown, Submission, Text, TimeLimit};
+use crate::plugin::controller::{JobRecord, Phase, Reading, SlurmHold};
+use crate::plugin::log::{Event, OverrideEvent};
+use crate::plugin::note::Note;
+use crate::plugin::orders::Order;
+use crate::plugin::state::{PluginState, Replaced};
+use crate::policy::RefusalCode;
+
+pub struct UpdateCall<'a> {
+    pub call: Call,
+    pub caller: Caller,
+    /// The job before the update.
+    pub record: &'a JobRecord<'a>,
+}
+
+#[must_use]
+#[derive(Default)]
+pub struct UpdateAnswer {
+    pub answer: Answer,
+    /// These are carried out before Slurm applies the update.
+    pub orders: Vec<Order>,
+    /// The orders take the place of the release that the caller asked for.
+    pub withdraws_release: bool,
+}
+
+impl From<Answer> for UpdateAnswer {
+    fn from(answer: Answer) -> Self {
+        Self { answer, ..Self::default() }
+    }
+}
+
+/// `job` comes in as the update would leave it, and goes out as the rules leave it.
+pub fn modify(
+    state: &mut PluginState,
+    slurm: &dyn Reading,
+    job: &mut Submission<'_>,
+    update: &UpdateCall<'_>,
+) -> UpdateAnswer {
+    let record = update.record;
+    // Slurm is about to deny this caller, who must learn nothing and change nothing.
+    if !update.caller.may_update() {
+        return UpdateAnswer::default();
+    }
+    state.catch_up(slurm);
+    state.read_record(slurm, record, slurm.now());
+    let is_live = matches!(record.phase, Phase::Pending | Phase::Booting | Phase::Running | Phase::Suspended);
+    let mut result = if is_live && *job != record.job { judge(state, slurm, job, update) } else { Default::default() };
+    if result.answer.refusal.is_none() && record.phase == Phase::Pending && result.orders.is_empty() {
+        result = guard_park(state, slurm, update, result.answer);
+    }
+    if result.answer.refusal.is_none() {
+        state.expect_update(record.id());
+    }
+    result
+}
+
+/// Without a policy nothing can be checked, so jobs stay in their owners' hands. Only an operator can lift a park.
+pub fn modify_without_policy(update: &UpdateCall<'_>) -> UpdateAnswer {
+    let lifts_park = update.record.hold == SlurmHold::Parked && update.call.priority == PriorityChange::Release;
+    if lifts_park && !update.caller.is_operator { refuse_release(update.record).into() } else { Default::default() }
+}
+
+fn judge(
+    state: &mut PluginState,
+    slurm: &dyn Reading,
+    job: &mut Submission<'_>,
+    update: &UpdateCall<'_>,
+) -> UpdateAnswer {
+    let (record, now) = (update.record, state.moment(slurm.now()));
+    let is_running = record.phase != Phase::Pending;
+    let occasion = Occasion {
+        update: Some(Update { before: &record.job, is_running }),
+        by_root: update.call.by_root,
+        by_operator: update.caller.is_operator,
+        may_see_any_account: update.caller.is_operator,
+    };
+    let mut review = Review::default();
+    let mut orders = Vec::new();
+    let verdict = match state.admission(slurm, now).examine(job, occasion, &mut review) {
+        Err(refusal) => Verdict::Refuse(refusal),
+        Ok(()) => {
+            let earlier = costs_before_update(state, slurm, record, job, &mut review);
+            match state.fund(slurm, &review, Replaced::Job(record.id()), &earlier, &update.call) {
+                Verdict::Accept => Verdict::Accept,
+                _ if is_extension(record, job) && update.caller.may_override(state.policy().overrides) => {
+                    let note = log_override(state, update, &review, "extend");
+                    // A running job is checked only at its start, and a parked one stays parked until it is released.
+                    if record.phase == Phase::Booting || (!is_running && record.hold != SlurmHold::Parked) {
+                        orders.push(Order::SetNote(Some(note)));
+                    }
+                    Verdict::Accept
+                }
+                Verdict::Park(refusal) if is_running => Verdict::Refuse(refusal),
+                verdict => verdict,
+            }
+        }
+    };
+    let answer = answer(state, slurm, Case { job, occasion, review: &review, verdict, id: Some(record.id()) });
+    UpdateAnswer { answer, orders, withdraws_release: false }
+}
+
+/// What the job cost the same account before the update. A job that has its nodes is not priced by `examine`, so this
+/// adds its new cost to the review.
+fn costs_before_update(
+    state: &mut PluginState,
+    slurm: &dyn Reading,
+    record: &JobRecord<'_>,
+    job: &Submission<'_>,
+    review: &mut Review,
+) -> SmallVec<[(Name, Amount); 1]> {
+    let Some(open) = state.open_run(record.id()) else {
+        if record.phase == Phase::Booting {
+            let now = state.moment(slurm.now());
+            review.offers = state.admission(slurm, now).appraise(job).offers;
+        }
+        return state.costs_to(record.id(), &review.identity.account);
+    };
+    let (run, terms) = (&open.priced.run, &open.priced.terms);
+    let cost = |limit: TimeLimit| limit.seconds().map_or(Amount::MOST, |seconds| open.cost_within(seconds));
+    let time_limit = job.time_limit().unwrap_or(open.time_limit);
+    review.offers.push(Offer {
+        partition: run.partition.clone(),
+        resources: run.resources.clone(),
+        time_limit,
+        array_tasks: 1,
+        terms: terms.clone(),
+        cost: cost(time_limit),
+    });
+    [(terms.pool.clone(), cost(open.time_limit))].into()
+}
+
+/// A job without a time limit of its own has its partition's, so any limit may be an extension.
+fn is_extension(record: &JobRecord<'_>, job: &Submission<'_>) -> bool {
+    job.time_limit() > record.job.time_limit()
+        && job.text(Text::Account).eq_ignore_ascii_case(record.job.text(Text::Account))
+}
+
+/// Returns the note that keeps the job from being parked again.
+fn log_override(state: &mut PluginState, update: &UpdateCall<'_>, review: &Review, action: &'static str) -> Note {
+    let (account, cost) = (&review.identity.account, review.dearest().map_or(Amount::ZERO, |offer| offer.cost));
+    let (job, by) = (update.record.id(), update.caller.uid);
+    state.log(Event::Override(Box::new(OverrideEvent { job, by, action, account: account.clone(), cost })));
+    Note::overridden(cost, update.record.restarts, account)
+}
+
+/// Sees to it that the update neither starts a job that may not start, nor is lost on a parked job.
+fn guard_park(state: &mut PluginState, slurm: &dyn Reading, update: &UpdateCall<'_>, answer: Answer) -> UpdateAnswer {
+    let (record, now) = (update.record, state.moment(slurm.now()));
+    let id = record.id();
+    let may_start = !answer.must_wait && state.may_start(slurm, record, now);
+    let response = update.caller.response(record.hold, update.call.priority, may_start, state.policy().overrides);
+    let mut orders = Vec::new();
+    match response {
+        Response::Nothing => orders.extend(state.order(id).filter(|order| *order == Order::SetNote(None))),
+        Response::Park => {
+            // The next pass gives the exact reason.
+            let for_funds = || format!("waiting for funds of {}", Shown(record.job.text(Text::Account)));
+            orders.push(Order::Park(state.park_of(id).map_or_else(for_funds, |park| park.reason(state.policy()))));
+        }
+        Response::Delay => orders.extend(state.delay(id, record.begin_time, now.time)),
+        Response::Unpark => {
+            orders.extend(state.delay(id, record.begin_time, now.time));
+            orders.push(Order::Release(None));
+        }
+        Response::RefuseRelease => return refuse_release(record).into(),
+        Response::Override => {
+            let review = state.admission(slurm, now).appraise(&record.job);
+            orders.push(Order::Release(Some(log_override(state, update, &review, "release"))));
+        }
+    }
+    let withdraws_release =
+        update.call.priority == PriorityChange::Release && matches!(response, Response::Park | Response::Override);
+    UpdateAnswer { answer, orders, withdraws_release }
+}
+
+fn refuse_release(record: &JobRecord<'_>) -> Answer {
+    let reason = record.reason.strip_prefix(PREFIX).unwrap_or("waiting for funds");
+    let message = format!("Job {} is parked: {reason}. It is released by itself when that clears.", record.id());
+    Answer::refuse(RefusalCode::Policy, message)
+}

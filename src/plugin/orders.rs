@@ -1,0 +1,58 @@
+//! Every change that bursar makes to a job that exists. The hooks and the bookkeeper both go through here.
+
+use super::controller::{JobRecord, Phase, SlurmHold, Writing};
+use super::note::{Note, with_note};
+use crate::admission::park::PREFIX;
+use crate::job::{TimeLimit, UnixTime};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    /// The text is the reason, without its prefix.
+    Park(String),
+    /// An override comes with its note.
+    Release(Option<Note>),
+    /// Gives a pending job this note, or removes the note that it has.
+    SetNote(Option<Note>),
+    /// Gives a running job a time limit that may be shorter than the one that it asked for.
+    SetTimeLimit {
+        limit: TimeLimit,
+        asked: TimeLimit,
+    },
+    SetBeginTime(UnixTime),
+}
+
+impl Order {
+    /// The plugin's state must not be locked, because Slurm calls a hook when a job is released.
+    pub fn carry_out(&self, slurm: &mut dyn Writing, id: u32) {
+        let Some(record) = slurm.job(id) else { return };
+        let fixed_priority = match record.note {
+            Some(Note::Parked { fixed_priority }) if record.hold == SlurmHold::Parked => fixed_priority,
+            _ => record.fixed_priority,
+        };
+        let note = match self {
+            Self::Park(_) => Some(Note::Parked { fixed_priority }),
+
+            Self::Release(note) | Self::SetNote(note) => note.clone(),
+            Self::SetTimeLimit { limit, asked } => {
+                (limit != asked).then_some(Note::Trimmed { asked: *asked, cut: *limit })
+            }
+            Self::SetBeginTime(time) => return slurm.set_begin_time(id, *time),
+        };
+        let system_comment = with_note(&record.system_comment, note.as_ref());
+        if let Some(asked) = limit_before_requeue(&record) {
+            slurm.set_time_limit(id, asked);
+        }
+        slurm.set_system_comment(id, &system_comment);
+        match self {
+            Self::Park(reason) => slurm.park(id, &format!("{PREFIX}{reason}")),
+            Self::Release(_) => slurm.release(id, fixed_priority),
+            Self::SetTimeLimit { limit, .. } => slurm.set_time_limit(id, *limit),
+            Self::SetNote(_) | Self::SetBeginTime(_) => {}
+        }
+    }
+}
+
+/// A trimmed job that is requeued gets its time back before it loses its note, since its next run is funded anew.
+fn limit_before_requeue(record: &JobRecord<'_>) -> Option<TimeLimit> {
+    record.note.as_ref()?.limit_before_trim(record.time_limit()).filter(|_| record.phase == Phase::Pending)
+}

@@ -1,0 +1,89 @@
+//! A claim reserves funds for a job between its acceptance and its first reading. Slurm may still drop the job, and
+//! does not say so.
+
+use crate::billing::Amount;
+use crate::books::{Books, Direction, FundsHold};
+use crate::job::{Name, UnixTime};
+use crate::plugin::controller::{RequestId, Thread};
+use crate::policy::{AccountId, Policy};
+
+/// A request that has taken longer than this is taken to be over.
+const LONGEST_REQUEST_SECONDS: u64 = 3;
+/// Slurm asks for a job's site factor a moment after its claim was made, so no more claims than this come between.
+const RECENT_CLAIMS: usize = 512;
+
+#[derive(Clone)]
+pub struct Claim {
+    pub account: AccountId,
+    pub pool: Name,
+    pub user: Name,
+    pub amount: Amount,
+    pub array_tasks: u64,
+    pub request: RequestId,
+    pub made: UnixTime,
+    /// The id is known once Slurm asks for the job's site factor, which it does not do for a held job.
+    pub job: Option<u32>,
+    /// The request was over before the scan with this number began, so that scan finds the job if there is one.
+    pub last_scan: Option<u32>,
+}
+
+#[derive(Clone, Default)]
+pub struct Claims(Vec<Claim>);
+
+impl Claim {
+    fn enter(&self, books: &mut Books, direction: Direction) {
+        books.claim(self.account, &self.pool, &self.user, direction.signed(FundsHold::one(self.amount)));
+    }
+
+    pub fn is_old(&self, now: UnixTime) -> bool {
+        now.abs_diff(self.made) > LONGEST_REQUEST_SECONDS
+    }
+}
+
+impl Claims {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Claim> {
+        self.0.iter()
+    }
+
+    pub fn add(&mut self, books: &mut Books, claim: Claim) {
+        claim.enter(books, Direction::In);
+        self.0.push(claim);
+    }
+
+    /// Gives the id of a new job to the latest claim of `thread` that has none.
+    pub fn identify(&mut self, thread: Thread, job: u32) {
+        // A heterogeneous job makes all of its claims before Slurm creates its first component.
+        let mut recent = self.0.iter_mut().rev().take(RECENT_CLAIMS);
+        if let Some(claim) = recent.find(|claim| claim.request.thread == thread && claim.job.is_none()) {
+            claim.job = Some(job);
+        }
+    }
+
+    /// The claims whose requests are over will end with `scan`. It says whether there are any.
+    pub fn end_with_scan(&mut self, scan: u32, mut is_over: impl FnMut(&Claim) -> bool) -> bool {
+        let mut are_any = false;
+        for claim in self.0.iter_mut().filter(|claim| is_over(claim)) {
+            claim.last_scan.get_or_insert(scan);
+            are_any = true;
+        }
+        are_any
+    }
+
+    pub fn remove(&mut self, books: &mut Books, mut has_ended: impl FnMut(&Claim) -> bool) {
+        for claim in self.0.extract_if(.., |claim| has_ended(claim)) {
+            claim.enter(books, Direction::Out);
+        }
+    }
+
+    /// The books may be under another policy, where accounts have other ids.
+    pub fn enter_anew(&mut self, earlier: &Policy, books: &mut Books) {
+        for claim in &mut self.0 {
+            claim.account = books.policy().accounts.id(&earlier.accounts.get(claim.account).name);
+            claim.enter(books, Direction::In);
+        }
+    }
+}

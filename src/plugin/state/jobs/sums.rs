@@ -1,0 +1,129 @@
+//! All that follows from the jobs' states: their part of the books, each payer's holds, and lists of jobs by kind.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::{HashMap, HashSet};
+
+use super::JobState;
+use super::pending::PendingJob;
+use crate::billing::Payer;
+use crate::books::{Books, Direction, FundsHold};
+
+#[derive(Clone, Default)]
+pub struct Sums {
+    /// A job names its payers by their places in this list, which only grows.
+    payers: Vec<PayerHolds>,
+    places: HashMap<Payer, usize>,
+    running: HashSet<u32>,
+    /// Pending jobs that Slurm has to be told something about.
+    with_orders: BTreeSet<u32>,
+    /// Pending jobs from a crontab, each with its owner's uid.
+    from_crontab: BTreeMap<u32, u32>,
+}
+
+#[derive(Clone)]
+pub struct PayerHolds {
+    pub payer: Payer,
+    /// What the payer's pending jobs hold.
+    pub queued: FundsHold,
+    /// What the ledger's snapshot has been told of that.
+    pub reported: FundsHold,
+}
+
+impl Sums {
+    pub fn place_of(&mut self, payer: Payer) -> usize {
+        *self.places.entry(payer).or_insert_with_key(|payer| {
+            let (queued, reported) = Default::default();
+            self.payers.push(PayerHolds { payer: payer.clone(), queued, reported });
+            self.payers.len() - 1
+        })
+    }
+
+    pub fn payer(&self, place: usize) -> &Payer {
+        &self.payers[place].payer
+    }
+
+    pub fn payers(&self) -> &[PayerHolds] {
+        &self.payers
+    }
+
+    /// Notes that the snapshot is being told of every payer's holds.
+    pub fn mark_reported(&mut self) {
+        for holds in &mut self.payers {
+            holds.reported = holds.queued;
+        }
+    }
+
+    pub fn running(&self) -> &HashSet<u32> {
+        &self.running
+    }
+
+    pub fn with_orders(&self) -> &BTreeSet<u32> {
+        &self.with_orders
+    }
+
+    pub fn crontab_jobs(&self, uid: u32) -> Vec<u32> {
+        self.from_crontab.iter().filter(|(_, owner)| **owner == uid).map(|(id, _)| *id).collect()
+    }
+
+    pub fn enter(&mut self, books: &mut Books, id: u32, state: &JobState, direction: Direction) {
+        self.enter_in_books(books, id, state, direction);
+        if let JobState::Pending(job) = state {
+            for cost in job.held_costs() {
+                self.payers[cost.payer()].queued += direction.signed(FundsHold::one(cost.amount()));
+            }
+        }
+        match (state, direction) {
+            (JobState::Pending(job), Direction::In) => self.list_pending(id, job),
+            (JobState::Pending(_), Direction::Out) => {
+                self.with_orders.remove(&id);
+                self.from_crontab.remove(&id);
+            }
+            (JobState::Running(_), Direction::In) => _ = self.running.insert(id),
+            (JobState::Running(_), Direction::Out) => _ = self.running.remove(&id),
+            (JobState::Idle | JobState::Resized { .. }, _) => {}
+        }
+    }
+
+    fn list_pending(&mut self, id: u32, job: &PendingJob) {
+        if job.has_order() {
+            self.with_orders.insert(id);
+        }
+        if let Some(uid) = job.crontab_owner() {
+            self.from_crontab.insert(id, uid);
+        }
+    }
+
+    pub fn enter_in_books(&self, books: &mut Books, id: u32, state: &JobState, direction: Direction) {
+        match state {
+            JobState::Pending(job) => {
+                for cost in job.held_costs() {
+                    books.hold(self.payer(cost.payer()), direction.signed(FundsHold::one(cost.amount())), Some(id));
+                }
+            }
+            JobState::Running(job) => job.enter(books, id, direction),
+            JobState::Idle | JobState::Resized { .. } => {}
+        }
+    }
+
+    /// The payers stay, since jobs name them by their places.
+    pub fn clear(&mut self) {
+        for holds in &mut self.payers {
+            holds.queued = FundsHold::default();
+        }
+        self.running.clear();
+        self.with_orders.clear();
+        self.from_crontab.clear();
+    }
+
+    pub fn first_difference(&self, rebuilt: &Self) -> Option<String> {
+        if let Some((kept, due)) = self.payers.iter().zip(&rebuilt.payers).find(|(kept, due)| kept.queued != due.queued)
+        {
+            return Some(format!("{:?} has the hold {:?}, and should have {:?}", kept.payer, kept.queued, due.queued));
+        }
+        let are_lists_alike = self.running == rebuilt.running
+            && self.with_orders == rebuilt.with_orders
+            && self.from_crontab == rebuilt.from_crontab;
+        (!are_lists_alike).then(|| "a list of jobs does not match the jobs' states".into())
+    }
+}
