@@ -52,6 +52,10 @@ fn lines(status: &Status, controller: &ControllerStatus) -> Vec<(&'static str, S
     if controller.panics > 0 {
         lines.push(("panics", format!("{}; see slurmctld's log", controller.panics)));
     }
+    if controller.audit_repairs > 0 {
+        let differences = counted(controller.audit_repairs, "difference");
+        lines.push(("audit", format!("{differences} found and repaired; see slurmctld's log")));
+    }
     lines
 }
 

@@ -81,6 +81,8 @@ impl Exposition {
         let calls = [("_sum".into(), status.hook_seconds), ("_count".into(), status.hook_calls as f64)];
         self.family("summary", "hook_seconds", "The time of job_submit", calls);
         self.family("counter", "panics_total", "Panics caught in the controller", unlabelled(status.panics as f64));
+        let repairs = unlabelled(status.audit_repairs as f64);
+        self.family("counter", "audit_repairs_total", "Differences that the controller's audit has repaired", repairs);
     }
 
     fn sharing(&mut self, view: &View) {

@@ -60,7 +60,7 @@ impl Caller {
             (SlurmHold::Parked, Release) => Response::RefuseRelease,
             (SlurmHold::Parked, Hold | Set) => Response::Unpark,
             _ if may_start => Response::Nothing,
-            (SlurmHold::None, Hold | Set) => Response::Delay,
+            (SlurmHold::None, Hold | Set | Release) => Response::Delay,
             (SlurmHold::None, _) | (SlurmHold::User, Release) => Response::Park,
             (SlurmHold::Admin, Release) if self.is_operator => Response::Park,
             _ => Response::Nothing,
@@ -101,7 +101,7 @@ mod tests {
         use Response::{Delay, Nothing, Override, Park, RefuseRelease, Unpark};
         let changes = [PriorityChange::None, PriorityChange::Hold, PriorityChange::Set, PriorityChange::Release];
         for (role, overrides, hold, responses) in [
-            ("owner", Overrides::Operators, SlurmHold::None, [Park, Delay, Delay, Park]),
+            ("owner", Overrides::Operators, SlurmHold::None, [Park, Delay, Delay, Delay]),
             ("owner", Overrides::Operators, SlurmHold::User, [Nothing, Nothing, Nothing, Park]),
             ("owner", Overrides::Operators, SlurmHold::Admin, [Nothing; 4]),
             ("owner", Overrides::Operators, SlurmHold::Parked, [Nothing, Unpark, Unpark, RefuseRelease]),

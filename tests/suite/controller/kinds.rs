@@ -2,17 +2,13 @@
 
 use std::thread;
 
-use super::{assert_books_match_sacct, cpu_policy};
+use super::{assert_books_match_sacct, cpu_policy, gpu_policy};
 use crate::support::cluster::{ALL_ROLES, Cluster, NODES, Setup};
 use crate::support::{TARIFFS, assert_near, grant, number, policy, settles_at, wait_for};
 
-fn gpu_policy(budget: f64) -> String {
-    policy("", &(TARIFFS.to_owned() + &grant("a", "gpu", budget) + &grant("b", "gpu", 0.0)))
-}
-
 #[test]
 fn what_slurm_allocates_is_priced_at_submission_as_it_is_later_charged() {
-    let cluster = Cluster::start(&gpu_policy(1e6));
+    let cluster = Cluster::start(&gpu_policy(1e6, 0.0));
     let rates = [
         ("", 1.0),
         ("-n4", 4.0),
@@ -46,7 +42,7 @@ fn hardware_threads_and_mixed_nodes_are_priced_as_they_are_later_charged() {
          PartitionName=ht Nodes=h[1-2] MaxTime=60 DefMemPerCPU=100
          PartitionName=mixed Nodes=h[1-2],c[1-2] MaxTime=60 DefMemPerCPU=100"
     );
-    let policy = gpu_policy(1e6) + "[partition.'*']\npool = 'gpu'\nrate = 'cpus'";
+    let policy = gpu_policy(1e6, 0.0) + "[partition.'*']\npool = 'gpu'\nrate = 'cpus'";
     let cluster = Cluster::start_with(&policy, &Setup { nodes: &nodes, ..Setup::default() });
     let threaded = [("-n16", 16.0), ("-n16 --ntasks-per-core=1", 32.0), ("-n20 --ntasks-per-core=1 --exclusive", 64.0)];
     assert_priced_as_charged(&cluster, "ht", &threaded);
@@ -81,7 +77,7 @@ fn assert_priced_as_charged(cluster: &Cluster, partition: &str, rates: &[(&str, 
 
 #[test]
 fn of_twenty_simultaneous_jobs_of_60_against_100_one_is_accepted() {
-    let cluster = Cluster::start_with(&gpu_policy(100.0), &Setup { with_nodes: false, ..Setup::default() });
+    let cluster = Cluster::start_with(&gpu_policy(100.0, 0.0), &Setup { with_nodes: false, ..Setup::default() });
     for _ in 0..3 {
         let codes: Vec<i32> = thread::scope(|scope| {
             let runs: Vec<_> = (0..20).map(|_| scope.spawn(|| cluster.sbatch("-p booster -n30 -t 120").code)).collect();
@@ -95,7 +91,7 @@ fn of_twenty_simultaneous_jobs_of_60_against_100_one_is_accepted() {
 
 #[test]
 fn the_live_partition_decides_what_fits() {
-    let cluster = Cluster::start_with(&gpu_policy(1000.0), &Setup { with_nodes: false, ..Setup::default() });
+    let cluster = Cluster::start_with(&gpu_policy(1000.0, 0.0), &Setup { with_nodes: false, ..Setup::default() });
     let partition = |settings: &str| cluster.root(&format!("scontrol update PartitionName=booster {settings}"));
     let refused =
         |options: &str, cause: &str| drop(cluster.sbatch(&format!("-p booster {options}")).exits(1).says(cause));
@@ -226,7 +222,7 @@ fn what_slurm_changes_after_the_hook_is_priced_before_it() {
     let nodes = format!("{NODES}PartitionName=old Nodes=c1 State=INACTIVE Alternate=booster");
     let conf = format!("{ALL_ROLES}AllowSpecResourcesUsage=yes");
     let cluster = Cluster::start_with(
-        &gpu_policy(50.0),
+        &gpu_policy(50.0, 0.0),
         &Setup { conf: &conf, nodes: &nodes, with_nodes: false, ..Setup::default() },
     );
     let costs = |options: &str, cost: u32| {

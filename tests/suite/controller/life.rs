@@ -154,6 +154,7 @@ scenarios! {
         update | w | release          | refused
         update | x | hold             |
         update | y as root | hold     |
+        queue  | y |                  | JobHeldAdmin
         restart
         queue  | w |                  | bursar: the grant of a expired
         update | z | release          |

@@ -1,6 +1,8 @@
 //! The plugin in the stub and in a real controller.
 
 mod admission;
+mod audit;
+mod claims;
 mod faults;
 mod host;
 mod kinds;
@@ -11,11 +13,14 @@ mod pacing;
 mod restarts;
 mod safety;
 mod scenario;
+mod trimming;
+mod twins;
+mod updates;
 
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use crate::support::cluster::Cluster;
-use crate::support::{dated_grant, eventually, grant, number, policy, settles_at};
+use crate::support::{TARIFFS, dated_grant, eventually, grant, number, policy, settles_at};
 
 /// A grant in the pool `gpu` for the year that the stub's clock starts in.
 fn this_year(account: &str, budget: f64) -> String {
@@ -26,6 +31,19 @@ fn this_year(account: &str, budget: f64) -> String {
 fn cpu_policy(settings: &str, budget: f64) -> String {
     let tariffs = "[partition.'*']\npool = 'cpu'\nrate = 'cpus'\n[partition.serial]\nfree = true\n";
     policy(settings, &(tariffs.to_owned() + &grant("a", "cpu", budget)))
+}
+
+/// The test cluster's tariffs, and what the accounts `a` and `b` have in the pool `gpu`.
+fn gpu_policy(budget_of_a: f64, budget_of_b: f64) -> String {
+    policy("", &(TARIFFS.to_owned() + &grant("a", "gpu", budget_of_a) + &grant("b", "gpu", budget_of_b)))
+}
+
+/// These lines for sacctmgr give users the roles that they have in the stub.
+const ROLES: [&str; 2] = ["add coordinator account=a names=user2", "modify user user3 set AdminLevel=Operator"];
+
+/// `BURSAR_SEEDS` asks for another number of them.
+fn seeds(usual_count: u8) -> std::ops::Range<u8> {
+    0..std::env::var("BURSAR_SEEDS").map_or(usual_count, |count| count.parse().unwrap())
 }
 
 fn seeded(seed: u8) -> TestRng {

@@ -1,30 +1,48 @@
-//! Random lives of jobs in the stub, against a model that shares no code with bursar. Amounts are CPU-seconds.
+//! Random lives of jobs under a changing policy, in the stub, against a model that shares no code with bursar.
+//! Amounts are CPU-seconds.
+
+use std::collections::{BTreeMap, HashMap};
 
 use proptest::prelude::RngExt;
 use proptest::test_runner::TestRng;
 
-use super::{cpu_policy, seeded};
+use super::{seeded, seeds};
 use crate::support::stub::Stub;
-use crate::support::{grant, number};
+use crate::support::{dated_grant, number, policy};
 
-const ACCOUNTS: [&str; 2] = ["a", "b"];
-const BUDGET: i64 = 600 * 3600;
+/// The last is the only possible parent, and has no jobs of its own.
+const ACCOUNTS: [&str; 4] = ["a", "b", "c", "uni"];
+const UNI: usize = 3;
+/// In the stub, user2 is a coordinator of `a`, and user3 is an operator.
+const CALLERS: [&str; 4] = ["user1", "user2", "user3", "root"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum State {
     Pending,
+    Booting,
     Running,
     Suspended,
     Ended,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum HeldBy {
+    Nobody,
+    User,
+    Admin,
+}
+
 #[derive(Debug)]
 struct Job {
     id: i64,
+    owner: &'static str,
     account: usize,
     cpus: i64,
     minutes: i64,
     submitted: i64,
+    is_requeued: bool,
+    held_by: HeldBy,
+    fixed_priority: Option<i64>,
     state: State,
     started: i64,
     seconds: i64,
@@ -34,89 +52,241 @@ impl Job {
     fn cost(&self) -> i64 {
         self.cpus * self.minutes * 60
     }
+
+    fn turn(&self) -> (i64, i64) {
+        let time = match self.state {
+            State::Booting => 0,
+            _ if self.is_requeued && self.held_by == HeldBy::Nobody => 1,
+            _ => self.submitted,
+        };
+        (time, self.id)
+    }
+
+    fn may_be_updated_by(&self, caller: &str, new_account: Option<usize>) -> bool {
+        let coordinates = caller == "user2" && self.account == 0 && new_account.is_none_or(|account| account == 0);
+        caller == self.owner || is_operator(caller) || coordinates
+    }
+}
+
+fn is_operator(caller: &str) -> bool {
+    ["user3", "root"].contains(&caller)
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Account {
+    hours: i64,
+    mode: &'static str,
+    has_parent: bool,
+    is_expired: bool,
+}
+
+#[derive(Debug)]
+struct Settings {
+    accounts: [Account; 4],
+    /// Whom it counts by, and how many jobs it lets through.
+    throttle: Option<(&'static str, usize)>,
+}
+
+impl Settings {
+    fn text(&self) -> String {
+        let mut tables = "[partition.'*']\npool = 'cpu'\nrate = 'cpus'\n".to_owned();
+        for (name, account) in ACCOUNTS.iter().zip(self.accounts) {
+            let parent = if account.has_parent { "parent = 'uni'" } else { "" };
+            let end = if account.is_expired { "2026-06-01" } else { "2026-12-31" };
+            tables += &format!("[account.{name}]\nmode = '{}'\n{parent}\n", account.mode);
+            tables += &dated_grant(name, "cpu", "2026-01-01", end, account.hours as f64);
+        }
+        if let Some((per, jobs)) = self.throttle {
+            tables += &format!("[[throttle]]\nper = '{per}'\nqueued_jobs = {jobs}\n");
+        }
+        policy("", &tables)
+    }
+
+    /// The accounts in whose figures a job of `account` counts.
+    fn payers(&self, account: usize) -> Vec<usize> {
+        if self.accounts[account].has_parent { vec![account, UNI] } else { vec![account] }
+    }
+}
+
+/// What the books and the queue should look like.
+#[derive(Clone, Default)]
+struct Expected {
+    used: [i64; 4],
+    held: [i64; 4],
+    funded: Vec<i64>,
+    /// Each job that may not start, with a part of its reason.
+    kept_back: BTreeMap<i64, &'static str>,
 }
 
 struct World {
     stub: Stub,
     random: TestRng,
+    settings: Settings,
     jobs: Vec<Job>,
-    /// Of runs that have ended.
-    charged: [i64; 2],
+    /// What each account's own runs that have ended cost.
+    charged: [i64; 4],
     /// Those runs, as sacct would list them.
     history: Vec<String>,
 }
 
 impl World {
-    fn of(&self, account: usize) -> impl Iterator<Item = &Job> {
-        self.jobs.iter().filter(move |job| job.account == account)
+    fn obstacle(&self, books: &Expected, account: usize, cost: i64) -> Option<&'static str> {
+        let accounts = &self.settings.accounts;
+        let mut binding = self.settings.payers(account);
+        binding.retain(|payer| accounts[*payer].mode == "enforce" && accounts[account].mode != "shadow");
+        if binding.iter().any(|payer| accounts[*payer].is_expired) {
+            return Some("expired");
+        }
+        let is_short = |payer: &usize| books.used[*payer] + books.held[*payer] + cost > accounts[*payer].hours * 3600;
+        binding.iter().any(is_short).then_some("waiting for funds")
     }
 
-    fn live(&self, account: usize) -> impl Iterator<Item = &Job> {
-        self.of(account).filter(|job| matches!(job.state, State::Running | State::Suspended))
+    fn expected(&self) -> Expected {
+        let mut books = Expected::default();
+        for (account, charged) in self.charged.iter().enumerate() {
+            for payer in self.settings.payers(account) {
+                books.used[payer] += charged;
+            }
+        }
+        for job in self.jobs.iter().filter(|job| matches!(job.state, State::Running | State::Suspended)) {
+            for payer in self.settings.payers(job.account) {
+                books.used[payer] += job.cpus * job.seconds;
+                books.held[payer] += (job.cost() - job.cpus * job.seconds).max(0);
+            }
+        }
+        let mut queue: Vec<&Job> =
+            self.jobs.iter().filter(|job| matches!(job.state, State::Pending | State::Booting)).collect();
+        queue.sort_by_key(|job| job.turn());
+        let mut counts: HashMap<&str, usize> = HashMap::new();
+        for job in queue {
+            if let Some(reason) = self.obstacle(&books, job.account, job.cost()) {
+                books.kept_back.insert(job.id, reason);
+                continue;
+            }
+            books.funded.push(job.id);
+            for payer in self.settings.payers(job.account) {
+                books.held[payer] += job.cost();
+            }
+            let is_in_shadow = self.settings.accounts[job.account].mode == "shadow";
+            if let Some((per, most)) = self.settings.throttle
+                && (job.state, job.held_by, is_in_shadow) == (State::Pending, HeldBy::Nobody, false)
+            {
+                let count = counts.entry(if per == "user" { job.owner } else { ACCOUNTS[job.account] }).or_default();
+                *count += 1;
+                if *count > most {
+                    books.kept_back.insert(job.id, "throttled");
+                }
+            }
+        }
+        books
     }
 
-    fn used(&self, account: usize) -> i64 {
-        self.charged[account] + self.live(account).map(|job| job.cpus * job.seconds).sum::<i64>()
+    fn parked(&self) -> BTreeMap<i64, &'static str> {
+        let can_be_parked = |id: i64| {
+            self.jobs.iter().any(|job| (job.id, job.state, job.held_by) == (id, State::Pending, HeldBy::Nobody))
+        };
+        self.expected().kept_back.into_iter().filter(|(id, _)| can_be_parked(*id)).collect()
     }
 
-    /// What is held, and which pending jobs are funded: in the order of submission, each that still fits.
-    fn held(&self, account: usize) -> (i64, Vec<i64>) {
-        let mut held = self.live(account).map(|job| (job.cost() - job.cpus * job.seconds).max(0)).sum();
-        let mut pending: Vec<&Job> = self.of(account).filter(|job| job.state == State::Pending).collect();
-        pending.sort_by_key(|job| (job.submitted, job.id));
-        pending.retain(|job| {
-            let fits = self.used(account) + held + job.cost() <= BUDGET;
-            held += if fits { job.cost() } else { 0 };
-            fits
-        });
-        (held, pending.iter().map(|job| job.id).collect())
-    }
-
-    fn available(&self, account: usize) -> i64 {
-        BUDGET - self.used(account) - self.held(account).0
-    }
-
-    fn is_funded(&self, job: &Job) -> bool {
-        self.held(job.account).1.contains(&job.id)
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.random.random_range(0..choices.len())]
     }
 
     fn submit(&mut self) {
-        let (account, cpus, minutes) =
-            (self.random.random_range(0..2), self.random.random_range(1..60), self.random.random_range(1..200));
-        let is_test = self.random.random_ratio(1, 8);
-        let options =
-            format!("-A {} -n{cpus} -t {minutes} {}", ACCOUNTS[account], if is_test { "--test-only" } else { "" });
-        let reply = self.stub.ask(&format!("submit user1 {options}"));
-        assert_eq!(reply.error == 0, cpus * minutes * 60 <= self.available(account), "{options}: {reply:?}");
-        if reply.error == 0 && is_test {
-            self.jobs.retain(|job| job.state != State::Ended);
-        } else if reply.error == 0 {
-            let (id, submitted) = (reply.result, self.stub.now);
+        let (owner, account) = (self.pick(&CALLERS[..2]), self.random.random_range(0..UNI));
+        let (cpus, minutes) = (self.random.random_range(1..60), self.random.random_range(1..200));
+        let test_only = if self.random.random_ratio(1, 8) { "--test-only" } else { "" };
+        let line = format!("submit {owner} -A {} -n{cpus} -t {minutes} {test_only}", ACCOUNTS[account]);
+        let reply = self.stub.ask(&line);
+        let obstacle = self.obstacle(&self.expected(), account, cpus * minutes * 60);
+        assert_eq!(reply.error == 0, obstacle.is_none(), "{line}: {reply:?}");
+        if reply.error == 0 && test_only.is_empty() {
             self.jobs.push(Job {
-                id,
+                id: reply.result,
+                owner,
                 account,
                 cpus,
                 minutes,
-                submitted,
+                submitted: self.stub.now,
+                is_requeued: false,
+                held_by: HeldBy::Nobody,
+                fixed_priority: None,
                 state: State::Pending,
                 started: 0,
                 seconds: 0,
             });
+        } else if reply.error == 0 {
+            // The stub purges every finished job with the one that was only a test.
+            self.jobs.retain(|job| job.state != State::Ended);
         }
     }
 
-    fn edit(&mut self, at: usize) {
-        let (account, minutes, job) =
-            (self.random.random_range(0..2), self.random.random_range(1..200), &self.jobs[at]);
-        let (cost, is_same) = (job.cpus * minutes * 60, account == job.account);
-        let own = if is_same && self.is_funded(job) { job.cost() } else { 0 };
-        let passes = (is_same && cost <= job.cost()) || cost <= self.available(account) + own;
-        let reply =
-            self.stub.ask(&format!("update user1 {} Account={} TimeLimit={minutes}", job.id, ACCOUNTS[account]));
-        assert_eq!(reply.error == 0, passes, "{job:?} to {minutes} minutes of {}", ACCOUNTS[account]);
-        if passes {
-            (self.jobs[at].account, self.jobs[at].minutes) = (account, minutes);
+    #[track_caller]
+    fn update(&mut self, at: usize, caller: &str, settings: &str, passes: bool) -> Option<&mut Job> {
+        let reply = self.stub.ask(&format!("update {caller} {} {settings}", self.jobs[at].id));
+        assert_eq!(reply.error == 0, passes, "{caller} {settings} on {:?}: {reply:?}", self.jobs[at]);
+        passes.then(|| &mut self.jobs[at])
+    }
+
+    fn edit(&mut self, at: usize, caller: &str) {
+        let (account, minutes) = (self.random.random_range(0..UNI), self.random.random_range(1..200));
+        let (job, mut others) = (&self.jobs[at], self.expected());
+        if others.funded.contains(&job.id) {
+            for payer in self.settings.payers(job.account) {
+                others.held[payer] -= job.cost();
+            }
         }
+        let cost = job.cpus * minutes * 60;
+        let is_no_dearer = account == job.account && cost <= job.cost();
+        let passes = job.may_be_updated_by(caller, Some(account))
+            && (is_no_dearer || self.obstacle(&others, account, cost).is_none());
+        if let Some(job) =
+            self.update(at, caller, &format!("Account={} TimeLimit={minutes}", ACCOUNTS[account]), passes)
+        {
+            job.account = account;
+            job.minutes = minutes;
+        }
+    }
+
+    fn change_priority(&mut self, at: usize, caller: &str) {
+        let job = &self.jobs[at];
+        let (is_allowed, held_by) = (job.may_be_updated_by(caller, None), job.held_by);
+        let is_parked = self.parked().contains_key(&job.id);
+        match self.random.random_range(0..5) {
+            0 => {
+                if let Some(job) = self.update(at, caller, "--hold", is_allowed) {
+                    job.held_by =
+                        if is_operator(caller) || held_by == HeldBy::Admin { HeldBy::Admin } else { HeldBy::User };
+                    job.fixed_priority = None;
+                }
+            }
+            1 => {
+                let passes = is_operator(caller) && held_by == HeldBy::Nobody;
+                if let Some(job) = self.update(at, caller, "Priority=77777", passes) {
+                    job.fixed_priority = Some(77_777);
+                }
+            }
+            _ => {
+                let passes = is_allowed && !is_parked && (held_by != HeldBy::Admin || is_operator(caller));
+                if let Some(job) = self.update(at, caller, "--release", passes) {
+                    job.held_by = HeldBy::Nobody;
+                }
+            }
+        }
+    }
+
+    fn edit_policy(&mut self) {
+        let at = self.random.random_range(0..ACCOUNTS.len());
+        let mut account = self.settings.accounts[at];
+        match self.random.random_range(0..5) {
+            0 => account.mode = self.pick(&["enforce", "enforce", "enforce", "pace", "shadow"]),
+            1 => account.has_parent = at != UNI && !account.has_parent,
+            2 => account.is_expired = !account.is_expired && self.random.random_ratio(1, 2),
+            3 => self.settings.throttle = self.pick(&[None, Some(("user", 2)), Some(("account", 1))]),
+            _ => account.hours = self.expected().used[at] / 3600 + self.random.random_range(1..500),
+        }
+        self.settings.accounts[at] = account;
+        self.stub.set_policy(&self.settings.text());
     }
 
     fn note_run(&mut self, id: i64, account: usize, cpus: i64, start: i64, seconds: i64) {
@@ -138,15 +308,15 @@ impl World {
         job.state = state;
         match event {
             "start" => (job.started, job.seconds) = (self.stub.now, 0),
-            "requeue" => job.submitted = 0,
+            "requeue" => (job.submitted, job.is_requeued) = (self.stub.now, true),
             _ => {}
         }
     }
 
-    /// Some runs that are known already, and perhaps one that is not.
+    /// Imports some runs that are known already, and perhaps one that is not.
     fn import(&mut self) {
         if self.random.random_ratio(1, 2) {
-            let (account, cpus) = (self.random.random_range(0..2), self.random.random_range(1..20));
+            let (account, cpus) = (self.random.random_range(0..UNI), self.random.random_range(1..20));
             self.note_run(1_000_000 + self.history.len() as i64, account, cpus, self.stub.now - 900, 900);
         }
         let recent = self.history[self.history.len().saturating_sub(8)..].concat();
@@ -155,38 +325,49 @@ impl World {
             .exits(0);
     }
 
+    fn restart(&mut self) {
+        self.stub.ask("save");
+        if self.random.random_ratio(1, 2) {
+            self.stub.kill()
+        } else {
+            assert_eq!(self.stub.stop(), Some(0))
+        }
+        self.stub.boot();
+    }
+
     fn pass_time(&mut self, seconds: i64) {
-        self.jobs.iter_mut().filter(|job| job.state == State::Running).for_each(|job| job.seconds += seconds);
+        for job in self.jobs.iter_mut().filter(|job| job.state == State::Running) {
+            job.seconds += seconds;
+        }
         self.stub.tick(seconds);
     }
 
     fn step(&mut self) {
-        let (kind, at) = (self.random.random_range(0..20), self.random.random_range(0..self.jobs.len().max(1)));
+        let (kind, at) = (self.random.random_range(0..30), self.random.random_range(0..self.jobs.len().max(1)));
+        let caller = self.pick(&CALLERS);
+        let may_start = |job: &Job| job.held_by == HeldBy::Nobody && !self.parked().contains_key(&job.id);
         match (kind, self.jobs.get(at).map(|job| job.state)) {
-            (0..5, _) | (_, None) => self.submit(),
-            (5..7, _) => {
+            (0..6, _) | (_, None) => self.submit(),
+            (6..8, _) => {
                 let seconds = self.random.random_range(1..4000);
                 self.pass_time(seconds);
             }
-            (7, _) => self.import(),
-            (8, _) => {
+            (8, _) => self.import(),
+            (9, _) => {
                 self.stub.ask("purge");
                 self.jobs.retain(|job| job.state != State::Ended);
             }
-            (9, _) => {
-                self.stub.ask("save");
-                if self.random.random_ratio(1, 2) {
-                    self.stub.kill()
-                } else {
-                    assert_eq!(self.stub.stop(), Some(0))
-                }
-                self.stub.boot();
-            }
-            (10..13, Some(State::Pending)) => self.edit(at),
-            (13..19, Some(State::Pending)) if self.is_funded(&self.jobs[at]) => self.drive(at, "start", State::Running),
-            (10..12, Some(State::Running)) => self.drive(at, "suspend", State::Suspended),
-            (10..16, Some(State::Suspended)) => self.drive(at, "resume", State::Running),
-            (12..14, Some(State::Running | State::Ended)) => self.drive(at, "requeue", State::Pending),
+            (10, _) => self.restart(),
+            (11..15, _) => self.edit_policy(),
+            (_, Some(State::Booting)) => self.drive(at, "start", State::Running),
+            (15..18, Some(State::Pending)) => self.edit(at, caller),
+            (18..23, Some(State::Pending)) => self.change_priority(at, caller),
+            (23..26, Some(State::Pending)) if may_start(&self.jobs[at]) => self.drive(at, "boot", State::Booting),
+            (26..29, Some(State::Pending)) if may_start(&self.jobs[at]) => self.drive(at, "start", State::Running),
+            (..29, Some(State::Pending)) => {}
+            (15..18, Some(State::Running)) => self.drive(at, "suspend", State::Suspended),
+            (15..24, Some(State::Suspended)) => self.drive(at, "resume", State::Running),
+            (18..22, Some(State::Running | State::Ended)) => self.drive(at, "requeue", State::Pending),
             (_, Some(State::Ended)) => {}
             _ => self.drive(at, "end", State::Ended),
         }
@@ -194,36 +375,65 @@ impl World {
 
     fn check(&mut self) {
         self.pass_time(1);
-        for (account, row) in self.stub.bursar("balance --json").rows().iter().enumerate() {
+        let (expected, parked) = (self.expected(), self.parked());
+        let context = format!("{:#?}\n{:#?}", self.settings, self.jobs);
+        let rows = self.stub.bursar("balance --json").rows();
+        for (at, name) in ACCOUNTS.iter().enumerate() {
+            let row = rows.iter().find(|row| row["account"] == *name).unwrap();
             let got = ["used", "held"].map(|field| (number(row, field) * 3600.0).round() as i64);
-            assert_eq!(got, [self.used(account), self.held(account).0], "{:#?}", self.jobs);
+            assert_eq!(got, [expected.used[at], expected.held[at]], "{name}: {context}");
         }
-        for at in (0..self.jobs.len()).filter(|at| self.jobs[*at].state == State::Pending) {
-            let priority = self.stub.ask(&format!("show {}", self.jobs[at].id)).result;
-            assert_eq!(priority > 0, self.is_funded(&self.jobs[at]), "{:?}", self.jobs[at]);
+        let status = self.stub.bursar("status --json").json();
+        let listed = status["parked"].as_array().unwrap();
+        assert_eq!(listed.len(), parked.len(), "{listed:?} against {parked:?}: {context}");
+        for (row, (id, reason)) in listed.iter().zip(&parked) {
+            assert!(row["job"] == *id && row["reason"].as_str().unwrap().contains(reason), "{row}: {context}");
+        }
+        for job in self.jobs.iter().filter(|job| job.state == State::Pending) {
+            let reason = match job.held_by {
+                HeldBy::User => "JobHeldUser",
+                HeldBy::Admin => "JobHeldAdmin",
+                HeldBy::Nobody => parked.get(&job.id).unwrap_or(&"None"),
+            };
+            let shown = self.stub.ask(&format!("show {}", job.id));
+            assert!(shown.message.contains(reason), "{shown:?} for {job:?}");
+            if reason == "None" {
+                assert_eq!(shown.result == 77_777, job.fixed_priority.is_some(), "{job:?}");
+            }
         }
     }
 }
 
-/// `BURSAR_SEEDS` says how many.
 #[test]
-fn in_the_stub_used_and_held_agree_with_a_simple_model_at_each_step() {
-    for seed in 0..std::env::var("BURSAR_SEEDS").map_or(4, |count| count.parse().unwrap()) {
+fn in_the_stub_books_and_parks_agree_with_a_simple_model_at_each_step() {
+    let mut reasons_seen = Vec::new();
+    for seed in seeds(4) {
         println!("seed {seed}");
-        let mut stub = Stub::prepare(&(cpu_policy("", 600.0) + &grant("b", "cpu", 600.0)));
+        let mut accounts = [Account { hours: 500, mode: "enforce", has_parent: false, is_expired: false }; 4];
+        accounts[0].has_parent = true;
+        accounts[1].has_parent = true;
+        let settings = Settings { accounts, throttle: None };
+        let mut stub = Stub::prepare(&settings.text());
         stub.with_jobcomp = seed % 2 == 0;
         stub.boot();
-        let mut world = World { stub, random: seeded(seed), jobs: Vec::new(), charged: [0; 2], history: Vec::new() };
-        for _ in 0..200 {
+        let mut world =
+            World { stub, random: seeded(seed), settings, jobs: Vec::new(), charged: [0; 4], history: Vec::new() };
+        for _ in 0..250 {
             world.step();
             world.check();
+            reasons_seen.extend(world.parked().into_values());
         }
         for at in 0..world.jobs.len() {
+            if world.jobs[at].state == State::Booting {
+                world.drive(at, "start", State::Running);
+                world.pass_time(1);
+            }
             if world.jobs[at].state != State::Ended {
                 world.drive(at, "end", State::Ended);
             }
         }
         world.check();
-        assert!(world.history.len() > 5 && ACCOUNTS.iter().all(|account| world.stub.figure(account, "held") == 0.0));
+        assert_eq!(world.expected().held, [0; 4]);
     }
+    assert!(["expired", "throttled", "waiting for funds"].iter().all(|reason| reasons_seen.contains(reason)));
 }

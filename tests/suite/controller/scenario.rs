@@ -133,7 +133,8 @@ macro_rules! scenarios {
     (@both $table:literal) => {
         #[test]
         fn on_real_slurm() {
-            scenario::play(&mut support::cluster::Cluster::start(&policy()), $table);
+            let setup = support::cluster::Setup { accounting: &$crate::controller::ROLES, ..Default::default() };
+            scenario::play(&mut support::cluster::Cluster::start_with(&policy(), &setup), $table);
         }
     };
 }
