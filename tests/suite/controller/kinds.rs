@@ -4,7 +4,7 @@ use std::thread;
 
 use super::{assert_books_match_sacct, cpu_policy, gpu_policy};
 use crate::support::cluster::{ALL_ROLES, Cluster, NODES, Setup};
-use crate::support::{TARIFFS, assert_near, grant, number, policy, settles_at, wait_for};
+use crate::support::{assert_near, number, settles_at, wait_for};
 
 #[test]
 fn what_slurm_allocates_is_priced_at_submission_as_it_is_later_charged() {
