@@ -15,6 +15,7 @@ mod replay;
 
 const BENCHMARKS: &[(&str, fn())] = &[
     ("hook", controller::hook),
+    ("mixed", controller::mixed_hook),
     ("queue", controller::queue),
     ("ledger", ledger::run),
     ("replay", replay::run),

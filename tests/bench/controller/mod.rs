@@ -7,7 +7,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use crate::measure::{Target, quantile, report};
-use rig::{ACCOUNTS, Rig, policy_with};
+use rig::{ACCOUNTS, MIXED_TARIFF, Rig, policy_with};
 
 const ROLES: &str = "PrioritySiteFactorPlugin=site_factor/bursar\nJobCompType=jobcomp/bursar";
 
@@ -30,10 +30,39 @@ fn fifty_rules() -> String {
     (0..10).flat_map(five).map(|rule| format!("[[rule]]\n{rule}\n")).collect()
 }
 
-pub fn hook() {
+/// The stopwatch's two plugins stand around the one that is timed.
+fn timed(plugin: &str) -> String {
+    format!("JobSubmitPlugins=start,{plugin}stop\n{}", if plugin == "bursar," { ROLES } else { "" })
+}
+
+/// The time of each call on each rig, round by round. The first round only warms up.
+fn laps_by_round(rigs: &[Rig], submit: impl Fn(&Rig) -> f64) -> Vec<Vec<Vec<f64>>> {
     const ROUNDS: usize = 5;
-    let timed =
-        |plugin: &str| format!("JobSubmitPlugins=start,{plugin}stop\n{}", if plugin == "bursar," { ROLES } else { "" });
+    // The turns are short, so that changes in the machine's speed fall on all rigs alike.
+    let round = |_| {
+        for rig in rigs.iter().cycle().take(10 * rigs.len()) {
+            submit(rig);
+        }
+        rigs.iter().map(|rig| rig.laps("stopwatch")).collect()
+    };
+    (0..=ROUNDS).map(round).skip(1).collect()
+}
+
+fn report_laps(work: &str, rounds: &[Vec<Vec<f64>>], [ours, baseline]: [usize; 2], share: f64, target: Target) {
+    let pair = |laps: &Vec<Vec<f64>>| (quantile(&laps[ours], share), quantile(&laps[baseline], share));
+    report(work, "us", &rounds.iter().map(pair).collect::<Vec<(f64, f64)>>(), target);
+}
+
+pub fn mixed_hook() {
+    let rigs = [
+        Rig::start_mixed(&policy_with(2000, MIXED_TARIFF), &timed("bursar,")),
+        Rig::start_mixed("", &timed("lua,")),
+    ];
+    let rounds = laps_by_round(&rigs, |rig| rig.flood(&format!("{ACCOUNTS} p 1 mixed"), ACCOUNTS, ACCOUNTS));
+    report_laps("job_submit of a GPU job on mixed nodes against Lua, median", &rounds, [0, 1], 0.5, Target::AtMost(0.4));
+}
+
+pub fn hook() {
     let rigs = [
         Rig::start("", &timed("")),
         Rig::start("", &timed("lua,")),
@@ -41,12 +70,7 @@ pub fn hook() {
         Rig::start(&policy_with(2000, &fifty_rules()), &timed("bursar,")),
         Rig::start(&policy_with(20_000, ""), &timed("bursar,")),
     ];
-    // Short turns, so that the machine's moods fall on all alike.
-    let round = |_| {
-        rigs.iter().cycle().take(10 * rigs.len()).for_each(|rig| _ = rig.submit(ACCOUNTS));
-        rigs.each_ref().map(|rig| rig.laps("stopwatch"))
-    };
-    let rounds: Vec<[Vec<f64>; 5]> = (0..=ROUNDS).map(round).skip(1).collect();
+    let rounds = laps_by_round(&rigs, |rig| rig.submit(ACCOUNTS));
     let [floor, lua, plain, ruled, large] = [0, 1, 2, 3, 4];
     for (work, ours, baseline, share, target) in [
         ("job_submit with 2,000 grants against Lua, median", plain, lua, 0.5, Target::AtMost(0.25)),
@@ -55,9 +79,7 @@ pub fn hook() {
         ("with 20,000 grants against 2,000, median", large, plain, 0.5, Target::AtMost(1.2)),
         ("the stopwatch alone against Lua, median", floor, lua, 0.5, Target::None),
     ] {
-        let pairs: Vec<(f64, f64)> =
-            rounds.iter().map(|laps| (quantile(&laps[ours], share), quantile(&laps[baseline], share))).collect();
-        report(work, "us", &pairs, target);
+        report_laps(work, &rounds, [ours, baseline], share, target);
     }
 }
 

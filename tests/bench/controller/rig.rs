@@ -2,11 +2,19 @@
 
 use std::process::Command;
 
-use crate::support::cluster::{Cluster, Setup};
+use crate::support::cluster::{Cluster, NODES, Setup};
 use crate::support::{Said, TARIFFS, grant, megabytes_in, policy, repository};
 
 /// Slurm knows this many accounts, and jobs go to each in turn.
 pub const ACCOUNTS: usize = 200;
+
+/// These join the test cluster, with its A100 and plain nodes, as the partition of the mixed case.
+const MIXED_NODES: &str = "NodeName=l[1-2] NodeHostname=localhost Port=[17005-17006] CPUs=64 RealMemory=256000 Gres=gpu:l40s:4
+PartitionName=mixed Nodes=b[1-2],l[1-2],c[1-2] DefaultTime=60 MaxTime=24:00:00 DefMemPerCPU=4000";
+pub const MIXED_TARIFF: &str = r#"[partition.mixed]
+pool = "cpu"
+rate = 'cpus + memory / 8G + 60 * gres("gpu:a100") + 25 * gres("gpu:l40s")'
+"#;
 
 pub struct Rig(pub Cluster);
 
@@ -18,10 +26,18 @@ pub fn policy_with(grants: usize, rules: &str) -> String {
 
 impl Rig {
     pub fn start(policy: &str, conf: &str) -> Self {
+        Self::start_on(NODES, policy, conf, include_str!("job_submit.lua"))
+    }
+
+    pub fn start_mixed(policy: &str, conf: &str) -> Self {
+        Self::start_on(&format!("{NODES}{MIXED_NODES}"), policy, conf, include_str!("mixed.lua"))
+    }
+
+    fn start_on(nodes: &str, policy: &str, conf: &str, lua: &str) -> Self {
         let accounts: String = (1..=ACCOUNTS).map(|number| format!("p{number},")).chain(["poor1".into()]).collect();
         // Slurm's own pace of scheduling, and not the tests' hurried one.
         let conf = &format!("{conf}\nSchedulerParameters=batch_sched_delay=3");
-        let cluster = Cluster::prepare(policy, &Setup { conf, accounts: &accounts, ..Setup::default() });
+        let cluster = Cluster::prepare(policy, &Setup { conf, nodes, accounts: &accounts, ..Setup::default() });
         if !policy.is_empty() {
             cluster.bursar("check").exits(0);
         }
@@ -43,7 +59,7 @@ impl Rig {
             "stopwatch.c",
             "-shared -fPIC -o plugins/job_submit_stop.so -Lplugins -l:job_submit_start.so -Wl,-rpath,$ORIGIN",
         );
-        cluster.write("job_submit.lua", include_str!("job_submit.lua"));
+        cluster.write("job_submit.lua", lua);
         // Slurm makes a folder and two files for each job, and a disk would set the pace.
         cluster.root("mount -t tmpfs tmpfs state");
         cluster.start_controller();

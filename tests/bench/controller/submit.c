@@ -1,5 +1,6 @@
-/* Usage: submit COUNT PREFIX ACCOUNTS. Submits deferred jobs one after another, to the accounts PREFIX1 to
+/* Usage: submit COUNT PREFIX ACCOUNTS [mixed]. Submits deferred jobs one after another, to the accounts PREFIX1 to
  * PREFIX<ACCOUNTS> in a scattered order. Prints how many were accepted, and the seconds that all took.
+ * A mixed job asks for GPUs of any type on nodes of several kinds, and names no account and no time limit.
  */
 #include <slurm/slurm.h>
 
@@ -24,7 +25,7 @@ int main(int count, char **arguments)
 	long accepted = 0;
 	double started;
 
-	if (count != 4)
+	if (count < 4)
 		return 2;
 	slurm_init(NULL);
 	slurm_init_job_desc_msg(&job);
@@ -40,6 +41,12 @@ int main(int count, char **arguments)
 	job.num_tasks = job.min_cpus = 1;
 	job.time_limit = 60;
 	job.begin_time = time(NULL) + 7 * 24 * 3600;
+	if (count > 4) {
+		job.account = NULL;
+		job.partition = "mixed";
+		job.time_limit = NO_VAL;
+		job.tres_per_node = SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 11, 0) ? "gres/gpu:2" : "gres:gpu:2";
+	}
 
 	started = seconds();
 	for (long left = atol(arguments[1]); left; left--) {
