@@ -6,7 +6,7 @@
 #define TEXTS(job) { \
 	&job->record.account, &job->record.partition, &job->record.name, &job->record.comment, &job->record.tres_per_node, \
 	&job->record.nodes, &job->record.tres_fmt_alloc_str, &job->record.state_desc, &job->record.system_comment, \
-	&job->details.features }
+	&job->record.admin_comment, &job->details.features }
 #define EACH_TEXT(job, text) for (char **texts[] = TEXTS(job), **text, **const *at = texts; at < texts + ARRAY_SIZE(texts) && (text = *at); at++)
 
 list_t *job_list = &(list_t) { 0 };

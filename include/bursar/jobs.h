@@ -52,6 +52,8 @@ void bursar_read_job(const struct bursar_record *from, bool is_ending, int64_t n
 void bursar_park(struct bursar_record *job, const char *reason);
 void bursar_release(struct bursar_record *job, uint32_t fixed_priority);
 void bursar_set_system_comment(struct bursar_record *job, const char *text);
+/* It leaves a comment alone that does not begin with `own_prefix`. */
+void bursar_set_admin_comment(struct bursar_record *job, const char *text, const char *own_prefix);
 void bursar_set_time_limit(struct bursar_record *job, uint64_t minutes);
 void bursar_set_begin_time(struct bursar_record *job, int64_t begin_time);
 void bursar_set_site_factor(struct bursar_record *job, uint32_t factor);

@@ -136,6 +136,8 @@ pub trait Writing: Reading {
     /// Applies a new site factor at once, unless the job is held. Slurm calls the site factor hook in this too.
     fn reprioritize(&mut self, factor: SiteFactor);
     fn set_system_comment(&mut self, id: u32, text: &str);
+    /// A comment that the site has written stays as it is.
+    fn set_admin_comment(&mut self, id: u32, text: &str);
     fn set_time_limit(&mut self, id: u32, limit: TimeLimit);
     fn set_begin_time(&mut self, id: u32, time: UnixTime);
 }

@@ -39,10 +39,16 @@ impl Order {
             Self::SetBeginTime(time) => return slurm.set_begin_time(id, *time),
         };
         let system_comment = with_note(&record.system_comment, note.as_ref());
+        let is_trim = |note: &Note| matches!(note, Note::Trimmed { .. });
+        let changes_trim = record.note.iter().chain(&note).any(is_trim);
         if let Some(asked) = limit_before_requeue(&record) {
             slurm.set_time_limit(id, asked);
         }
         slurm.set_system_comment(id, &system_comment);
+        // Accounting gets a job's admin comment but not its system comment, and users ask after their jobs have ended.
+        if changes_trim {
+            slurm.set_admin_comment(id, &with_note("", note.as_ref().filter(|note| is_trim(note))));
+        }
         match self {
             Self::Park(reason) => slurm.park(id, &format!("{PREFIX}{reason}")),
             Self::Release(_) => slurm.release(id, fixed_priority),

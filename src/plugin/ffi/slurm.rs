@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use super::record::{job_digest, job_record};
 use super::values::{c_string, list};
 use super::{accounting, shim};
+use crate::admission::park::PREFIX;
 use crate::job::{Cluster, Roster, TimeLimit, UnixTime};
 use crate::plugin::controller::{Controller, JobDigest, JobRecord, Reading, RequestId, SiteFactor, Writing};
 
@@ -157,6 +158,12 @@ impl Writing for Locked {
     fn set_system_comment(&mut self, id: u32, text: &str) {
         // SAFETY: see `change`. The shim copies the text.
         self.change(id, |record| unsafe { shim::bursar_set_system_comment(record, c_string(text).as_ptr()) });
+    }
+
+    fn set_admin_comment(&mut self, id: u32, text: &str) {
+        let (text, prefix) = (c_string(text), c_string(PREFIX));
+        // SAFETY: see `change`. The shim copies the text.
+        self.change(id, |record| unsafe { shim::bursar_set_admin_comment(record, text.as_ptr(), prefix.as_ptr()) });
     }
 
     fn set_time_limit(&mut self, id: u32, limit: TimeLimit) {

@@ -54,12 +54,16 @@ fn report_laps(work: &str, rounds: &[Vec<Vec<f64>>], [ours, baseline]: [usize; 2
 }
 
 pub fn mixed_hook() {
-    let rigs = [
-        Rig::start_mixed(&policy_with(2000, MIXED_TARIFF), &timed("bursar,")),
-        Rig::start_mixed("", &timed("lua,")),
-    ];
+    let rigs =
+        [Rig::start_mixed(&policy_with(2000, MIXED_TARIFF), &timed("bursar,")), Rig::start_mixed("", &timed("lua,"))];
     let rounds = laps_by_round(&rigs, |rig| rig.flood(&format!("{ACCOUNTS} p 1 mixed"), ACCOUNTS, ACCOUNTS));
-    report_laps("job_submit of a GPU job on mixed nodes against Lua, median", &rounds, [0, 1], 0.5, Target::AtMost(0.4));
+    report_laps(
+        "job_submit of a GPU job on mixed nodes against Lua, median",
+        &rounds,
+        [0, 1],
+        0.5,
+        Target::AtMost(0.4),
+    );
 }
 
 pub fn hook() {

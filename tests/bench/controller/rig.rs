@@ -9,7 +9,8 @@ use crate::support::{Said, TARIFFS, grant, megabytes_in, policy, repository};
 pub const ACCOUNTS: usize = 200;
 
 /// These join the test cluster, with its A100 and plain nodes, as the partition of the mixed case.
-const MIXED_NODES: &str = "NodeName=l[1-2] NodeHostname=localhost Port=[17005-17006] CPUs=64 RealMemory=256000 Gres=gpu:l40s:4
+const MIXED_NODES: &str =
+    "NodeName=l[1-2] NodeHostname=localhost Port=[17005-17006] CPUs=64 RealMemory=256000 Gres=gpu:l40s:4
 PartitionName=mixed Nodes=b[1-2],l[1-2],c[1-2] DefaultTime=60 MaxTime=24:00:00 DefMemPerCPU=4000";
 pub const MIXED_TARIFF: &str = r#"[partition.mixed]
 pool = "cpu"

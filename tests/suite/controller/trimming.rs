@@ -180,7 +180,7 @@ fn a_job_that_a_busy_cluster_spreads_is_trimmed_and_slurm_shows_why() {
     cluster.root(&format!("scancel {job}"));
     wait_for("sacct's comment", || {
         cluster
-            .run("user1", &format!("sacct -XnP -j {job} -o SystemComment"))
+            .run("user1", &format!("sacct -XnP -j {job} -o AdminComment"))
             .out
             .contains("cut from 4:00:00 to 3:00:00")
     });

@@ -222,7 +222,9 @@ fn random_updates_by_every_kind_of_caller_leave_a_parked_job_like_its_twin() {
             twins.add(options);
         }
         twins.park();
-        let starts = |twins: &Twins| twins.cluster.log().matches("Allocate JobId").count();
+        let starts = |twins: &Twins| {
+            ["Allocate JobId", "Started JobId"].map(|scheduled| twins.cluster.log().matches(scheduled).count())
+        };
         let starts_before = starts(&twins);
         for step in 0..120 {
             let [job, twin] = &twins.pairs[random.random_range(0..twins.pairs.len())];

@@ -85,6 +85,20 @@ scenarios! {
 }
 
 #[test]
+fn in_the_stub_a_parked_job_is_not_given_funds_that_a_new_job_has_claimed() {
+    let mut stub = Stub::start(&cpu_policy("", 100.0));
+    let (first, parked) = (stub.submit("-t 60 -n40"), stub.submit("-t 60 -n60"));
+    stub.set_policy(&cpu_policy("", 70.0));
+    stub.ask(&format!("end {first}"));
+    // Slurm refuses this job after the hook, so for a moment its claim looks like one of a job that is about to start.
+    assert_ne!(stub.ask("submit user1 -t 60 -n30 -q unknown").error, 0);
+    stub.tick(1);
+    assert_eq!(stub.ask(&format!("show {parked}")).message, "bursar: waiting for funds of a");
+    stub.tick(5);
+    assert_eq!(stub.ask(&format!("show {parked}")).message, "None");
+}
+
+#[test]
 fn in_the_stub_an_override_is_logged_with_who_made_it() {
     let mut stub = Stub::start(&cpu_policy("overrides = 'operators'", 100.0));
     let job = stub.submit("-t 60 -n10");
@@ -140,8 +154,8 @@ fn a_job_whose_node_fails_does_not_run_again_on_an_account_in_debt() {
     cluster.await_state(&job, "RUNNING");
     cluster.bursar("adjust -A a --amount 200 --reason test").exits(0);
     wait_for("the debt", || cluster.sbatch("-p booster -t 1 --test-only").code != 0);
-    cluster.root(&format!("scontrol update node {} state=down reason=test", cluster.queued(&job, "%N")));
+    cluster.root(&format!("scontrol update nodename={} state=down reason=test", cluster.queued(&job, "%N")));
     wait_for("the park", || cluster.queued(&job, "%T %r").starts_with("PENDING bursar: waiting for funds"));
     settles_at(1, || cluster.statement("a").iter().filter(|run| run["job"] == *job).count());
-    assert_eq!(cluster.log().matches(&format!("Allocate JobId={job} ")).count(), 1, "{}", cluster.log());
+    assert!(cluster.root(&format!("scontrol show job {job}")).contains("Restarts=1 "));
 }

@@ -1,6 +1,7 @@
 /* Changes the jobs that exist. */
 #include "slurm.h"
 
+#include <string.h>
 #include <time.h>
 
 /* Slurm ends a job without a time limit after a year. */
@@ -52,13 +53,24 @@ void bursar_release(struct bursar_record *record, uint32_t fixed_priority)
 #endif
 }
 
+static void set_comment(char **comment, const char *text)
+{
+	xfree(*comment);
+	*comment = *text ? xstrdup(text) : NULL;
+	last_job_update = time(NULL);
+}
+
 void bursar_set_system_comment(struct bursar_record *record, const char *text)
 {
-	job_record_t *job = (job_record_t *) record;
+	set_comment(&((job_record_t *) record)->system_comment, text);
+}
 
-	xfree(job->system_comment);
-	job->system_comment = *text ? xstrdup(text) : NULL;
-	last_job_update = time(NULL);
+void bursar_set_admin_comment(struct bursar_record *record, const char *text, const char *own_prefix)
+{
+	char **comment = &((job_record_t *) record)->admin_comment;
+
+	if (!*comment || !**comment || !strncmp(*comment, own_prefix, strlen(own_prefix)))
+		set_comment(comment, text);
 }
 
 static int64_t minutes_to_end(uint32_t time_limit)
