@@ -152,21 +152,21 @@ fn in_the_stub_no_history_overdraws_a_grant_by_more_than_ten_minutes_of_its_runn
     assert!(trims > 10, "only {trims} jobs were trimmed");
 }
 
-/// On idle nodes, `-n2 --gres=gpu:4` gets one node. With one CPU free on each, it gets two, and eight GPUs.
+/// On idle nodes, `-n2 --mem=256000` gets half of one node's memory. With one CPU free on each, it gets half of both.
 #[test]
 fn a_job_that_a_busy_cluster_spreads_is_trimmed_and_slurm_shows_why() {
-    let cluster = Cluster::start(&format!("{TRIM}\n{}", gpu_policy(160.0, 1000.0)));
+    let cluster = Cluster::start(&format!("{TRIM}\n{}", gpu_policy(80.0, 1000.0)));
     for node in ["b1", "b2"] {
         cluster.await_state(&cluster.submit(&format!("-A b -p booster -t 60 -n31 --mem=1G -w {node}")), "RUNNING");
     }
-    let job = cluster.submit("-p booster -t 4:00:00 -n2 --gres=gpu:4 --mem=1G");
+    let job = cluster.submit("-p booster -t 4:00:00 -n2 --mem=256000");
     let shown = || cluster.run("user1", &format!("scontrol show job {job}")).ok();
     let minutes_to_end = || {
         let times = cluster.root(&format!("env SLURM_TIME_FORMAT=%s squeue -h -j {job} -o '%S %e'"));
         let [start, end] = [0, 1].map(|at| times.split(' ').nth(at).unwrap().parse::<i64>().unwrap());
         (end - start) / 60
     };
-    // 160 pay for 64 an hour for two and a half hours.
+    // 80 pay for 32 an hour for two and a half hours.
     settles_at("RUNNING 2 2:30:00", || cluster.queued(&job, "%T %D %l"));
     assert_eq!(minutes_to_end(), 150);
     assert!(shown().contains("SystemComment=bursar: the time limit was cut from 4:00:00 to 2:30:00"), "{}", shown());
@@ -174,7 +174,7 @@ fn a_job_that_a_busy_cluster_spreads_is_trimmed_and_slurm_shows_why() {
 
     cluster.stop_controller("TERM");
     cluster.start_controller();
-    cluster.bursar("adjust -A a --amount=-32 --reason test").exits(0);
+    cluster.bursar("adjust -A a --amount=-16 --reason test").exits(0);
     settles_at("3:00:00", || cluster.queued(&job, "%l"));
     assert_eq!(minutes_to_end(), 180);
     cluster.root(&format!("scancel {job}"));

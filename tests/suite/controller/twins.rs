@@ -126,7 +126,10 @@ fn a_park_outlasts_whatever_frees_its_reason_and_yields_to_slurms_own_holds() {
 
     let cluster = &twins.cluster;
     cluster.root(&format!("scancel {first}"));
-    cluster.root("sacctmgr -i delete qos doomed");
+    // Later releases delete no QOS that a job has, but a user can still lose it.
+    if cluster.run("root", "sacctmgr -i delete qos doomed").code != 0 {
+        cluster.root("sacctmgr -i modify user user1 set qos-=doomed");
+    }
     cluster.root("sacctmgr -i modify qos strict set MaxWall=60");
     cluster.root("scontrol update reservationname=r endtime=now+2");
     // Slurm looks at the dependencies of held jobs once a minute.
@@ -139,7 +142,7 @@ fn a_park_outlasts_whatever_frees_its_reason_and_yields_to_slurms_own_holds() {
     wait_for("the reason", || cluster.queued(&without_qos, "%r").starts_with("bursar: the grant of a expired"));
     twins.pairs.retain(|[job, _]| *job != killed);
     twins.release_and_compare();
-    assert_eq!(twins.cluster.queued(&without_qos, "%T %r"), "PENDING InvalidQOS");
+    settles_at("PENDING InvalidQOS", || twins.cluster.queued(&without_qos, "%T %r"));
 }
 
 #[test]

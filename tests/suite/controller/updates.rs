@@ -144,7 +144,7 @@ fn moving_the_end_time_of_a_running_job_is_checked_like_a_new_limit() {
 fn a_job_whose_node_fails_does_not_run_again_on_an_account_in_debt() {
     let cluster = Cluster::prepare(&gpu_policy(100.0, 0.0), &Setup::default());
     let (requeue, conf) = match cluster.release() {
-        2605.. => ("--requeue=expedite", ("bf_interval=2", "bf_interval=2,enable_expedited_requeue")),
+        2605.. => ("--requeue=expedite", ("AuthInfo=", "SlurmctldParameters=enable_expedited_requeue\nAuthInfo=")),
         _ => ("--requeue", ("AuthInfo=", "AuthInfo=cred_expire=10,")),
     };
     cluster.write("slurm.conf", cluster.read("slurm.conf").replace(conf.0, conf.1));
