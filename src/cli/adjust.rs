@@ -8,7 +8,7 @@ use jiff::civil::Date;
 use super::correction::{correction_error, parse_amount, parse_date, print_entered};
 use super::ledger_file::{IfMissing, open_ledger};
 use super::user::author;
-use super::{Answer, GlobalOptions, Outcome};
+use super::{Answer, CommandResult, GlobalOptions};
 use crate::billing::Amount;
 use crate::corrections::{adjust, find_payer, sheet, signature};
 use crate::input::read_text;
@@ -59,7 +59,7 @@ fn entries(policy: &Policy, args: &Args) -> anyhow::Result<Vec<Adjustment>> {
     Ok(entries.inspect_err(|_| eprintln!("bursar: nothing was entered"))?)
 }
 
-pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     let policy = options.policy()?;
     let entries = entries(&policy, args)?;
     let ledger = open_ledger(&policy, IfMissing::for_writing(args.dry_run))?;

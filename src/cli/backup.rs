@@ -1,3 +1,5 @@
+//! `bursar backup`
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -5,7 +7,7 @@ use anyhow::{Context, ensure};
 use serde_json::json;
 
 use super::ledger_file::{is_same_file, ledger_error};
-use super::{Answer, GlobalOptions, Outcome, Refused, output};
+use super::{Answer, CommandResult, GlobalOptions, Refused, output};
 use crate::job::counted;
 use crate::ledger;
 use crate::ledger::backup::{Archive, Contents};
@@ -28,7 +30,7 @@ fn may_replace(file: &Path, id: &str) -> bool {
     found.is_file() && (found.len() == 0 || Archive::open(file).and_then(|old| old.id()).is_ok_and(|old| old == id))
 }
 
-pub fn run(options: &GlobalOptions, Args { file, dry_run }: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, Args { file, dry_run }: &Args) -> CommandResult {
     let policy = options.policy_in_force()?;
     let unusable = |error| ledger_error(&policy, error);
     let ledger = Archive::open(&policy.ledger).map_err(unusable)?;

@@ -1,10 +1,12 @@
+//! `bursar balance`
+
 use super::output::{self, Cell, Table};
-use super::{Answer, GlobalOptions, Outcome};
+use super::{Answer, CommandResult, GlobalOptions};
 use crate::billing::Amount;
 use crate::policy::DEFAULT_POOL;
 use crate::reports::balance::{Query, Row};
 
-pub fn run(options: &GlobalOptions, query: &Query) -> Outcome {
+pub fn run(options: &GlobalOptions, query: &Query) -> CommandResult {
     let report = options.list(query)?;
     let rows = &report.data;
     if options.json {

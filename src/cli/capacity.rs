@@ -6,7 +6,7 @@ use anyhow::Context;
 
 use super::output::{self, Cell, Table};
 use super::page::{PageFile, file_name};
-use super::{Answer, GlobalOptions, Outcome};
+use super::{Answer, CommandResult, GlobalOptions};
 use crate::input::{Place, Problem, Problems, read_text};
 use crate::planning::capacity::{Forecast, Model, Page};
 
@@ -18,7 +18,7 @@ pub struct Args {
     page: PageFile,
 }
 
-pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     let file = &args.file;
     let text = read_text(file).with_context(|| format!("cannot read {}", file.display()))?;
     let model = Model::read(file, &text)?;

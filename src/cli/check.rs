@@ -1,3 +1,5 @@
+//! `bursar check`
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -6,7 +8,7 @@ use serde_json::json;
 use super::ledger_file::{IfMissing, open_ledger};
 use super::options::report_error;
 use super::policy_file::load_for_comparison;
-use super::{Answer, GlobalOptions, Outcome, output};
+use super::{Answer, CommandResult, GlobalOptions, output};
 use crate::input::{Place, Problem, Problems};
 use crate::job::counted;
 use crate::ledger::Ledger;
@@ -74,7 +76,7 @@ fn examine(policy: &Arc<Policy>, args: &Args) -> anyhow::Result<Findings> {
     })
 }
 
-pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     let Findings { errors, warnings, effects, summary } = match options.policy() {
         Ok(policy) => examine(&policy, args)?,
         Err(error) => Findings { errors: error.downcast::<Problems>()?.0, ..Findings::default() },

@@ -1,3 +1,5 @@
+//! `bursar import`
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -6,7 +8,7 @@ use anyhow::{Context, anyhow};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::ledger_file::{IfMissing, ledger_error, open_ledger};
-use super::{GlobalOptions, Outcome, output};
+use super::{CommandResult, GlobalOptions, output};
 
 use crate::history::{self, Import, ImportError, ImportEvent, Summary};
 use crate::input::Place;
@@ -85,7 +87,7 @@ pub fn summary_text(summary: &Summary, policy: &Policy, dry_run: bool) -> String
     lines.join("\n")
 }
 
-pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     let policy = options.policy()?;
     let (bytes, bar) = open_with_progress(&args.file)?;
     let ledger = open_ledger(&policy, IfMissing::for_writing(args.dry_run))?;

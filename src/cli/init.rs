@@ -1,3 +1,5 @@
+//! `bursar init`
+
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
@@ -7,7 +9,7 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 
 use super::slurm::{Conf, LiveCluster, heaviest_factor, pacing_weight_beside};
-use super::{Answer, GlobalOptions, Outcome, Refused, output};
+use super::{Answer, CommandResult, GlobalOptions, Refused, output};
 use crate::job::{NodeShape, counted, spelling};
 use crate::policy::DEFAULT_LEDGER;
 
@@ -94,7 +96,7 @@ weight = {weight}  # what a whole month's quota left adds to a job's priority
     )
 }
 
-pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     let path = options.policy_path();
     ensure!(
         args.dry_run || !path.exists(),

@@ -127,14 +127,14 @@ impl From<bool> for Answer {
     }
 }
 
-type Outcome = anyhow::Result<Answer>;
+type CommandResult = anyhow::Result<Answer>;
 
 /// An error that means "no". [`means_no`] lists the others.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct Refused(String);
 
-fn run(Cli { options, command }: Cli) -> Outcome {
+fn run(Cli { options, command }: Cli) -> CommandResult {
     match command {
         Command::Check(args) => check::run(&options, &args),
         Command::Quote(args) => quote::run(&options, &args),

@@ -2,7 +2,7 @@
 
 use super::ledger_file::{IfMissing, ledger_error, open_ledger};
 use super::options::print_notes;
-use super::{GlobalOptions, Outcome, output};
+use super::{CommandResult, GlobalOptions, output};
 use crate::job::Shown;
 use crate::mail;
 use crate::reports::Records;
@@ -14,7 +14,7 @@ pub struct Args {
     dry_run: bool,
 }
 
-pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     let loaded = options.load_policy()?;
     let policy = loaded.in_force()?;
     let records = Records { policy: &policy, ledger: &open_ledger(&policy, IfMissing::Fail)? };

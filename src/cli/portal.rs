@@ -3,7 +3,7 @@
 use anyhow::Context;
 
 use super::slurm::slurm_munge_socket;
-use super::{Answer, GlobalOptions, Outcome, output};
+use super::{Answer, CommandResult, GlobalOptions, output};
 use crate::client::{Client, Config};
 
 #[derive(clap::Args)]
@@ -17,7 +17,7 @@ fn local_client(options: &GlobalOptions) -> anyhow::Result<Client> {
     Client::new(&format!("http://{}", server.listen()), Config { munge_socket, ..Config::default() })
 }
 
-pub fn run(options: &GlobalOptions, _args: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, _args: &Args) -> CommandResult {
     let (link, seconds) = options.client()?.map_or_else(|| local_client(options), Ok)?.link()?;
     if options.json {
         output::json(&serde_json::json!({ "link": link, "seconds": seconds }))?;

@@ -10,7 +10,7 @@ use nix::unistd::Uid;
 use super::ledger_file::IfMissing;
 use super::options::print_notes;
 use super::user::user_name;
-use super::{GlobalOptions, Outcome, output};
+use super::{CommandResult, GlobalOptions, output};
 use crate::client::Client;
 use crate::job::sbatch::{self, CommandLine};
 use crate::reports::quote::{self, Query, Quote};
@@ -93,7 +93,7 @@ fn ask(client: &Client, query: Query) -> anyhow::Result<Report<Quote>> {
     client.quote(&Query { script: head.collect(), ..query }).map(print_notes)
 }
 
-pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     let query = query(args)?;
     let report = match options.client()? {
         Some(client) => ask(&client, query),

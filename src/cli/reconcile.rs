@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::import::{import_error, print_set_aside, print_warnings, summary_text};
 use super::ledger_file::{IfMissing, open_ledger};
-use super::{GlobalOptions, Outcome, output};
+use super::{CommandResult, GlobalOptions, output};
 use crate::calendar::BareDate;
 use crate::corrections::reconcile::{Difference, Error, reconcile};
 use crate::history::{Import, Summary};
@@ -39,7 +39,7 @@ struct Reconciled<'a> {
     differences: Vec<DifferenceRow>,
 }
 
-pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     let policy = options.policy()?;
     let since = match &args.since {
         Some(text) => policy.calendar.parse(text, BareDate::StartOfDay)?.time,

@@ -6,7 +6,7 @@ use super::correction::correction_error;
 use super::ledger_file::{IfMissing, open_ledger};
 use super::output::{self, Cell, Table};
 use super::user::author;
-use super::{Answer, GlobalOptions, Outcome};
+use super::{Answer, CommandResult, GlobalOptions};
 use crate::billing::Amount;
 use crate::calendar::BareDate;
 use crate::corrections::refund::{Refund, Refunded, Selection, refund};
@@ -65,7 +65,7 @@ fn print(options: &GlobalOptions, policy: &Policy, refunded: &Refunded, dry_run:
     output::text(format!("{verb} {total} {} for {}.{passed}", policy.unit, counted(refunds.len() as u64, "run")))
 }
 
-pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     let policy = options.policy()?;
 
     let signature = signature(&policy, &author(), &args.reason)?;

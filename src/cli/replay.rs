@@ -11,7 +11,7 @@ use super::ledger_file::{IfMissing, ledger_error, open_ledger};
 use super::output::{self, Cell, Table};
 use super::page::{PageFile, file_name};
 use super::policy_file::{LoadedPolicy, load_for_comparison};
-use super::{GlobalOptions, Outcome};
+use super::{CommandResult, GlobalOptions};
 use crate::billing::Amount;
 use crate::history;
 use crate::input::Place;
@@ -61,7 +61,7 @@ fn read(args: &Args, policy: &Policy) -> anyhow::Result<Trace> {
     Ok(trace)
 }
 
-pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     let path = options.policy_path();
     let policy = enforced(&path, LoadedPolicy::new(&path).as_written()?)?;
     let other = args.against.as_deref().map(|path| enforced(path, load_for_comparison(path)?)).transpose()?;

@@ -1,5 +1,7 @@
+//! `bursar report`
+
 use super::output::{self, Cell, Table};
-use super::{Answer, GlobalOptions, Outcome};
+use super::{Answer, CommandResult, GlobalOptions};
 use crate::billing::Amount;
 use crate::reports::totals::{Query, Row};
 
@@ -12,7 +14,7 @@ pub struct Args {
     csv: bool,
 }
 
-pub fn run(options: &GlobalOptions, Args { query, csv }: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, Args { query, csv }: &Args) -> CommandResult {
     let report = options.list(query)?;
     let columns = query.columns();
     let cells = |row: &Row| {

@@ -1,3 +1,5 @@
+//! `bursar restore`
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail, ensure};
@@ -6,7 +8,7 @@ use serde_json::json;
 use super::backup::in_words;
 use super::ledger_file::{is_same_file, ledger_error};
 use super::slurm::Conf;
-use super::{Answer, GlobalOptions, Outcome, Refused, output};
+use super::{Answer, CommandResult, GlobalOptions, Refused, output};
 use crate::ledger::Error;
 use crate::ledger::backup::{Archive, Contents};
 use crate::policy::Policy;
@@ -60,7 +62,7 @@ fn next_steps(policy: &Policy, backup: &Contents, old: Option<&Contents>) -> Vec
     steps
 }
 
-pub fn run(options: &GlobalOptions, Args { file, dry_run }: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, Args { file, dry_run }: &Args) -> CommandResult {
     let policy = options.policy_in_force()?;
     ensure!(!is_same_file(file, &policy.ledger), Refused(format!("{} is the ledger itself", file.display())));
     let (backup, contents) = open_backup(file)?;

@@ -6,7 +6,7 @@ use clap::CommandFactory;
 use nix::unistd::Uid;
 
 use super::user::user_name;
-use super::{Answer, Cli, GlobalOptions, Outcome, output};
+use super::{Answer, Cli, CommandResult, GlobalOptions, output};
 use crate::billing::Amount;
 use crate::job::Shown;
 use crate::reports::totals::By;
@@ -58,7 +58,7 @@ pub fn spell_out_pools(mut words: Vec<OsString>) -> Vec<OsString> {
     words
 }
 
-pub fn run(options: &GlobalOptions, Args { budgets, account, pool, window, at }: Args) -> Outcome {
+pub fn run(options: &GlobalOptions, Args { budgets, account, pool, window, at }: Args) -> CommandResult {
     if let Some(user) = budgets {
         let user = user.or_else(|| Some(Uid::current()).filter(|uid| !uid.is_root()).map(user_name));
         let query = saldo::Query { balance: balance::Query { account: None, user, pool, at }, window };

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use anyhow::Context;
 
 use super::slurm::slurm_munge_socket;
-use super::{Answer, GlobalOptions, Outcome};
+use super::{Answer, CommandResult, GlobalOptions};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,7 +14,7 @@ pub struct Args {
     listen: Option<String>,
 }
 
-pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     let loaded = options.load_policy()?;
     let policy = loaded.in_force()?;
     let address = args.listen.clone().unwrap_or_else(|| policy.services.server.listen().to_string());

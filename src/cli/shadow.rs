@@ -1,8 +1,10 @@
+//! `bursar shadow`
+
 use jiff::civil::Date;
 
 use super::ledger_file::IfMissing;
 use super::output::{self, Cell, Table};
-use super::{Answer, GlobalOptions, Outcome};
+use super::{Answer, CommandResult, GlobalOptions};
 use crate::ledger::VerdictCount;
 
 #[derive(clap::Args)]
@@ -15,7 +17,7 @@ pub struct Args {
     enforced: bool,
 }
 
-pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     let mut rows = options
         .report(IfMissing::Fail, |records| {
             Ok(records.report(records.ledger.verdicts(args.since.unwrap_or(Date::ZERO))?, None))

@@ -1,9 +1,11 @@
+//! `bursar statement`
+
 use super::output::{self, Cell, Table};
-use super::{Answer, GlobalOptions, Outcome};
+use super::{Answer, CommandResult, GlobalOptions};
 use crate::billing::Amount;
 use crate::reports::statement::{Kind, Query, Row};
 
-pub fn run(options: &GlobalOptions, query: &Query) -> Outcome {
+pub fn run(options: &GlobalOptions, query: &Query) -> CommandResult {
     let report = options.list(query)?;
     let rows = &report.data;
     if options.json {

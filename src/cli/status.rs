@@ -1,8 +1,10 @@
+//! `bursar status`
+
 use jiff::tz::TimeZone;
 
 use super::ledger_file::IfMissing;
 use super::output::{self, Cell, Table};
-use super::{GlobalOptions, Outcome};
+use super::{CommandResult, GlobalOptions};
 use crate::calendar::Calendar;
 use crate::job::counted;
 use crate::ledger::ControllerStatus;
@@ -59,7 +61,7 @@ fn lines(status: &Status, controller: &ControllerStatus) -> Vec<(&'static str, S
     lines
 }
 
-pub fn run(options: &GlobalOptions) -> Outcome {
+pub fn run(options: &GlobalOptions) -> CommandResult {
     let status = options.report(IfMissing::Fail, status::report)?.data;
     match &status.controller {
         _ if options.json => output::json(&status)?,

@@ -5,7 +5,7 @@ use jiff::civil::Date;
 use super::correction::{correction_error, parse_amount, parse_date, print_entered};
 use super::ledger_file::{IfMissing, open_ledger};
 use super::user::author;
-use super::{Answer, GlobalOptions, Outcome};
+use super::{Answer, CommandResult, GlobalOptions};
 use crate::billing::Amount;
 use crate::corrections::transfer::Transfer;
 use crate::corrections::{find_payer, signature};
@@ -39,7 +39,7 @@ pub struct Args {
     dry_run: bool,
 }
 
-pub fn run(options: &GlobalOptions, args: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     let policy = options.policy()?;
 
     let giver = find_payer(&policy, &args.from, args.pool.as_deref(), None)?;

@@ -7,7 +7,7 @@ use crate::billing::Payer;
 use crate::input::nearest;
 use crate::job::{Name, folded};
 use crate::ledger::Signature;
-use crate::policy::{DEFAULT_POOL, Grant, Policy};
+use crate::policy::{DEFAULT_POOL, Grant, Policy, check_account_name};
 
 const LONGEST_REASON: usize = 1000;
 
@@ -41,6 +41,8 @@ pub fn find_payer(policy: &Policy, typed: &str, pool: Option<&str>, user: Option
         let nearest = nearest(typed, accounts.names().map(Name::as_str)).map(Name::from);
         return Err(Error::UnknownAccount { typed: typed.into(), nearest });
     }
+    // With `[account."*"]`, any name has passed so far.
+    check_account_name(typed)?;
     let known = policy.tariffs.pools();
     let mut granted: Vec<Name> = grants_of(policy, &account).map(|grant| grant.pool.clone()).collect();
     granted.sort();

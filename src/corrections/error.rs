@@ -8,6 +8,7 @@ use crate::billing::Amount;
 use crate::input::suggestion;
 use crate::job::{Name, Shown};
 use crate::ledger;
+use crate::policy::BadAccountName;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -20,6 +21,8 @@ pub enum Error {
 
     #[error("the policy has no account `{}`{}", Shown(.typed), suggestion(.typed, .nearest.as_deref()))]
     UnknownAccount { typed: String, nearest: Option<Name> },
+    #[error(transparent)]
+    BadAccountName(#[from] BadAccountName),
     #[error("there is no pool `{}`; there is {}", Shown(.pool), .known.join(", "))]
     UnknownPool { pool: Name, known: Vec<Name> },
     #[error("{account} needs a pool: {}", .choices.join(" or "))]

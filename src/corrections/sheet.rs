@@ -8,6 +8,7 @@ use super::entry::{find_payer, signature};
 use super::error::Error;
 use crate::input::sheet::{Column, Row, Sheet};
 use crate::input::{Problem, Problems};
+use crate::job::{Shown, folded};
 use crate::ledger::Adjustment;
 use crate::policy::Policy;
 
@@ -19,6 +20,9 @@ const COLUMNS: &[Column] = &[
     Column::optional("date", &["day"]),
     Column::optional("reason", &[]),
 ];
+
+/// A spreadsheet often ends with a sum, in a row that has one of these labels.
+const LABELS_OF_A_SUM: &[&str] = &["total", "totals", "subtotal", "sum", "totale", "summe", "gesamt"];
 
 /// The values that a row takes where its cell is empty.
 pub struct Defaults<'a> {
@@ -53,6 +57,11 @@ fn read_row(policy: &Policy, row: &Row<'_>, defaults: &Defaults<'_>, by: &str) -
     let cell = |column: &str| Some(row.text(column)).filter(|text| !text.is_empty());
     let at_row = |error: Error| row.problem(error.to_string());
     let account = row.required("account", cell("account"))?;
+    // With `[account."*"]`, a label would pass as an unlisted account, and every amount would count twice.
+    if LABELS_OF_A_SUM.contains(&folded(account).trim_end_matches(':')) && !policy.accounts.is_listed(&folded(account))
+    {
+        return Err(row.problem(format!("`{}` looks like a sum of the other rows; remove this row", Shown(account))));
+    }
     let payer =
         find_payer(policy, account, cell("pool").or(defaults.pool), cell("user").or(defaults.user)).map_err(at_row)?;
     let day = row.date("date")?.unwrap_or(defaults.day);

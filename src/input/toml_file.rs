@@ -1,4 +1,4 @@
-//! Reads a TOML file past its errors, so that an admin sees them all at once.
+//! Reads a TOML file and continues after each error, so that an admin sees all the errors at once.
 
 use std::ops::Range;
 
@@ -25,7 +25,8 @@ pub struct Damage {
     pub lines: Vec<usize>,
 }
 
-/// serde stops at the first mistake, so the entry at error_span is dropped and the rest is read again.
+/// serde stops at the first error, so the entry that has it is removed, and the rest is read again. A key from
+/// `top_level_keys` that is found inside a table gets a message that says where it belongs.
 pub fn read<T: DeserializeOwned>(text: &str, top_level_keys: &[&str]) -> Parsed<T> {
     let mut result = Parsed { value: None, errors: Vec::new(), damage: Damage::default() };
     if let Some(at) = text.find(char::REPLACEMENT_CHARACTER) {
@@ -125,7 +126,7 @@ struct Removed {
     key: String,
 }
 
-/// Drops the innermost entry at `error_span`.
+/// Removes the innermost entry at `error_span`.
 fn prune(table: &mut DeTable<'_>, own: Range<usize>, error_span: &Range<usize>) -> Option<Removed> {
     if let Some(removed) = table.iter_mut().find_map(|(_, value)| prune_within(value, error_span)) {
         return Some(removed);

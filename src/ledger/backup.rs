@@ -113,7 +113,7 @@ impl Archive {
         draft.move_to(path).map(|()| contents)
     }
 
-    /// Makes this the ledger at `path`. What stood there is kept as `old_path`.
+    /// Makes this backup the ledger at `path`. The file that was there is kept as `old_path`.
     pub fn restore_to(&self, path: &Path, old_path: &Path) -> Result<()> {
         let folder = folder_of(path)?;
         fs::create_dir_all(&folder)?;

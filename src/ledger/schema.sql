@@ -1,4 +1,4 @@
--- Format 1. Amounts are unit-milliseconds, rates and factors millionths, times Unix seconds, days YYYYMMDD.
+-- Format 1. Amounts are unit-milliseconds. Rates and factors are millionths. Times are Unix seconds, and days YYYYMMDD.
 
 CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
 

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use jiff::civil::Date;
 
 use super::document::Mode;
-use crate::job::{Name, folded};
+use crate::job::{Name, Shown, folded};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct AccountId(u32);
@@ -131,4 +131,25 @@ impl Account {
     fn new(name: &str, mode: Mode) -> Self {
         Self { name: name.into(), parent: None, mode, caps: Vec::new(), managers: Vec::new(), grants: Vec::new() }
     }
+}
+/// A text that Slurm could not have as the name of an account.
+#[derive(Debug, thiserror::Error)]
+pub enum BadAccountName {
+    #[error("the account {:?} has an invisible character", Shown(.0).to_string())]
+    Invisible(String),
+    #[error("`{}` cannot be the name of one Slurm account", Shown(.0))]
+    Forbidden(String),
+}
+
+pub fn check_account_name(account: &str) -> Result<(), BadAccountName> {
+    const INVISIBLE: [char; 8] =
+        ['\u{ad}', '\u{200b}', '\u{200c}', '\u{200d}', '\u{200e}', '\u{200f}', '\u{2060}', '\u{feff}'];
+    let is_forbidden = |letter: char| letter.is_whitespace() || letter.is_control() || ",*\"\u{fffd}".contains(letter);
+    if account.contains(INVISIBLE) {
+        return Err(BadAccountName::Invisible(account.into()));
+    }
+    if account.is_empty() || account.contains(is_forbidden) {
+        return Err(BadAccountName::Forbidden(account.into()));
+    }
+    Ok(())
 }

@@ -13,7 +13,7 @@ use crate::input::{Place, Problem, Problems};
 /// This file in the controller's state folder has the text of every file of the last good policy.
 const SAVED_COPY: &str = "bursar.policy";
 
-/// What a look at the policy's files has led to.
+/// The result of one poll of the policy's files.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reload {
     /// The files were not read, because they have not changed or are still changing.

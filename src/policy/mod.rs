@@ -15,7 +15,7 @@ mod tariffs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-pub use accounts::{AccountId, Accounts, Grant};
+pub use accounts::{AccountId, Accounts, BadAccountName, Grant, check_account_name};
 pub use document::{
     Expectation, Facility, Level, Mode, OnError, OnOverspend, Overrides, Pacing, Per, Period, RefusalCode,
     ShortOfFunds, Throttle, schema,

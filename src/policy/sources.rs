@@ -17,7 +17,7 @@ pub struct Sources {
     /// A file's version is taken before the file is read, so that an edit during the reading is noticed.
     #[serde(skip)]
     versions: FileVersions,
-    /// Those that a wildcard looked in. Git keeps no empty folder, so each is only a warning.
+    /// The folders of wildcards that do not exist. That is no error by itself, because Git keeps no empty folder.
     #[serde(skip)]
     missing_folders: Vec<PathBuf>,
 }

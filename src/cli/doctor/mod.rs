@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::policy_file::LoadedPolicy;
 use super::slurm::{Conf, LiveCluster};
-use super::{GlobalOptions, Outcome, output};
+use super::{CommandResult, GlobalOptions, output};
 use crate::input::Problems;
 use crate::job::counted;
 use crate::policy::{Mode, OnOverspend, Overrides, Policy};
@@ -104,7 +104,7 @@ fn policy_file(path: &Path, loaded: &LoadedPolicy, found: &mut Findings) {
     }
 }
 
-pub fn run(options: &GlobalOptions, _: &Args) -> Outcome {
+pub fn run(options: &GlobalOptions, _: &Args) -> CommandResult {
     let conf =
         Conf::read().map_err(|error| anyhow::anyhow!("{error:#}; run this on the controller, or set SLURM_CONF"))?;
     let mut found = Findings::default();

@@ -11,7 +11,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use super::{Answer, Cli, GlobalOptions, Outcome};
+use super::{Answer, Cli, CommandResult, GlobalOptions};
 
 const SOURCE: &str = concat!("bursar ", env!("CARGO_PKG_VERSION"));
 
@@ -34,7 +34,7 @@ fn write_page(folder: &Path, command: clap::Command) -> anyhow::Result<()> {
     write(folder, &format!("man/man1/{}", page.get_filename()), &text)
 }
 
-pub fn run(_: &GlobalOptions, Args { folder }: &Args) -> Outcome {
+pub fn run(_: &GlobalOptions, Args { folder }: &Args) -> CommandResult {
     let mut bursar = Cli::command().disable_help_subcommand(true);
     let saldo = bursar.find_subcommand("saldo").context("there is no saldo")?.clone();
     let saldo = saldo.args(bursar.get_arguments().filter(|option| option.is_global_set()).cloned());

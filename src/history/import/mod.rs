@@ -18,7 +18,7 @@ use crate::policy::Policy;
 use pricing::{Priced, PricedRow, Pricer};
 
 /// Rows go from thread to thread in chunks, and into the ledger in batches.
-/// The controller and readers get their turn between batches, and a batch bounds the memory.
+/// The controller and the readers can use the ledger between two batches. A batch also limits the memory.
 const ROWS_PER_CHUNK: usize = 1024;
 const CHUNKS_PER_BATCH: usize = 64;
 

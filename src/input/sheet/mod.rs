@@ -211,7 +211,7 @@ impl Row<'_> {
         position.and_then(|(_, at)| self.record.get(at + cells)).unwrap_or("")
     }
 
-    /// Whether a number such as 120,000 was typed without quotes, and so is_split_at_a_comma into the next cell.
+    /// Says whether a number such as 120,000 was typed without quotes, so that its end is in the next cell.
     fn is_split_at_a_comma(&self, column: &str) -> bool {
         let (own, next) = (self.text(column), self.text_after(column, 1));
         let is_out_of_place = self.record.len() > self.sheet.header.len() || next.starts_with('0');

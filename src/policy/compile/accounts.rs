@@ -2,10 +2,10 @@
 
 use super::compiler::Compiler;
 use super::file::{File, entries};
-use super::grants::{GrantRow, check_account_name};
+use super::grants::GrantRow;
 use crate::input::{Problem, Problems, suggestion};
 use crate::job::{Name, folded};
-use crate::policy::accounts::{Account, AccountId, Accounts};
+use crate::policy::accounts::{Account, AccountId, Accounts, check_account_name};
 use crate::policy::document::{AccountTable, Mode};
 use crate::policy::scalars::At;
 
@@ -69,8 +69,8 @@ fn configure(account: &mut Account, table: &AccountTable, site_mode: Mode) {
 
 impl AccountCompiler<'_, '_> {
     fn check_name(&mut self, file: &File, name: &At<String>) {
-        if let Err(cause) = check_account_name(name) {
-            self.compiler.error(file, name.span(), cause);
+        if let Err(error) = check_account_name(name) {
+            self.compiler.error(file, name.span(), error.to_string());
         }
     }
 

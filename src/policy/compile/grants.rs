@@ -6,7 +6,7 @@ use super::file::File;
 use crate::input::sheet::{Column, Row, Sheet};
 use crate::input::{Place, Problem, suggestion};
 use crate::job::{Name, Shown, folded};
-use crate::policy::accounts::Grant;
+use crate::policy::accounts::{Grant, check_account_name};
 use crate::policy::document::GrantTable;
 use crate::policy::scalars::At;
 use crate::policy::tariffs::DEFAULT_POOL;
@@ -27,19 +27,6 @@ pub struct GrantRow {
     pub grant: Grant,
 }
 
-pub fn check_account_name(account: &str) -> Result<(), String> {
-    const INVISIBLE: [char; 8] =
-        ['\u{ad}', '\u{200b}', '\u{200c}', '\u{200d}', '\u{200e}', '\u{200f}', '\u{2060}', '\u{feff}'];
-    let is_forbidden = |letter: char| letter.is_whitespace() || letter.is_control() || ",*\"\u{fffd}".contains(letter);
-    if account.contains(INVISIBLE) {
-        return Err(format!("the account {:?} has an invisible character", Shown(account).to_string()));
-    }
-    if account.is_empty() || account.contains(is_forbidden) {
-        return Err(format!("`{}` cannot be the name of one Slurm account", Shown(account)));
-    }
-    Ok(())
-}
-
 impl GrantRow {
     pub fn of_table(file: &File, table: &At<GrantTable>) -> Self {
         let grant = Grant {
@@ -55,7 +42,7 @@ impl GrantRow {
     /// Says what is wrong with the grant, and fills in a pool that was left out. If `pools` is empty, any pool passes.
     pub fn check_and_fill_pool(&mut self, pools: &[Name]) -> Result<(), String> {
         let grant = &mut self.grant;
-        check_account_name(&self.account)?;
+        check_account_name(&self.account).map_err(|error| error.to_string())?;
         if grant.end < grant.start {
             return Err(format!("this grant ends on {}, before it starts on {}", grant.end, grant.start));
         }

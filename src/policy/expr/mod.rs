@@ -98,7 +98,7 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// Only a warning, since a rule may route jobs away from a partition that never runs any.
+    /// This is only a warning, because a rule may route jobs away from a partition that never runs any.
     pub fn warn_if_no_tariff(&mut self, name: &str, offset: usize) {
         if !self.partitions.is_empty() && !self.partitions.iter().any(|known| known == name) {
             let hint = suggestion(name, self.partitions.iter().map(Name::as_str));

@@ -66,7 +66,7 @@ fn dividing_by_zero_gives_zero_and_overflow_saturates() {
 }
 
 #[test]
-fn a_mistake_is_placed_and_explained() {
+fn an_error_is_placed_and_explained() {
     let cases = [
         ("cpus > 1 && gpsu > 0", 12, "did you mean `gpus`?"),
         ("memory > 4h", 9, "expected a size, but this is a duration"),

@@ -1,4 +1,4 @@
-//! What imported runs come to. Each expected figure is worked out by hand.
+//! What imported runs cost, and which grants pay. Each expected figure is worked out by hand.
 
 use super::{HEADER, charge, column, granted, plain_workspace, run, used, workspace};
 use crate::support::workspace::Workspace;
@@ -66,7 +66,7 @@ fn a_grants_last_second_is_inside_and_the_next_is_not() {
 #[test]
 fn months_are_those_of_the_sites_zone() {
     let workspace = plain_workspace();
-    // The second begins at 00:30 on 1 July in Rome, too.
+    // The second run also begins at 00:30 on 1 July in Rome.
     charge(
         &workspace,
         &[run("1", "a", "07-01T00:30", "07-01T01:30", 4), "2|a|ann|p|1782858600|1782862200|FAILED|cpu=2\n".into()],
@@ -106,7 +106,7 @@ fn in_the_hour_that_comes_twice_the_time_run_tells_which_is_meant() {
     assert_eq!(starts, ["2026-10-25T02:40:00+02:00", "2026-10-25T02:30:00+01:00", "2026-10-25T02:30:00+02:00"]);
     assert_eq!(used(&workspace, ""), 1.0 + 4.0 + 7.0);
 
-    // Nothing tells which this one is, so it is known by either.
+    // Nothing shows which of the two times this run means, so it is recognised by either.
     workspace
         .import(&format!("{HEADER}4|a|ann|p|2026-10-25T02:10:00+01:00|2026-10-25T02:40:00+01:00|FAILED|cpu=2\n"))
         .exits(0);
@@ -149,7 +149,7 @@ fn a_new_month_or_a_top_up_restores_the_site_factor() {
 
 #[test]
 fn a_months_quota_is_the_sum_of_the_grants_that_touch_it() {
-    // Five and a half months at 100, then six and a half at 200.
+    // The quota is 100 for five and a half months, and then 200 for six and a half.
     let workspace = workspace(
         "",
         &(granted("a", "2026-01-01", "2026-06-15", 550.0) + &granted("a", "2026-06-16", "2026-12-31", 1300.0)),
@@ -190,7 +190,9 @@ fn the_grant_that_ends_first_pays_first_in_any_order_of_import() {
     ];
     for order in [[0, 1, 2], [2, 1, 0]] {
         let workspace = workspace("", &(year(1000.0) + &granted("a", "2026-04-01", "2026-06-30", 50.0)));
-        order.iter().for_each(|at| charge(&workspace, &rows[*at..=*at]));
+        for at in order.iter() {
+            charge(&workspace, &rows[*at..=*at]);
+        }
         assert_eq!(column(&workspace, "balance", "used"), [30.0 + 30.0 + 5.0, 50.0]);
     }
 }

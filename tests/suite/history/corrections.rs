@@ -29,7 +29,7 @@ fn a_correction_says_who_when_and_why() {
     for line in ["refund 7", "adjust -A a --amount 1 --date 2026-06-01"] {
         Said::by(workspace.command(&format!("{line} --reason \"it's 100% due\"")).env("SUDO_USER", "maria")).exits(0);
     }
-    // Only root is believed.
+    // `SUDO_USER` is used only when root runs the command.
     let by = if nix::unistd::getuid().is_root() {
         "maria".into()
     } else {

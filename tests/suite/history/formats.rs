@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use super::{counts, plain_workspace, used};
 use crate::support::Said;
 
-/// 8 and 3 core-hours.
+/// The two runs cost 8 and 3 core-hours.
 const CLEAN: &str = "JobID|Account|Partition|Start|End|State|AllocTRES\n\
                      1|a|p|2026-06-01T09:00:00|2026-06-01T11:00:00|COMPLETED|cpu=4,mem=62.50G,node=1\n\
                      2|a|p|2026-06-02T09:00:00|2026-06-02T10:00:00|CANCELLED by 1001|cpu=3,node=1\n";
 
-/// What an import into an empty ledger says, and what it charges.
+/// Imports into an empty ledger, and returns the output and the amount charged.
 fn import(bytes: impl AsRef<[u8]>) -> (Said, f64) {
     let workspace = plain_workspace();
     workspace.write("file", bytes);
@@ -49,7 +49,9 @@ fn any_delimiter_order_or_way_of_saving_reads_alike() {
         each_line(|line| line.rsplit('|').collect::<Vec<&str>>().join("|")),
         each_line(|line| format!("\"{}\"", line.replace('|', "\",\""))),
     ];
-    texts.iter().for_each(|text| assert_reads(text, "added 2", 11.0));
+    for text in texts.iter() {
+        assert_reads(text, "added 2", 11.0);
+    }
 
     let utf16: Vec<u8> = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_reads(utf16, "added 2", 11.0);
@@ -179,7 +181,7 @@ fn a_file_that_cannot_be_charged_is_refused_with_the_command_that_makes_one() {
     import(CLEAN.replace('\n', "\r")).0.exits(2).says("carriage return");
 }
 
-/// Task 7_0, of two hours on 4 CPUs, with a release's way to write a number that may be unset.
+/// Makes task 7_0, which ran for two hours on 4 CPUs. `number` writes a number that may be unset, as one release does.
 fn job(state: Value, number: fn(Option<u32>) -> Value) -> Value {
     json!({
         "job_id": 9, "account": "a", "partition": "p", "user": "ann", "name": "NAME", "state": {"current": state},

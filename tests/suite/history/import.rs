@@ -41,7 +41,7 @@ fn an_id_that_came_round_again_is_another_run() {
 #[test]
 fn a_bad_row_is_set_aside_with_its_line_and_the_others_are_charged() {
     let good = run("2", "a", "06-01T09:00", "06-01T10:00", 4);
-    let faults = [
+    let cases = [
         ("cpu=4", "cpu=four", "AllocTRES `cpu=four`"),
         ("2026-06-01T09:00", "01/06/2026 09:00", "Start `01/06/2026 09:00` is not a time"),
         ("2026-06-01T09:00", "1969-06-01T09:00:00+02:00", "is not a time"),
@@ -52,7 +52,7 @@ fn a_bad_row_is_set_aside_with_its_line_and_the_others_are_charged() {
         ("|COMPLETED|cpu=4", "", "it has 6 fields, and the header 8"),
         ("cpu=4", "cpu=9999999999999", "over 1e12"),
     ];
-    for (right, wrong, cause) in faults {
+    for (right, wrong, cause) in cases {
         let workspace = plain_workspace();
         let rows = [
             HEADER.into(),
@@ -140,7 +140,7 @@ fn a_run_is_the_same_with_or_without_its_raw_id_and_cluster() {
 }
 
 #[test]
-fn what_hints_at_a_mistake_is_charged_and_pointed_out() {
+fn a_run_that_is_probably_wrong_is_charged_with_a_warning() {
     let workspace = Workspace::new(&policy("", &format!("{TARIFFS}[account.a]\n")));
     let rows = "JobID|Cluster|Account|Partition|Start|End|AllocCPUS\n\
                 1|leo|a|booster|2026-06-01T09:00:00|2026-06-01T10:00:00|4\n\

@@ -16,7 +16,7 @@ use crate::support::{dated_grant, number, policy, sum};
 
 const HEADER: &str = "JobID|Account|User|Partition|Start|End|State|AllocTRES\n";
 
-/// In Rome, with a partition `p` on which a CPU costs 1 an hour.
+/// Makes a site in Rome's time zone, with a partition `p` on which a CPU costs 1 an hour.
 fn workspace(settings: &str, tables: &str) -> Workspace {
     Workspace::new(&policy(
         &format!("timezone = 'Europe/Rome'\n{settings}"),
@@ -28,7 +28,7 @@ fn granted(account: &str, start: &str, end: &str, budget: f64) -> String {
     dated_grant(account, "default", start, end, budget)
 }
 
-/// An workspace in which the accounts `a` and `b` each have 1200 for 2026.
+/// Makes a site at which the accounts `a` and `b` each have 1200 for 2026.
 fn plain_workspace() -> Workspace {
     workspace(
         "",
@@ -36,7 +36,7 @@ fn plain_workspace() -> Workspace {
     )
 }
 
-/// A row under [`HEADER`], of ann's on `p`. The times are of 2026, such as `06-01T10:00`.
+/// Makes a row under [`HEADER`] for a run of ann's on `p`. The times are in 2026, such as `06-01T10:00`.
 fn run(job: &str, account: &str, start: &str, end: &str, cpus: u64) -> String {
     format!("{job}|{account}|ann|p|2026-{start}|2026-{end}|COMPLETED|cpu={cpus}\n")
 }
@@ -46,7 +46,7 @@ fn charge(workspace: &Workspace, rows: &[String]) {
     workspace.import(&(HEADER.to_owned() + &rows.concat())).exits(0);
 }
 
-/// What `bursar report OPTIONS` comes to.
+/// Sums the use that `bursar report OPTIONS` shows.
 #[track_caller]
 fn used(workspace: &Workspace, options: &str) -> f64 {
     sum(&workspace.bursar(&format!("report --json {options}")).rows(), "used")

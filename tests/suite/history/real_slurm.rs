@@ -15,7 +15,7 @@ fn tariffs() -> String {
     )
 }
 
-/// Waits until the job has run for a second, and the ledger knows that it does.
+/// Waits until the job has run for a second, and the ledger knows that it is running.
 fn let_run(cluster: &Cluster, job: &str) {
     wait_for("a second", || cluster.queued(job, "%M").as_str() > "0:00");
     wait_for("its open run", || cluster.bursar(&format!("refund {job} --reason x")).err.contains("still running"));
@@ -32,7 +32,9 @@ fn run_workload(cluster: &Cluster) {
         .run("user1", r#"sh -c 'sbatch -o /dev/null -D /tmp -t 5 -J "$(printf "caf\\351")" --wrap "sleep 1"'"#)
         .exits(0);
     let [held, requeued, resized, suspended] = ["--hold", "-n4", "-N2 -n2 -p booster", "-n5"].map(submit);
-    [&requeued, &resized, &suspended].into_iter().for_each(|job| let_run(cluster, job));
+    for job in [&requeued, &resized, &suspended] {
+        let_run(cluster, job);
+    }
     for change in
         [format!("requeue {requeued}"), format!("update job={resized} NumNodes=1"), format!("suspend {suspended}")]
     {
@@ -45,12 +47,12 @@ fn run_workload(cluster: &Cluster) {
     cluster.await_empty_queue();
 }
 
-/// slurmdbd hears of a run some seconds late.
+/// slurmdbd learns of a run a few seconds late.
 fn await_sacct(cluster: &Cluster, runs: usize) {
     settles_at(runs, || cluster.sacct("", "ElapsedRaw").iter().filter(|row| row[0] != "0").count());
 }
 
-/// CPUs times seconds, by sacct's own figures. A row after a resize may count from the job's first start.
+/// Sums CPUs times seconds, from sacct's own figures. A row after a resize may count from the job's first start.
 fn cpu_seconds(cluster: &Cluster) -> f64 {
     let rows = cluster.root("env SLURM_TIME_FORMAT=%s sacct -aXDnP -S 2020-01-01 -o AllocCPUS,ElapsedRaw,Submit,End");
     let rows = rows
@@ -109,7 +111,7 @@ fn every_form_of_sacct_gives_the_same_runs_and_reconcile_mends_what_the_controll
         settles_at(is_accepted, can_submit);
     }
 
-    // A snapshot that still shows a run as open, as when the controller died before it could write the end.
+    // This makes a snapshot that still shows a run as open, as when the controller died before it could write the end.
     let last = cluster.submit("-t 5 -n7");
     let_run(&cluster, &last);
     cluster.root("sqlite3 -cmd '.timeout 20000' ledger/ledger.db '.backup before.db'");

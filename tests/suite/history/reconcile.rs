@@ -1,4 +1,4 @@
-//! `reconcile` against a script that plays sacct.
+//! Tests `reconcile` with a script in place of sacct.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -9,7 +9,8 @@ use crate::support::workspace::Workspace;
 
 fn reconcile(workspace: &Workspace, rows: &[String], status: u8, options: &str) -> Said {
     workspace.write("rows", HEADER.to_owned() + &rows.concat());
-    // By way of a copy, since a file cannot be run while a child of another test still has it open for writing.
+    // The script is copied into place, because a file cannot be run while a child of another test still has it open for
+    // writing.
     workspace.write("script", format!("#!/bin/sh\n/bin/cat rows\nexit {status}\n"));
     fs::set_permissions(workspace.path("script"), Permissions::from_mode(0o755)).unwrap();
     Said::by(std::process::Command::new("cp").args([workspace.path("script"), workspace.path("sacct")])).exits(0);

@@ -4,7 +4,7 @@ use super::{charge, granted, plain_workspace, run, used, workspace};
 use crate::support::workspace::Workspace;
 use crate::support::{Said, TARIFFS, grant, policy};
 
-/// Each line that is no rule, with one space between its words.
+/// Returns the lines of the output, without the lines of dashes, and with one space between words.
 #[track_caller]
 fn lines(workspace: &Workspace, line: &str) -> Vec<String> {
     let out = workspace.bursar(line).ok();
@@ -12,7 +12,7 @@ fn lines(workspace: &Workspace, line: &str) -> Vec<String> {
     lines.filter(|line| !line.is_empty()).collect()
 }
 
-/// In May ann used 200 of a's. In June she used 24.5, and bob 6 of a's and 3 of b's.
+/// In May, ann used 200 in account a. In June she used 24.5 there, and bob used 6 in a and 3 in b.
 fn busy_workspace() -> Workspace {
     let workspace = plain_workspace();
     charge(

@@ -33,7 +33,7 @@ fn opening_balances_read_alike_however_the_sheet_was_saved() {
 
 #[test]
 fn one_bad_row_keeps_the_whole_sheet_out() {
-    let faults = [
+    let cases = [
         ("b;12k;", "`12k` is not a number"),
         ("b;1.200;", "separator of thousands"),
         ("b;1;01/02/2026", "the day or the month first"),
@@ -42,7 +42,7 @@ fn one_bad_row_keeps_the_whole_sheet_out() {
         ("Total;5;", "no account `Total`"),
         ("b;1;;2", "past the last column"),
     ];
-    for (row, cause) in faults {
+    for (row, cause) in cases {
         let (said, workspace) = adjust(format!("account;amount;date\na;5;\n{row}\n"));
         said.exits(1).says("opening.csv:3: ").says(cause).says("nothing was entered");
         assert!(!workspace.path("ledger").exists());
@@ -91,4 +91,18 @@ fn a_number_that_spills_into_the_next_cell_is_not_taken_for_two() {
         600.0
     );
     adjust("account,amount,reason\na,1,200,\n").0.exits(1).says("one number with a comma");
+}
+
+#[test]
+fn a_row_of_sums_or_an_impossible_name_is_not_taken_for_an_unlisted_account() {
+    let workspace = super::workspace("", "[account.'*']\n[account.sum]\n");
+    let adjust = |account: &str| {
+        workspace.write("sheet.csv", format!("account,amount\na,30\nb,12\n{account},42\n"));
+        workspace.bursar("adjust --file sheet.csv --reason opening --dry-run")
+    };
+    adjust("Total").exits(1).says("sheet.csv:4: `Total` looks like a sum");
+    adjust("Grand total").exits(1).says("sheet.csv:4: `Grand total` cannot be the name");
+    adjust("a\u{200b}").exits(1).says("invisible character");
+    // An account that the policy lists may have any name.
+    adjust("sum").exits(0).says("Would enter 3 adjustments.");
 }

@@ -8,14 +8,14 @@ use super::{charge_of, field};
 use crate::support::cluster::{Cluster, Setup};
 use crate::support::{assert_near, number, repository, settles_at, wait_for};
 
-/// Keeps a job in the queue, with a priority.
+/// This option keeps a job in the queue, where it has a priority.
 const LATER: &str = "--begin=now+1hour";
 
 struct Centre<'a> {
     folder: &'a str,
     accounts: &'a str,
     gres: &'a str,
-    /// Those that get a slurmd. Jobs for the others only queue.
+    /// The nodes that get a slurmd. Jobs for the other nodes only wait in the queue.
     nodes: &'a [&'a str],
 }
 
@@ -23,12 +23,12 @@ fn shipped(folder: &str, name: &str) -> String {
     fs::read_to_string(repository(&format!("conf/{folder}/{name}"))).unwrap_or_default()
 }
 
-/// Its policy, with the ledger in the test's own folder.
+/// Returns the centre's policy, with the ledger in the test's own folder.
 fn policy_of(folder: &str) -> String {
     shipped(folder, "bursar.toml").replace("version = 1\n", "version = 1\nledger.path = 'ledger/ledger.db'\n")
 }
 
-/// Its slurm.conf, with every node on this machine and a scheduler that does not keep a test waiting.
+/// Returns the centre's slurm.conf, with every node on this machine and a scheduler that does not keep a test waiting.
 fn local_conf(folder: &str) -> String {
     let local = |(line, port): (&str, u32)| match line.split_once('=') {
         Some(("NodeName", rest)) => {
@@ -42,7 +42,7 @@ fn local_conf(folder: &str) -> String {
 }
 
 impl Centre<'_> {
-    /// Also runs its examples, now against the controller's own record of the partitions.
+    /// Starts the cluster, and runs the policy's examples against the controller's own record of the partitions.
     fn start(&self) -> Cluster {
         let conf = local_conf(self.folder);
         let setup = Setup { conf: &conf, nodes: "", gres: self.gres, accounts: self.accounts, ..Setup::default() };
@@ -50,7 +50,7 @@ impl Centre<'_> {
         for name in ["grants.csv", "examples.toml", "sacctmgr.txt"] {
             cluster.write(name, shipped(self.folder, name));
         }
-        // A partition's QOS must be there before the controller, and a limit on GPUs can be set only after it.
+        // A partition's QOS must exist before the controller starts, but a limit on GPUs can be set only afterwards.
         let names_qos = conf.contains(" QOS=");
         let add_qos = || assert_eq!(cluster.run("root", "sh -c 'sacctmgr -i <sacctmgr.txt'").exits(0).err, "");
         names_qos.then(add_qos);
@@ -74,7 +74,7 @@ impl Centre<'_> {
         cluster
     }
 
-    /// The shipped grants end, so these take their place.
+    /// The shipped grants expire, so these replace them.
     fn grant(&self, cluster: &Cluster, rows: &str) {
         cluster.write("grants.csv", format!("account,pool,start,end,budget\n{rows}"));
         cluster.set_policy(&policy_of(self.folder));
@@ -100,7 +100,7 @@ fn leonardo_has_two_pools_a_free_partition_billed_tmpfs_and_monthly_pacing() {
         nodes: &["booster01", "dcgp01", "serial01"],
     };
     let cluster = centre.start();
-    // 960 months, so a month's quota is 1000.
+    // The grant lasts 960 months, so a month's quota is 1000.
     centre.grant(
         &cluster,
         "proj_a,booster,2020-01-01,2099-12-31,960000\nproj_a,dcgp,2020-01-01,2099-12-31,960000\n\
@@ -144,7 +144,7 @@ fn blue_waters_has_its_template_queues_discounts_throttles_and_favours() {
     let cluster = centre.start();
     centre.grant(&cluster, "proj_a,,2020-01-01,2099-12-31,1e6\nproj_b,,2020-01-01,2099-12-31,1e6\n");
     node_hours_follow_the_queue_and_no_discount_is_left(&cluster);
-    // As if the discounts were still on offer, and a few seconds were an accurate use of a minute.
+    // The discounts are moved to the future, and a few seconds count as an accurate use of a minute.
     let offered = policy_of(centre.folder).replace("2017-03-28", "2117-03-28").replace("2019-12-20", "2119-12-20");
     cluster.set_policy(&offered.replace("0.75 * time_limit", "time_limit / 60"));
     ten_jobs_have_reservations_and_a_short_one_backfills_for_three_discounts(&cluster);
@@ -184,7 +184,7 @@ fn size_queue_and_age_raise_priority(cluster: &Cluster) {
     let [small, large, urgent] = ["-N4", "-N16", "-N4 -q high"].map(|job| cluster.submit(&format!("{job} {LATER}")));
     assert!(priority(cluster, &small) < priority(cluster, &large));
     assert!(priority(cluster, &large) < priority(cluster, &urgent));
-    // Only two nodes are up, so it waits. An update has Slurm work its priority out again.
+    // Only two nodes are up, so the job waits. An update makes Slurm calculate its priority again.
     let waiting = cluster.submit("-N4");
     wait_for("a priority that has grown with age", || {
         cluster.root(&format!("scontrol update job {waiting} Nice=0"));
@@ -200,7 +200,8 @@ fn queued_jobs_and_nodes_are_throttled(cluster: &Cluster) {
         let ids = cluster.run(user, &format!("sh -c 'for _ in $(seq {count}); do {sbatch}; done'")).ok();
         ids.lines().map(String::from).collect::<Vec<String>>()
     };
-    // 31 jobs are one too many for a user and 41 for an account; 16 x 64 nodes are too many for a user.
+    // 31 jobs are one too many for a user, and 41 are one too many for an account. 16 x 64 nodes are too many for a
+    // user.
     let many = submit("user1", 31, "-A proj_a");
     let colleague = submit("user2", 11, "-A proj_a");
     let wide = submit("user3", 16, "-A proj_b -N64");
@@ -266,7 +267,7 @@ fn bwhpc_paces_by_university_and_shares_nodes_in_three_ways() {
         nodes: &["node1", "node2", "node3"],
     };
     let cluster = centre.start();
-    // 960 months, so a month's share is a million.
+    // The grant lasts 960 months, so a month's share is a million.
     centre.grant(&cluster, "university_a,,2020-01-01,2099-12-31,96e7\nuniversity_b,,2020-01-01,2099-12-31,96e7\n");
     let submit = |user: &str, options: &str| cluster.sbatch_as(user, options).ok();
 

@@ -1,11 +1,11 @@
-//! `bursar check`: mistakes, warnings, includes and examples.
+//! `bursar check`: errors, warnings, includes and examples.
 
 use std::fs;
 
 use crate::support::workspace::Workspace;
 use crate::support::{TARIFFS, dated_grant, grant, policy, repository};
 
-/// Each as `file:line:column: cause`.
+/// Lists the errors or the warnings, each as `file:line:column: cause`.
 fn found(workspace: &Workspace, kind: &str) -> Vec<String> {
     let report = workspace.bursar("check --json").json();
     let line = |problem: &serde_json::Value| {
@@ -39,7 +39,7 @@ fn the_schema_file_is_current() {
 }
 
 #[test]
-fn every_mistake_of_every_file_is_reported_in_one_go() {
+fn every_error_of_every_file_is_reported_at_once() {
     let workspace = Workspace::new(
         r#"version = 1
 timezone = "Europe/Roma"
@@ -88,7 +88,7 @@ budget = "10"
 }
 
 #[test]
-fn a_slip_of_syntax_hides_no_other_mistake_and_begets_none() {
+fn a_syntax_error_hides_no_other_error_and_causes_none() {
     let workspace = Workspace::new(
         r#"version = 1
 contact = help@example.org
@@ -184,7 +184,7 @@ fn each_kind_of_mistake_is_told_in_the_admins_words() {
 }
 
 #[test]
-fn what_is_probably_a_mistake_draws_a_warning() {
+fn what_is_probably_not_intended_gets_a_warning() {
     let rules = "[[discount]]\nfactor = 25\n[account.a]\nparent = 'unii'\n[account.uni]\n\
                  [[rule]]\nwhen = 'partition == \"boster\"'\nreject = 'no'\nset.qos = 'x'\n[[rule]]\nstop = true\n[[rule]]\nwarn = 'late'\n";
     let workspace =
@@ -233,7 +233,9 @@ fn included_files_add_their_rules_in_order_with_paths_from_their_own_folder() {
 #[test]
 fn includes_nest_eight_deep() {
     let workspace = Workspace::new(&policy("include = ['1.toml']", ""));
-    (1..8).for_each(|at| workspace.write(&format!("{at}.toml"), format!("include = ['{}.toml']", at + 1)));
+    for at in 1..8 {
+        workspace.write(&format!("{at}.toml"), format!("include = ['{}.toml']", at + 1));
+    }
     workspace.write("8.toml", "");
     workspace.bursar("check").exits(0);
     workspace.write("8.toml", "include = ['9.toml']");
@@ -251,14 +253,14 @@ fn each_example_that_fails_says_what_it_got_instead() {
     ];
     let tables =
         examples.map(|(submit, expect)| format!("[[example]]\nsubmit = '{submit}'\nexpect = {{ {expect} }}\n"));
-    // Shadow mode changes nothing, since examples are there to prove a policy before it goes live.
+    // Shadow mode changes nothing here, because examples are meant to test a policy before it goes live.
     for mode in ["enforce", "shadow"] {
         let workspace = Workspace::new(&policy(
             &format!("mode = '{mode}'\ninclude = ['e.toml']"),
             &(TARIFFS.to_owned() + &grant("a", "cpu", 100.0)),
         ));
         workspace.write("e.toml", tables.concat());
-        // The books of an example are empty.
+        // An example ignores what has been used.
         workspace.bursar("adjust -A a --pool cpu --amount 100 --reason spent").exits(0);
         workspace.bursar("check").exits(1);
         assert_begin_with(

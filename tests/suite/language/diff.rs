@@ -18,7 +18,7 @@ name = "second"
 default.requeue = false
 "#;
 
-/// 960 months, so a month's quota is 10.
+/// The grant lasts 960 months, so a month's quota is 10.
 fn old() -> String {
     policy("", &[TABLES, &grant("a", "default", 9600.0), &grant("b", "default", 9600.0)].concat())
 }

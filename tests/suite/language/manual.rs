@@ -1,4 +1,4 @@
-//! The examples in the manual are run, and it must list every key.
+//! Runs the examples in the manual, and checks that the manual lists every key.
 
 use std::fs;
 
@@ -16,8 +16,8 @@ fn blocks(page: &str) -> impl Iterator<Item = (&str, &str)> {
     page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap())
 }
 
-/// A block of TOML is a whole policy, or is included in the page's first. A block with a file's name is that file.
-/// Returns how many examples were run.
+/// Checks a page's blocks, and returns how many examples were run. A block of TOML is a whole policy, or else it is
+/// included in the page's first one. A block with a file's name is written to that file.
 fn check_blocks(page: &str) -> usize {
     let workspace = Workspace::new("");
     for (name, text) in blocks(page).filter_map(|(words, text)| Some((words.split_once(' ')?.1, text))) {
@@ -77,7 +77,9 @@ fn words<'a>(schema: &'a Value, found: &mut Vec<&'a str>) {
     found.extend(schema["enum"].as_array().into_iter().flatten().chain([&schema["const"]]).filter_map(Value::as_str));
     let inner =
         schema.as_object().into_iter().flat_map(|table| table.values()).chain(schema.as_array().into_iter().flatten());
-    inner.for_each(|inner| words(inner, found));
+    for inner in inner {
+        words(inner, found);
+    }
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::support::cluster::Cluster;
 /// The heading of the rows that [`run`] makes.
 const SACCT: &str = "JobID|Account|User|Partition|QOS|Start|End|Timelimit|State|AllocTRES|Flags\n";
 
-/// A row of sacct's for ann. `rest` is the time limit, the state, the allocation and the flags.
+/// Makes a row of sacct's output for ann. `rest` has the time limit, the state, the allocation and the flags.
 fn run(job: u32, account_partition_qos: &str, start: &str, seconds: i64, rest: &str) -> String {
     let (account, partition_qos) = account_partition_qos.split_once('|').unwrap();
     let start: jiff::civil::DateTime = start.parse().unwrap();

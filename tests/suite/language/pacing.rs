@@ -1,4 +1,5 @@
-//! How centres say that they pace a grant, each as a policy. Every grant is 1200 for 2026, unless it is by the quarter.
+//! Each test writes one centre's published way of pacing as a policy. Every grant is 1200 for 2026, unless it is by the
+//! quarter.
 
 use serde_json::Value;
 
@@ -17,7 +18,7 @@ fn spend(workspace: &Workspace, day: &str, amount: u32) {
     workspace.bursar(&format!("adjust -A a --amount {amount} --date 2026-{day} --reason spent")).exits(0);
 }
 
-/// A job that costs 1.
+/// Quotes a job that costs 1.
 fn quote(workspace: &Workspace, day: &str, options: &str) -> Value {
     workspace.bursar(&format!("quote --json --at 2026-{day} -A a -t 60 {options}")).json()
 }

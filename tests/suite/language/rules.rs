@@ -36,7 +36,7 @@ fn update(cluster: &Cluster, user: &str, job: &str, change: &str) -> Said {
 
 fn every_field_that_a_rule_sets_reaches_slurm(cluster: &Cluster) {
     cluster.root("scontrol create reservation=course start=now+1day duration=60 users=user1 nodes=c1");
-    // An action, the job's options, and what Slurm then has on record.
+    // Each case has a rule's action, the job's options, and what Slurm then records.
     let cases = [
         ("set.account = '{capture(work_dir, \"^/usr/(.)\")}'", "-D /usr/bin", "Account=b"),
         ("set = { qos = 'long', partition = 'serial' }", "-p dcgp", "QOS=long Partition=serial"),
@@ -141,7 +141,7 @@ fn updates_pass_the_rules_again(cluster: &Cluster) {
     assert_eq!(cluster.queued(&job, "%l %q"), "2:00:00 long");
     update(cluster, "root", &job, "TimeLimit=180 Partition=serial").exits(0);
     assert_eq!(cluster.queued(&job, "%l %P"), "3:00:00 serial");
-    // It now breaks a rule, but stays in its owner's hands.
+    // The job now breaks a rule, but its owner can still hold, release and cancel it.
     cluster.run("user1", &format!("scontrol hold {job}")).exits(0);
     cluster.run("user1", &format!("scancel {job}")).exits(0);
 
@@ -185,7 +185,7 @@ fn frozen_fields_stay_as_they_are(cluster: &Cluster) {
 }
 
 fn cutting_the_limit_of_a_running_job_earns_no_discount(cluster: &Cluster) {
-    // A second is to a minute as 45 s would be, and keeps the test short.
+    // One second of a minute counts as accurate here, which keeps the test short.
     cluster.set_policy(&with_rules("", "[[discount]]\nwhen = 'elapsed >= time_limit / 60'\nfactor = 0.75"));
     let [honest, cut] = [1, 600].map(|minutes| cluster.submit(&format!("-t {minutes}")));
     cluster.await_state(&cut, "RUNNING");

@@ -1,4 +1,4 @@
-//! Capacity plans. Each expected figure is SLAC's, or hand arithmetic.
+//! Capacity forecasts. Each expected figure is SLAC's, or is worked out by hand.
 
 use serde_json::Value;
 
@@ -6,7 +6,7 @@ use super::figures;
 use crate::support::workspace::Workspace;
 use crate::support::{Said, assert_near, dated_grant, number, policy, repository};
 
-/// 1000 cores of factor 10, half of them the site's own. A new core has factor 20 and costs 100.
+/// There are 1000 cores of factor 10, and the site owns half of them. A new core has factor 20 and costs 100.
 const PLAN: &str = "version = 1
 start = 2026-01-01
 years = 6
@@ -44,7 +44,7 @@ fn slacs_published_figures_come_out_to_their_own_rounding_under_both_models() {
         assert_eq!([to_the_nearest("need", 1e3), to_the_nearest("shortfall", 1e2)], [109_000.0, 18_500.0]);
         assert_eq!([to_the_nearest("cores", 1e2), to_the_nearest("cost", 1e5)], [1300.0, 500_000.0]);
     }
-    // With the cut, only the bullets outlast 2014, and in 2019 it is all gone.
+    // With the age cut, only the bullet nodes last beyond 2014, and in 2019 no hardware is left.
     let inventory = column(&plans[1], "years", "inventory");
     assert_eq!([inventory[2], inventory[6]], [2960.0 * 14.0, 0.0]);
 }
@@ -130,9 +130,9 @@ fn a_unit_other_than_core_hours_needs_its_worth_in_cores() {
 }
 
 #[test]
-fn a_mistake_is_named_with_its_line() {
+fn an_error_is_named_with_its_line() {
     let file = [PLAN, CUT, NEED].concat();
-    let mistakes = [
+    let cases = [
         ("owned = 0.5", "owend = 0.5", "plan.toml:12:1: unknown key `owend`; did you mean `owned`?"),
         ("owned = 0.5", "owned = 50", "plan.toml:12:9: expected a share from 0 to 1"),
         ("years = 6", "years = 31", "plan.toml:3:9: a plan has 1 to 30 years"),
@@ -145,5 +145,7 @@ fn a_mistake_is_named_with_its_line() {
         ("units = 6000", "units = 6000\nfrom = 27", "plan.toml:17:8: expected a year"),
         (NEED, "", "[grants] needs a `cpu_factor`"),
     ];
-    mistakes.iter().for_each(|(old, new, cause)| _ = capacity("", &file.replace(old, new)).exits(1).says(cause));
+    for (old, new, cause) in cases.iter() {
+        capacity("", &file.replace(old, new)).exits(1).says(cause);
+    }
 }

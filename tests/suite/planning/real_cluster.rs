@@ -38,7 +38,9 @@ fn replaying_a_clusters_sacct_output_gives_the_charges_that_the_plugin_posted() 
         "-A b -n2 --array=1-2",
         "-A b -p serial",
     ];
-    brief.iter().for_each(|options| _ = cluster.submit(&format!("{options} -t 10 --wrap 'sleep 2'")));
+    for options in brief.iter() {
+        cluster.submit(&format!("{options} -t 10 --wrap 'sleep 2'"));
+    }
     let [shrunk, requeued] =
         ["-N2 -n8", "-p booster --exclusive"].map(|own| cluster.submit(&format!("-A c -t 10 {own}")));
     let await_a_second = |job: &str| {
@@ -54,7 +56,7 @@ fn replaying_a_clusters_sacct_output_gives_the_charges_that_the_plugin_posted() 
     cluster.root(&format!("scancel {shrunk} {requeued}"));
     cluster.await_empty_queue();
 
-    // Seven brief runs, two of the shrunk job, and one of the requeued.
+    // There are seven brief runs, two runs of the job that was shrunk, and one of the job that was requeued.
     settles_at(10, || accounts.iter().map(|name| cluster.statement(name).len()).sum::<usize>());
     let format = "JobID,JobIDRaw,Account,User,Partition,QOS,Submit,Start,End,ElapsedRaw,Timelimit,State,AllocTRES";
     let replay = || {

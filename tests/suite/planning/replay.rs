@@ -12,7 +12,7 @@ fn year(account: &str, budget: f64) -> String {
     dated_grant(account, "default", "2026-01-01", "2026-12-31", budget)
 }
 
-/// Each job is its account, CPUs and limit in hours, and when it was submitted, started and ended in 2026.
+/// Each job has its account, its CPUs, its limit in hours, and the times in 2026 of its submission, start and end.
 fn workspace(settings: &str, tables: &str, jobs: &[(&str, u32, u32, [&str; 3])]) -> Workspace {
     let workspace = Workspace::new(&policy(settings, &format!("{TARIFF}{tables}")));
     let rows = jobs.iter().enumerate().map(|(id, (account, cpus, hours, times))| {
@@ -28,7 +28,8 @@ fn replay(workspace: &Workspace) -> Value {
     workspace.bursar("replay --json jobs.txt").exits(0).json()
 }
 
-/// With 100 to spend, the first holds 80 and uses 20; the second comes while it is queued, the third as it ends.
+/// The budget is 100. For the first job 80 are held, and it uses 20. The second is submitted while the first is queued,
+/// and the third when the first ends.
 const CROWD: [(&str, u32, u32, [&str; 3]); 3] = [
     ("a", 10, 8, ["03-01T00", "03-01T02", "03-01T04"]),
     ("a", 10, 3, ["03-01T01", "03-01T05", "03-01T06"]),

@@ -8,7 +8,7 @@ use super::{account, totals};
 use crate::support::workspace::Workspace;
 use crate::support::{Said, dated_grant, number, policy};
 
-/// It begins on 2026-03-01. Group 7 runs 4 x 1 and 8 x 2 core-hours, and group 9 runs 2 x 0.5.
+/// The trace begins on 2026-03-01. Group 7 runs 4 x 1 and 8 x 2 core-hours, and group 9 runs 2 x 0.5.
 const SWF: &str = "\
 ; Version: 2.2
 ; UnixStartTime: 1772323200
@@ -57,7 +57,7 @@ fn a_missing_request_is_what_was_used() {
 
 #[test]
 fn queues_are_qos_partitions_go_by_number_and_memory_is_for_each_processor() {
-    // 2 processors with 8 GiB each are a quarter of the node, so 4 x 1 hour x 3.
+    // 2 processors with 8 GiB each are a quarter of the node, so the charge is 4 x 1 hour x 3.
     let tariffs = "[partition.2]\nnode = { cpus = 16, memory = '64G' }\n[qos.5]\nfactor = 3";
     let trace = "; UnixStartTime: 1772323200\n1 0 0 3600 2 -1 100 2 3600 8388608 1 3 7 -1 5 2 -1 -1\n";
     assert_eq!(number(&replay_under(tariffs, trace).json(), "charged"), 12.0);
@@ -72,12 +72,14 @@ fn a_trace_reads_the_same_however_it_was_saved() {
         SWF.replace(' ', "\t").trim_end().to_lowercase().into_bytes(),
         utf16(&format!("\u{feff}{SWF}")),
     ];
-    spellings.into_iter().for_each(|bytes| assert_eq!(totals(&replay(bytes).exits(0).json()), TOTALS));
+    for bytes in spellings {
+        assert_eq!(totals(&replay(bytes).exits(0).json()), TOTALS);
+    }
 }
 
 #[test]
 fn a_bad_line_is_set_aside_by_its_number_and_cause() {
-    let faults = [
+    let cases = [
         ("6 0 0 60 1", "a job has 18 fields with spaces between them, and this line has 5"),
         ("6 0 0 60 1 -1 -1 1 60 -1 1 3 7 -1 -1 1 -1 -1 0", "a job has 18 fields"),
         ("6 0 0 60 1.024 -1 -1 1 60 -1 1 3 7 -1 -1 1 -1 -1", "field 5 (allocated processors) is `1.024`"),
@@ -97,7 +99,7 @@ fn a_bad_line_is_set_aside_by_its_number_and_cause() {
 #[test]
 fn a_file_that_cannot_be_read_whole_gives_no_figures() {
     let zipped = gzipped(SWF);
-    let faults = [
+    let cases = [
         (zipped[..zipped.len() - 20].to_vec(), "trace:1"),
         (SWF.replace("1772323200", "March").into(), "trace:2: UnixStartTime `March`"),
         (SWF.replace('\n', "\r").into(), "carriage return"),
@@ -106,7 +108,9 @@ fn a_file_that_cannot_be_read_whole_gives_no_figures() {
         (b"a shopping list\n".to_vec(), "sacct"),
         (Vec::new(), "it is empty"),
     ];
-    faults.into_iter().for_each(|(bytes, cause)| assert_eq!(replay(bytes).exits(2).says(cause).out, ""));
+    for (bytes, cause) in cases {
+        assert_eq!(replay(bytes).exits(2).says(cause).out, "");
+    }
 }
 
 #[test]

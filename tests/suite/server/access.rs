@@ -6,7 +6,7 @@ use super::site::URL;
 use crate::support::cluster::Cluster;
 use crate::support::{Said, number, sum, wait_for};
 
-/// As on a login node: the policy is out of reach, and only the server's address is known.
+/// Runs a command as on a login node, where there is no policy and only the server's address is known.
 fn remote(cluster: &Cluster, user: &str, line: &str) -> Said {
     cluster.run(user, &format!("env BURSAR_POLICY=/nonexistent BURSAR_SERVER={URL} {line}"))
 }
@@ -15,7 +15,7 @@ fn credential(cluster: &Cluster, user: &str, options: &str) -> String {
     cluster.run(user, &format!("munge --socket munge.socket {options}")).ok()
 }
 
-/// The body, and then the status.
+/// Returns the body of the answer, followed by its status.
 fn fetch(cluster: &Cluster, credential: &str, route: &str) -> String {
     cluster.root(&format!("curl -s -w ' %{{http_code}}' -H 'Authorization: Munge {credential}' '{URL}{route}'"))
 }
@@ -85,7 +85,7 @@ fn no_route_shows_another_project(cluster: &Cluster) {
             assert!(reply.contains("climate") && reply.ends_with(" 200"), "{reply}");
             assert_no_fusion(&reply);
         }
-        // An account that exists, and a near miss that does not, get the same answer.
+        // An account that exists, and a similar name that does not, get the same answer.
         for route in ["/api/v1/balance", "/api/v1/saldo", "/api/v1/statement", "/api/v1/report", "/project"] {
             let [real, missed] =
                 ["FUSION", "fusio"].map(|name| ask(user, &format!("{route}?account={name}")).replace(name, "?"));

@@ -89,7 +89,8 @@ fn pages_of_any_size_add_up_to_what_the_command_prints() {
             while let Some(place) = cursor {
                 let page = server.get("boss", &format!("/api/v1/{route}&limit={limit}{place}")).json();
                 rows.extend(page["data"].as_array().unwrap().clone());
-                (cursor, pages) = (page["next"].as_str().map(|next| format!("&cursor={next}")), pages + 1);
+                cursor = page["next"].as_str().map(|next| format!("&cursor={next}"));
+                pages += 1;
             }
             assert_eq!(rows, whole, "{route} by {limit}");
             assert!(pages > 1 || limit >= length, "{route} by {limit}");
@@ -147,7 +148,7 @@ fn a_parent_that_funds_every_unlisted_account_counts_their_use() {
 fn a_bad_or_oversized_request_is_told_its_cause() {
     let workspace = workspace();
     let server = Running::start(&workspace);
-    let mistakes = [
+    let cases = [
         ("balance?acount=alpha", 400, "no parameter `acount`"),
         ("balance?account=alpha&account=beta", 400, "duplicate"),
         ("balance?account=alpah", 404, "there is no account alpah"),
@@ -160,7 +161,7 @@ fn a_bad_or_oversized_request_is_told_its_cause() {
         ("quote", 405, "POST"),
         ("ledger", 404, "no such route"),
     ];
-    for (route, status, cause) in mistakes {
+    for (route, status, cause) in cases {
         server.get("boss", &format!("/api/v1/{route}")).is(status, cause);
     }
     let quote = |body: &str| server.send("POST", "/api/v1/quote", &signed("boss"), body);
@@ -188,7 +189,7 @@ fn the_server_follows_the_policy_and_keeps_the_last_good_one() {
 fn the_pace_of_the_last_thirty_days_says_when_funds_run_out() {
     let grant = crate::support::dated_grant("delta", "cpu", &day(-100).to_string(), &day(100).to_string(), 700.0);
     let workspace = Workspace::new(&tables(&grant));
-    // 3 a day, and 700 - 100 - 90 = 510 are left; then 9 a day, and 330.
+    // At first the pace is 3 a day, and 700 - 100 - 90 = 510 are left. Then it is 9 a day, and 330 are left.
     workspace.import(&history([("delta", "ann", day(-30), 100), ("delta", "ann", day(-28), 90)])).exits(0);
     let server = Running::start(&workspace);
     server.get("boss", "/project?account=delta").is(200, &format!("lasts to its end, <time>{}</time>", day(100)));
@@ -199,15 +200,15 @@ fn the_pace_of_the_last_thirty_days_says_when_funds_run_out() {
 }
 
 #[test]
-fn a_mistake_in_the_services_tables_names_its_line() {
-    let mistakes = [
+fn an_error_in_the_services_tables_names_its_line() {
+    let cases = [
         ("[server]\nlisten = 'everywhere'", "socket address"),
         ("[server]\nurl = 'bursar.example.org'", "https://"),
         ("[notify]\nfrom = '-oQ/tmp'", "one mail address"),
         ("[notify]\nthresholds = [0.8]", "0.8"),
         ("\n[sharing]", "`host` or its `socket`"),
     ];
-    for (table, cause) in mistakes {
+    for (table, cause) in cases {
         Workspace::new(&format!("version = 1\n{table}\n")).bursar("check").exits(1).says("bursar.toml:3").says(cause);
     }
 }

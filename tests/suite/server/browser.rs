@@ -53,7 +53,9 @@ impl Browser {
     fn call(&mut self, method: &str, parameters: Value) -> Value {
         self.calls += 1;
         let mut request = json!({ "id": self.calls, "method": method, "params": parameters });
-        self.session.iter().for_each(|session| request["sessionId"] = session.clone());
+        if let Some(session) = &self.session {
+            request["sessionId"] = session.clone();
+        }
         write!(self.child.stdin.as_mut().unwrap(), "{request}\0").unwrap();
         loop {
             let mut message = self.next_message();
@@ -69,7 +71,7 @@ impl Browser {
             .take()
     }
 
-    /// The text of the page that `expression` leads to, with single spaces.
+    /// Evaluates `expression`, and returns the text of the page that it leads to, with single spaces.
     fn follow(&mut self, expression: &str) -> String {
         self.evaluate("0");
         self.has_loaded = false;
@@ -114,7 +116,7 @@ impl Browser {
 }
 
 impl Drop for Browser {
-    /// Chromium ends when its pipe does.
+    /// Chromium exits when its pipe is closed.
     fn drop(&mut self) {
         drop(self.child.stdin.take());
         let _ = self.child.wait();

@@ -17,7 +17,9 @@ pub fn plan_for_nodes(cluster: &Cluster) {
 
 #[track_caller]
 fn assert_shows(page: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(page.contains(part), "`{part}` is not in: {page}"));
+    for part in parts.iter() {
+        assert!(page.contains(part), "`{part}` is not in: {page}");
+    }
 }
 
 fn link(cluster: &Cluster, user: &str) -> String {
@@ -28,7 +30,8 @@ fn a_member_signs_in_and_out(cluster: &Cluster, browser: &mut Browser) {
     assert_shows(&browser.open(URL), &["Run bursar portal on a login node"]);
     browser.look("sign-in");
     let link = link(cluster, "user1");
-    // 40 + 90 + 112 = 242 a day on 29 of the last 30 days, and 36,500 - 23,720 = 12,780 are left: 55 days.
+    // The use is 40 + 90 + 112 = 242 a day on 29 of the last 30 days. So the 36,500 - 23,720 = 12,780 that are left
+    // last 55 days.
     let runs_out = format!("runs out on {}", day(55));
     assert_shows(
         &browser.open(&link),

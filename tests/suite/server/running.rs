@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::support::eventually;
 use crate::support::workspace::Workspace;
 
-/// No MUNGE listens on its socket.
+/// No MUNGE daemon listens on the socket that this names.
 pub const SERVER_TABLE: &str = "[server]\nadmins = ['boss']\nmetrics_token_file = 'token'\nmunge_socket = 'munge.socket'\n\
                                 proxy = { user_header = 'X-Remote-User', secret_file = 'secret' }\n";
 

@@ -63,7 +63,7 @@ fn spend(workspace: &Workspace, amount: u32) {
     workspace.bursar(&format!("adjust -A a --pool cpu --amount {amount} --reason 'use of {amount}'")).exits(0);
 }
 
-/// saldo's local and total columns.
+/// Returns saldo's columns for local use and for total use.
 fn consumed(workspace: &Workspace) -> (f64, f64) {
     let row = &workspace.bursar("saldo -b --json").rows()[0];
     (number(row, "local_consumed"), number(row, "consumed"))
@@ -103,7 +103,7 @@ fn two_controllers_share_a_grant_and_agree_after_the_database_was_down() {
     wait_for("word of each other", || !is_stale(&east) && !is_stale(&west));
     await_verdict(&west, 5, true);
 
-    // What a queued job holds, then what a running one does, and then what it cost.
+    // The other cluster sees what is held for the queued job, then for the running job, and then what the job cost.
     let job = east.submit("-A a -n100 -t 6:00:00 --hold");
     await_verdict(&west, 5, false);
     west.sbatch("-A a -n100 -t 5:00:00").exits(1).says("400 are available");
@@ -142,7 +142,7 @@ fn nothing_is_counted_twice_or_lost_through_restores_renames_and_mix_ups() {
     let database = Database::start();
     let [east, west, twin] =
         ["east", "west", "east"].map(|name| Workspace::new(&database.policy(&format!("name = '{name}'"))));
-    // More rows than one statement takes, each of 1.
+    // There are more rows than one SQL statement takes, and each costs 1.
     let users: Vec<String> = (0..600).map(|number| format!("u'{number}")).collect();
     east.import(&history(users.iter().map(|user| ("a", user.as_str(), day(-1), 1)))).exits(0);
     east.bursar("backup before.db").exits(0);
@@ -150,7 +150,7 @@ fn nothing_is_counted_twice_or_lost_through_restores_renames_and_mix_ups() {
     spend(&west, 5);
     west.bursar("balance").says("no other cluster has been heard from");
     let _server = Running::start(&east);
-    // The other runs beside MariaDB, and reaches it by TCP.
+    // The other cluster runs beside MariaDB, and reaches it by TCP.
     let socket = format!("socket = {:?}", database.folder.path("db.socket"));
     let by_host = |sharing| west.write("bursar.toml", database.policy(sharing).replace(&socket, "host = '127.0.0.1'"));
     by_host("name = 'west'");

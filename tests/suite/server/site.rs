@@ -47,14 +47,14 @@ fn start() -> Cluster {
     cluster
 }
 
-/// Six jobs hold 2 each, and the throttle parks one of each user's two.
+/// 2 units are held for each of six jobs, and the throttle parks one of each user's two jobs.
 fn queue_jobs(cluster: &Cluster) {
     let jobs =
         [("user1", "climate", HOSTILE_NAME), ("user2", "climate", "ocean-spinup"), ("user3", "fusion", "tokamak")];
     for (user, account, name) in jobs.into_iter().flat_map(|job| [job, job]) {
         cluster.sbatch_as(user, &format!("-A {account} -J '{name}' -t 120 --begin=now+1day")).ok();
     }
-    // More than the whole budget, since the controller may not have read the import yet.
+    // This job costs more than the whole budget, because the controller may not have read the import yet.
     cluster.sbatch("-A climate -n112 -t 24:00:00 --array=1-14").exits(1).says("cannot afford");
     cluster.sbatch("-A commons -t 1").exits(1);
     settles_at(3, || cluster.bursar("status --json").json()["parked"].as_array().unwrap().len());
@@ -76,7 +76,9 @@ fn metrics_pass_promtool(cluster: &Cluster) {
         "\nbursar_pass_seconds ",
         "\nbursar_snapshot_age_seconds ",
     ];
-    lines.iter().for_each(|line| assert!(text.contains(line), "{line} is not in:\n{text}"));
+    for line in lines.iter() {
+        assert!(text.contains(line), "{line} is not in:\n{text}");
+    }
     cluster.write("metrics.txt", text);
     cluster.root("sh -c 'promtool check metrics <metrics.txt'");
 }
