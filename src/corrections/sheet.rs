@@ -8,7 +8,7 @@ use super::entry::{find_payer, signature};
 use super::error::Error;
 use crate::input::sheet::{Column, Row, Sheet};
 use crate::input::{Problem, Problems};
-use crate::job::{Shown, folded};
+use crate::job::Shown;
 use crate::ledger::Adjustment;
 use crate::policy::Policy;
 
@@ -57,13 +57,12 @@ fn read_row(policy: &Policy, row: &Row<'_>, defaults: &Defaults<'_>, by: &str) -
     let cell = |column: &str| Some(row.text(column)).filter(|text| !text.is_empty());
     let at_row = |error: Error| row.problem(error.to_string());
     let account = row.required("account", cell("account"))?;
-    // With `[account."*"]`, a label would pass as an unlisted account, and every amount would count twice.
-    if LABELS_OF_A_SUM.contains(&folded(account).trim_end_matches(':')) && !policy.accounts.is_listed(&folded(account))
-    {
-        return Err(row.problem(format!("`{}` looks like a sum of the other rows; remove this row", Shown(account))));
-    }
     let payer =
         find_payer(policy, account, cell("pool").or(defaults.pool), cell("user").or(defaults.user)).map_err(at_row)?;
+    // With `[account."*"]`, a label would pass as an unlisted account, and every amount would count twice.
+    if LABELS_OF_A_SUM.contains(&payer.account.trim_end_matches(':')) && !policy.accounts.is_listed(&payer.account) {
+        return Err(row.problem(format!("`{}` looks like a sum of the other rows; remove this row", Shown(account))));
+    }
     let day = row.date("date")?.unwrap_or(defaults.day);
     let amount = row.required("amount", row.number("amount")?)?.into();
     let Some(reason) = cell("reason").or(defaults.reason) else {

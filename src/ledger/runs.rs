@@ -1,5 +1,7 @@
 //! Stores runs. A run may be reported any number of times, and is charged once.
 
+use std::sync::LazyLock;
+
 use rusqlite::{Row, params};
 
 use super::columns::select_list;
@@ -110,12 +112,13 @@ impl Writer<'_> {
 
     /// Finds a stored run of the same job as `run` that began at `start`.
     pub fn stored(&self, run: &Run, start: UnixTime) -> Result<Option<Charge>> {
-        let conditions = ["job = ?1 AND start = ?2 AND cluster = ?3", "label = ?4 AND start = ?2 AND cluster = ?3"];
-        let sql = &conditions.map(select).join(" UNION ALL ");
-        Ok(self
-            .ledger
-            .rows(sql, params![&*run.key.job, start, self.cluster_of(&run.key), run.label.as_deref()], charge)?
-            .pop())
+        // An import runs this query and the next for every row, so their text is made only once.
+        static SQL: LazyLock<String> = LazyLock::new(|| {
+            let conditions = ["job = ?1 AND start = ?2 AND cluster = ?3", "label = ?4 AND start = ?2 AND cluster = ?3"];
+            conditions.map(select).join(" UNION ALL ")
+        });
+        let key = params![&*run.key.job, start, self.cluster_of(&run.key), run.label.as_deref()];
+        Ok(self.ledger.rows(&SQL, key, charge)?.pop())
     }
 
     /// Finds a stored run of the same job that overlaps this one, but has another start.
@@ -128,8 +131,11 @@ impl Writer<'_> {
         let (from, to) = (run.key.start + SLACK, outcome.end - SLACK);
         // A job's stored runs do not overlap each other, so only the last one that began before `to` can overlap this
         // one.
-        let (column, name) = run.label.as_ref().map_or(("job", &run.key.job), |label| ("label", label));
-        let sql = &select(&format!("{column} = ? AND start < ? AND cluster = ? ORDER BY start DESC LIMIT 1"));
+        static BY_ID: LazyLock<String> =
+            LazyLock::new(|| select("job = ? AND start < ? AND cluster = ? ORDER BY start DESC LIMIT 1"));
+        static BY_LABEL: LazyLock<String> =
+            LazyLock::new(|| select("label = ? AND start < ? AND cluster = ? ORDER BY start DESC LIMIT 1"));
+        let (sql, name) = run.label.as_ref().map_or((&BY_ID, &run.key.job), |label| (&BY_LABEL, label));
         let last = self.ledger.rows(sql, params![&**name, to, self.cluster_of(&run.key)], charge)?.pop();
         Ok(last.filter(|last| {
             let other = &last.priced.run;

@@ -208,8 +208,8 @@ fn exit_codes_of_two_at_once(workspace: &Workspace, line: &str) -> [Option<i32>;
     let children = [start(), start()];
     for child in &children {
         // SQLite sleeps between its attempts to get the lock, and the command sleeps nowhere else.
-        let wait_channel = || std::fs::read_to_string(format!("/proc/{}/wchan", child.id())).unwrap();
-        wait_for("a command that waits for the ledger", || wait_channel().contains("nanosleep"));
+        let status = || std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+        wait_for("a command that waits for the ledger", || status().contains("(sleeping)"));
     }
     drop(lock);
     let mut codes = children.map(|mut child| child.wait().unwrap().code());

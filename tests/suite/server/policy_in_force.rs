@@ -1,4 +1,4 @@
-//! The commands and the server use the policy that the controller uses, and give the same reason for it.
+//! The commands and the server use the controller's policy and ledger, or say why they do not.
 
 use std::fs;
 
@@ -73,4 +73,13 @@ fn in_the_stub_the_server_keeps_the_grants_of_a_folder_that_has_vanished() {
     assert_eq!(served_budget(&restarted), 201.0);
     stub.write("grants.d/more.toml", grant("a", "cpu", 300.0));
     settles_at(301.0, || served_budget(&restarted));
+}
+
+#[test]
+fn in_the_stub_notify_warns_once_of_a_ledger_that_is_not_the_controllers() {
+    let mut stub = controller();
+    stub.kill();
+    fs::remove_file(stub.path("ledger/ledger.db")).unwrap();
+    stub.bursar("adjust -A a --amount 1 --reason new").exits(0);
+    assert_eq!(stub.bursar("notify --dry-run").exits(0).err.matches("not the controller's books").count(), 1);
 }
