@@ -24,8 +24,11 @@ select_list!(run_column:
 );
 
 /// Makes a query for the runs that meet `condition`, which may be followed by `ORDER BY` and `LIMIT`.
+///
+/// It does not spell out the columns, because the text of a query is hashed each time that it runs. A test checks that
+/// `run_column` has the table's columns in their order.
 fn select(condition: &str) -> String {
-    format!("SELECT {} FROM runs WHERE {condition}", run_column::LIST)
+    format!("SELECT * FROM runs WHERE {condition}")
 }
 
 /// Says whether a run is added to the totals or taken out of them.
@@ -207,5 +210,17 @@ impl Writer<'_> {
             };
             self.add_to_totals(&payer, day, sums);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_named_columns_are_those_of_the_table_in_their_order() {
+        let ledger = Ledger::scratch().unwrap();
+        let query = ledger.connection.prepare(&select("true")).unwrap();
+        assert_eq!(query.column_names(), run_column::LIST.split(',').map(str::trim).collect::<Vec<&str>>());
     }
 }
