@@ -43,7 +43,7 @@ fn first_match<'f>(
     for placement in request.placements.iter().filter(|_| !rules.is_empty()) {
         let facts = request.facts(admission, job, placement, occasion);
         let ahead = &rules[..next.as_ref().map_or(rules.len(), |(at, _)| *at)];
-        let found = ahead.iter().position(|rule| rule.when.as_ref().is_none_or(|when| when.holds(&facts)));
+        let found = ahead.iter().position(|rule| rule.when.as_ref().is_none_or(|when| when.is_true(&facts)));
         next = found.map(|at| (at, facts)).or(next);
     }
     next

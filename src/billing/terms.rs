@@ -68,7 +68,7 @@ impl Terms {
             return;
         }
         for discount in discounts {
-            if discount.when.as_ref().is_none_or(|when| when.holds(facts)) {
+            if discount.when.as_ref().is_none_or(|when| when.is_true(facts)) {
                 self.discounts.push((discount.name.clone(), discount.factor.number(facts).into()));
             }
         }

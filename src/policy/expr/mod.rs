@@ -147,7 +147,7 @@ impl Expression {
         self.0.value(facts)
     }
 
-    pub fn holds(&self, facts: &Facts<'_>) -> bool {
-        self.0.holds(facts)
+    pub fn is_true(&self, facts: &Facts<'_>) -> bool {
+        self.0.is_true(facts)
     }
 }

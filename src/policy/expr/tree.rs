@@ -60,7 +60,7 @@ pub fn same(one: f64, other: f64) -> bool {
 }
 
 impl Number {
-    pub fn holds(&self, facts: &Facts<'_>) -> bool {
+    pub fn is_true(&self, facts: &Facts<'_>) -> bool {
         self.value(facts) != 0.0
     }
 
@@ -73,9 +73,9 @@ impl Number {
             Self::Binary(apply, operands) => {
                 apply(operands[0].value(facts), operands[1].value(facts)).clamp(-UNLIMITED, UNLIMITED)
             }
-            Self::And(operands) => (operands[0].holds(facts) && operands[1].holds(facts)).into(),
-            Self::Or(operands) => (operands[0].holds(facts) || operands[1].holds(facts)).into(),
-            Self::If(parts) => parts[if parts[0].holds(facts) { 1 } else { 2 }].value(facts),
+            Self::And(operands) => (operands[0].is_true(facts) && operands[1].is_true(facts)).into(),
+            Self::Or(operands) => (operands[0].is_true(facts) || operands[1].is_true(facts)).into(),
+            Self::If(parts) => parts[if parts[0].is_true(facts) { 1 } else { 2 }].value(facts),
             Self::Among(parts) => {
                 let sought = parts.0.value(facts);
                 parts.1.iter().any(|item| same(sought, item.value(facts))).into()
@@ -118,7 +118,7 @@ impl Text {
         match self {
             Self::Constant(text) => text,
             Self::Variable(read) => read(facts),
-            Self::If(parts) => if parts.0.holds(facts) { &parts.1 } else { &parts.2 }.value(facts),
+            Self::If(parts) => if parts.0.is_true(facts) { &parts.1 } else { &parts.2 }.value(facts),
             Self::Capture(parts) => parts
                 .1
                 .captures(parts.0.value(facts))
