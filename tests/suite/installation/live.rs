@@ -137,7 +137,7 @@ fn doctor_finds_faults_in_the_files(cluster: &Cluster) {
 fn status_shows_a_parked_job_and_a_bad_edit(cluster: &Cluster) {
     let job = cluster.submit("-A a -p dcgp -n1 -t 10:00:00");
     spend(cluster, 995);
-    settles_at("bursar: waiting for funds of a", || cluster.queued(&job, "%r"));
+    settles_at(true, || cluster.queued(&job, "%r").starts_with("bursar: waiting for funds of a: it needs 10 "));
     settles_at(true, || cluster.bursar("status").out.contains("waiting for funds of a"));
     let status = cluster.bursar("status --json").exits(0).json();
     assert_eq!((status["parked"][0]["job"].to_string(), &status["cluster"]), (job, &"test".into()));
