@@ -10,13 +10,14 @@ slurm_conf_t slurm_conf = {
 slurmctld_config_t slurmctld_config;
 uint16_t accounting_enforce = ACCOUNTING_ENFORCE_ASSOCS | ACCOUNTING_ENFORCE_LIMITS | ACCOUNTING_ENFORCE_QOS;
 void *acct_db_conn;
-time_t last_part_update = 1;
+time_t last_part_update = 1, last_resv_update = 1;
+list_t *resv_list;
 
 static config_record_t accelerated = { .cpus = 32, .tot_sockets = 1, .real_memory = 512000, .gres = "gpu:a100:4" };
 static config_record_t plain = { .cpus = 112, .tot_sockets = 2, .real_memory = 512000 };
 static node_record_t nodes[] = {
-	{ .config_ptr = &accelerated, .tpc = 1 }, { .config_ptr = &accelerated, .tpc = 1 },
-	{ .config_ptr = &plain, .tpc = 1 }, { .config_ptr = &plain, .tpc = 1 },
+	{ .name = "b1", .config_ptr = &accelerated, .tpc = 1 }, { .name = "b2", .config_ptr = &accelerated, .tpc = 1 },
+	{ .name = "c1", .config_ptr = &plain, .tpc = 1 }, { .name = "c2", .config_ptr = &plain, .tpc = 1 },
 };
 node_record_t **node_record_table_ptr = (node_record_t *[]) { &nodes[0], &nodes[1], &nodes[2], &nodes[3] };
 int node_record_count = ARRAY_SIZE(nodes);
@@ -43,8 +44,12 @@ list_t *part_list = &(list_t) { 0 }, *assoc_mgr_qos_list = &(list_t) { 0 }, *ass
 
 void build_cluster(void)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(partitions); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(partitions); i++) {
+#if SINCE(23, 2)
+		partitions[i].max_cpus_per_socket = INFINITE;
+#endif
 		append(part_list, &partitions[i]);
+	}
 	for (size_t i = 0; i < ARRAY_SIZE(every_qos); i++)
 		append(assoc_mgr_qos_list, &every_qos[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(associations); i++) {
@@ -93,12 +98,6 @@ void assoc_mgr_get_default_qos_info(slurmdb_assoc_rec_t *association, slurmdb_qo
 {
 	(void) association;
 	qos->name = every_qos[0].name;
-}
-
-slurmctld_resv_t *find_resv_name(char *name)
-{
-	(void) name;
-	return NULL;
 }
 
 #if SINCE(26, 5)

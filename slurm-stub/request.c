@@ -1,7 +1,7 @@
 /* A request from a few of sbatch's options, as `-t 60` or `--gres=gpu:4`, or from scontrol's, as `TimeLimit=60`. */
 #include "stub.h"
 
-#define TEXTS(X) X(account) X(partition) X(qos) X(name) X(comment) X(features) X(array_inx) X(tres_per_node)
+#define TEXTS(X) X(account) X(partition) X(qos) X(name) X(comment) X(features) X(array_inx) X(tres_per_node) X(req_nodes)
 
 /* Minutes, or hours:minutes:seconds. */
 static uint32_t minutes(const char *text)
@@ -39,6 +39,8 @@ static void read_option(struct request *request, char ***words)
 		replace(&to->name, given);
 	else if (OPTION("-C", "Features="))
 		replace(&to->features, given);
+	else if (OPTION("-w", "ReqNodeList="))
+		replace(&to->req_nodes, given);
 	else if (OPTION(NULL, "--comment=") || OPTION(NULL, "Comment="))
 		replace(&to->comment, given);
 	else if (OPTION(NULL, "--array="))
@@ -76,7 +78,7 @@ struct request read_request(uint32_t uid, char **words)
 		.time_limit = NO_VAL, .time_min = NO_VAL, .min_nodes = NO_VAL, .max_nodes = NO_VAL, .num_tasks = NO_VAL,
 		.min_cpus = NO_VAL, .ntasks_per_node = NO_VAL16, .ntasks_per_tres = NO_VAL16, .cpus_per_task = NO_VAL16,
 		.pn_min_cpus = NO_VAL16, .threads_per_core = NO_VAL16, .sockets_per_node = NO_VAL16, .pn_min_memory = NO_VAL64,
-		.shared = NO_VAL16, .overcommit = NO_VAL8, .requeue = NO_VAL16,
+		.shared = NO_VAL16, .overcommit = NO_VAL8, .requeue = NO_VAL16, .core_spec = NO_VAL16,
 	} };
 
 	for (; *words; words++)

@@ -48,6 +48,16 @@ bitoff_t bit_size(bitstr_t *bits)
 	return 8 * sizeof(*bits);
 }
 
+bitoff_t bit_ffs(bitstr_t *bits)
+{
+	return __builtin_ffsll(*bits) - 1;
+}
+
+bitoff_t bit_fls(bitstr_t *bits)
+{
+	return *bits ? 63 - __builtin_clzll(*bits) : -1;
+}
+
 int bit_test(bitstr_t *bits, bitoff_t bit)
 {
 	return *bits >> bit & 1;

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 
 use crate::calendar::Calendar;
 use crate::history::sacct::{self, Row};
-use crate::job::{Partition, Sizing, Submission, TimeLimit, sbatch, spelling};
+use crate::job::{Behaviour, Sizing, SizingContext, Submission, TimeLimit, sbatch, spelling};
 use crate::policy::expr::{Context, Expression, Facts, Funds, Kind, Needs, Scope, Template};
 
 /// A zone with clock changes.
@@ -68,9 +68,9 @@ pub fn spellings(text: &str) {
 /// The first line is a command line, and the whole is a script.
 pub fn sbatch(text: &str) {
     let from_line = sbatch::from_line(text.lines().next().unwrap_or(""));
-    let from_script = sbatch::CommandLine::default().submissions(text, |_| None);
+    let from_script = sbatch::CommandLine::default().submissions(text, Behaviour::LATEST, |_| None);
     for job in from_line.into_iter().chain(from_script).flatten() {
-        let _ = (job.time_limit(), Sizing::of(&job, &Partition::default(), false).resources.in_words());
+        let _ = (job.time_limit(), Sizing::of(&job, &SizingContext::default(), &|_| 0).resources.in_words());
     }
 }
 

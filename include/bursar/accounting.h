@@ -5,21 +5,25 @@
 enum { BURSAR_ANCESTORS = 16 };
 
 struct bursar_association {
-	const char *user, *account, *default_qos, *ancestors[BURSAR_ANCESTORS];
+	const char *user, *account, *partition, *default_qos, *ancestors[BURSAR_ANCESTORS];
+	/* A bitmap for bursar_has_qos, or NULL where Slurm lets the user choose any QOS. */
+	const void *allowed_qos;
 	uint64_t max_minutes;
 	bool is_default;
 };
 
 struct bursar_qos {
 	const char *name;
-	uint64_t max_minutes;
-	bool lifts_time_limit, lifts_node_limits, preemptible;
+	uint32_t id;
+	uint64_t max_minutes, priority;
+	bool lifts_time_limit, lifts_max_nodes, lifts_min_nodes, overrides_partition_qos, preemptible;
 };
 
-/* Accounting, under its lock. */
+/* These need the accounting lock. */
 bool bursar_association(uint32_t uid, const char *account, const char *partition, struct bursar_association *found);
 size_t bursar_associations(struct bursar_association *list, size_t room);
 bool bursar_find_qos(const char *name, struct bursar_qos *found);
+bool bursar_has_qos(const void *allowed_qos, uint32_t id);
 size_t bursar_qos_list(struct bursar_qos *list, size_t room);
 
 #endif

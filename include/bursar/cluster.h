@@ -4,31 +4,57 @@
 
 enum bursar_grain { BURSAR_BY_CPU, BURSAR_BY_CORE, BURSAR_BY_SOCKET, BURSAR_BY_NODE };
 
+/* `nodes` is one of Slurm's bitmaps, for bursar_node_ranges. */
 struct bursar_partition {
-	const void *record;
+	const void *record, *nodes;
 	const char *name, *alternate, *allow_accounts, *deny_accounts, *allow_qos, *deny_qos;
-	uint64_t default_minutes, max_minutes, qos_minutes, min_nodes, max_nodes, nodes;
+	uint64_t default_minutes, max_minutes, qos_minutes, min_nodes, max_nodes, node_count, priority_tier;
 	uint64_t default_mb_per_cpu, default_mb_per_node, default_mb_per_gpu, default_cpus_per_gpu, max_mb_per_cpu;
+	uint64_t max_cpus_per_node, max_cpus_per_socket;
 	enum bursar_grain grain;
-	bool is_default, closed, ignores_memory, one_task_per_core, preemptible;
+	bool is_default, closed, ignores_memory, one_task_per_core, preemptible, may_grow;
+	bool exclusive, forces_sharing, allows_core_spec, fills_sockets;
 };
 
 struct bursar_node {
-	uint64_t cpus, threads_per_core, sockets, memory_mb;
-	const char *gres, *features;
+	uint32_t index, weight;
+	uint64_t cpus, specialised_cpus, specialised_cores, threads_per_core, sockets, memory_mb, specialised_memory_mb, disk_mb, gpu_sockets;
+	const char *name, *gres, *features;
+};
+
+/* Places in Slurm's node table. `end` is the first place after the range. */
+struct bursar_node_range {
+	uint32_t start, end;
+};
+
+/* `nodes` is NULL if the reservation's jobs may get other nodes too. */
+struct bursar_reservation {
+	const char *name, *partition;
+	const void *nodes;
+};
+
+/* Rust's `Behaviour` says what each means. */
+struct bursar_behaviour {
+	bool chooses_among_named_nodes, offers_whole_tasks, gives_gpus_their_cpus, counts_cpus_of_gpus;
+	bool widens_tasks_for_memory, keeps_task_count, shares_whole_nodes, spreads_over_weights;
+	bool counts_sockets_for_gres, prefers_layout_to_hint;
 };
 
 struct bursar_settings {
 	const char *cluster, *state_folder;
-	bool enforces_associations;
+	bool enforces_associations, saves_power;
 	uint32_t age_weight, association_weight, fair_share_weight, size_weight, partition_weight, qos_weight;
+	struct bursar_behaviour behaviour;
 };
 
-/* The cluster, under the configuration, partition and node locks. */
-int64_t bursar_partitions_changed(void);
+/* These need the configuration, partition and node locks. */
 struct bursar_settings bursar_settings(void);
 size_t bursar_partitions(struct bursar_partition *list, size_t room);
-size_t bursar_nodes(const void *partition, struct bursar_node *list, size_t room);
-const char *bursar_reservation_partition(const char *name);
+size_t bursar_nodes(struct bursar_node *list, size_t room);
+size_t bursar_node_ranges(const void *nodes, struct bursar_node_range *list, size_t room);
+size_t bursar_reservations(struct bursar_reservation *list, size_t room);
+
+/* The second in which a partition, a reservation or the number of nodes last changed. */
+int64_t bursar_partitions_changed(void);
 
 #endif

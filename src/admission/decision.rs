@@ -41,7 +41,7 @@ impl Admission<'_> {
         let is_waived = is_in_shadow && !(applies_rules && verdict.refusal().is_some_and(is_by_rules));
         let (verdict, waived) = if is_waived { (Verdict::Accept, Some(verdict)) } else { (verdict, None) };
         let message = match &verdict {
-            Verdict::Refuse(refusal) => Some(refusal.message(self.policy())),
+            Verdict::Refuse(refusal) => Some(self.explain(refusal, job, occasion, review)),
             _ if applies_rules => self.warnings(review, &verdict).filter(|_| !is_stranger()),
             _ => None,
         };

@@ -1,11 +1,11 @@
 //! Whether a partition could ever run the job. What Slurm could have run is never refused here.
 
-use super::request::{MOST_PARTITIONS, Placement, Request};
+use super::request::{MOST_PARTITIONS, MOST_QOS, Placement, Request};
 use super::{Admission, Occasion, Refusal};
-use crate::job::{Name, Partition, Submission, Text, Unfit};
+use crate::job::{Count, Name, Partition, Submission, Text, Unfit};
 
-/// Slurm sends a job for a closed partition to its `Alternate`, so rules and prices must see that one. Says whether it did.
-#[inline]
+/// Slurm sends a job for a closed partition to its `Alternate`, so rules and prices must see that one.
+/// Returns whether the job was changed.
 pub fn take_alternates<'a>(
     admission: &Admission<'a>,
     job: &mut Submission<'_>,
@@ -21,7 +21,6 @@ pub fn take_alternates<'a>(
     diverts
 }
 
-#[cold]
 fn divert<'a>(admission: &Admission<'a>, job: &mut Submission<'_>, request: &mut Request<'a>) {
     let destination = |placement: &Placement<'a>| {
         let chain =
@@ -32,7 +31,9 @@ fn divert<'a>(admission: &Admission<'a>, job: &mut Submission<'_>, request: &mut
             .map_or(&placement.name, |open| &open.name)
             .clone()
     };
-    job[Text::Partition] = Some(request.placements.iter().map(destination).collect::<Vec<Name>>().join(",").into());
+    let mut names: Vec<Name> = request.placements.iter().map(destination).collect();
+    names.dedup();
+    job[Text::Partition] = Some(names.join(",").into());
     *request = Request::new(admission, job, false);
 }
 
@@ -43,6 +44,13 @@ pub fn admit<'a>(
     request: &mut Request<'a>,
     occasion: Occasion<'_>,
 ) -> Result<(), Box<Refusal>> {
+    // Slurm lets an operator give a job more than its partition's MaxTime.
+    let changes_time = occasion.update.is_some_and(|update| update.before[Count::TimeLimit] != job[Count::TimeLimit]);
+    if occasion.by_operator && changes_time {
+        let mut lifted = job.clone();
+        lifted[Count::TimeByOperator] = Some(1);
+        *request = Request::new(admission, &lifted, true);
+    }
     keep_fitting(admission, job, request, false).or_else(|refusal| {
         if occasion.update.is_some_and(|update| was_misfit(admission, update.before, job)) {
             Ok(())
@@ -52,13 +60,12 @@ pub fn admit<'a>(
     })
 }
 
-#[cold]
 fn was_misfit(admission: &Admission<'_>, before: &Submission<'_>, after: &Submission<'_>) -> bool {
     before[Text::Partition] == after[Text::Partition]
         && keep_fitting(admission, before, &mut Request::new(admission, before, false), false).is_err()
 }
 
-/// Drops the partitions that could not run the job. If none could, it keeps them all, and says why not the first.
+/// Drops the placements that could not run the job. If none could, it keeps them all, and refuses for the first.
 /// A closed partition still runs the jobs that are queued there.
 pub fn keep_fitting<'a>(
     admission: &Admission<'a>,
@@ -66,25 +73,33 @@ pub fn keep_fitting<'a>(
     request: &mut Request<'a>,
     is_queued: bool,
 ) -> Result<(), Box<Refusal>> {
+    for (field, what, limit) in [(Text::Partition, "partitions", MOST_PARTITIONS), (Text::Qos, "QOS", MOST_QOS)] {
+        if job.text(field).len() > limit
+            && job.text(field).split(',').filter(|name| !name.is_empty()).nth(limit).is_some()
+        {
+            return Err(Box::new(Refusal::ListTooLong { what, limit }));
+        }
+    }
     let fits = |placement: &Placement<'_>| {
         placement.limits().is_some_and(|limits| obstacle(job, request, placement, limits, is_queued).is_none())
     };
-    if request.placements.len() <= MOST_PARTITIONS && request.placements.iter().all(fits) {
-        return Ok(());
+    if !request.placements.iter().all(fits) {
+        drop_misfits(admission, job, request, is_queued)?;
     }
-    reconsider(admission, job, request, is_queued)
+    // Slurm queues a job that no partition can start as things stand. One that can start elsewhere is priced there.
+    let can_start = |placement: &Placement<'_>| !placement.sizing.is_ruled_out && !placement.time.has_long_default;
+    if request.placements.len() > 1 && request.placements.iter().any(can_start) {
+        request.placements.retain(|placement| can_start(placement));
+    }
+    Ok(())
 }
 
-#[cold]
-fn reconsider<'a>(
+fn drop_misfits<'a>(
     admission: &Admission<'a>,
     job: &Submission<'_>,
     request: &mut Request<'a>,
     is_queued: bool,
 ) -> Result<(), Box<Refusal>> {
-    if request.placements.len() > MOST_PARTITIONS {
-        return Err(Box::new(Refusal::TooManyPartitions { limit: MOST_PARTITIONS }));
-    }
     if let Some(unknown) = request.placements.iter().find(|placement| placement.limits().is_none()) {
         let known: Vec<Name> = match admission.cluster {
             Some(cluster) => cluster
@@ -123,7 +138,6 @@ enum Obstacle<'a> {
     Shape(&'a Unfit),
 }
 
-#[inline]
 fn obstacle<'a>(
     job: &Submission<'_>,
     request: &Request<'_>,
@@ -133,12 +147,11 @@ fn obstacle<'a>(
 ) -> Option<Obstacle<'a>> {
     let lists = [&limits.allow_accounts, &limits.deny_accounts, &limits.allow_qos, &limits.deny_qos];
     let has_lists = lists.iter().any(|list| !list.is_empty());
-    let lifts_time_limit = || request.rights.as_ref().is_some_and(|rights| rights.qos.lifts_time_limit);
     match placement.sizing.unfit.as_deref() {
         _ if limits.closed && !is_queued => Some(Obstacle::Closed),
         _ if has_lists && !admits_account(limits, request) => Some(Obstacle::Account),
-        _ if has_lists && !admits_qos(limits, &request.identity.qos) => Some(Obstacle::Qos),
-        _ if placement.time_limit > limits.max_time() && !lifts_time_limit() => Some(Obstacle::Time),
+        _ if has_lists && !admits_qos(limits, &placement.qos) => Some(Obstacle::Qos),
+        _ if placement.time.limit > placement.time.most => Some(Obstacle::Time),
         // What the policy assumes of a node is its price, not its size.
         Some(_) if limits.name.is_empty() => None,
         // A flexible reservation may lend nodes from outside the partition.
@@ -152,8 +165,10 @@ fn refusal(request: &Request<'_>, placement: &Placement<'_>, limits: &Partition,
     match obstacle {
         Obstacle::Closed => Refusal::Closed { partition },
         Obstacle::Account => Refusal::AccountNotAllowed { partition, account: who.account.clone() },
-        Obstacle::Qos => Refusal::QosNotAllowed { partition, qos: who.qos.clone(), allowed: limits.allow_qos.clone() },
-        Obstacle::Time => Refusal::TooLong { partition, asked: placement.time_limit, limit: limits.max_time() },
+        Obstacle::Qos => {
+            Refusal::QosNotAllowed { partition, qos: placement.qos.clone(), allowed: limits.allow_qos.clone() }
+        }
+        Obstacle::Time => Refusal::TooLong { partition, asked: placement.time.limit, limit: limits.max_time() },
         Obstacle::Shape(unfit) => Refusal::Shape {
             partition,
             asked: placement.sizing.resources.clone(),
@@ -163,7 +178,6 @@ fn refusal(request: &Request<'_>, placement: &Placement<'_>, limits: &Partition,
     }
 }
 
-#[inline(never)]
 fn admits_account(partition: &Partition, request: &Request<'_>) -> bool {
     let ancestors = request.rights.iter().flat_map(|rights| &rights.association.ancestors);
     let listed = |list: &[Name]| {
@@ -176,13 +190,11 @@ fn admits_account(partition: &Partition, request: &Request<'_>) -> bool {
     }
 }
 
-/// A QOS that was not looked up is in no list, so it fails an allow list and is then looked up.
-#[inline(never)]
-fn admits_qos(partition: &Partition, qos: &str) -> bool {
-    let listed = |list: &[Name], name: &str| list.iter().any(|known| known == name);
+/// A QOS that was not looked up is empty. It fails any list, and is then looked up.
+fn admits_qos(partition: &Partition, qos: &Name) -> bool {
     match (&partition.allow_qos[..], &partition.deny_qos[..]) {
         ([], []) => true,
-        ([], denied) => !qos.is_empty() && qos.split(',').any(|name| !listed(denied, name)),
-        (allowed, _) => qos.split(',').any(|name| listed(allowed, name)),
+        ([], denied) => !qos.is_empty() && !denied.contains(qos),
+        (allowed, _) => allowed.contains(qos),
     }
 }

@@ -1,5 +1,6 @@
 //! The verdict on a job: rules, then partition fit, then price, then funds.
 
+mod cheaper;
 mod decision;
 mod fit;
 mod funds;
@@ -10,6 +11,7 @@ mod request;
 mod review;
 mod rooms;
 mod rules;
+mod time_limit;
 pub mod trimming;
 mod wording;
 

@@ -16,12 +16,14 @@ pub enum Refusal {
         code: RefusalCode,
         is_freeze: bool,
     },
-    /// With an empty name, none was given and there is no default.
+    /// An empty name means that the job gave none, and that there is no default.
     UnknownPartition {
         partition: Name,
         known: Vec<Name>,
     },
-    TooManyPartitions {
+    /// `what` is the plural of what the list names.
+    ListTooLong {
+        what: &'static str,
         limit: usize,
     },
     /// Slurm's own limit on the option's text, which it applies only after the hook.
@@ -147,13 +149,11 @@ impl Refusal {
         matches!(self, Self::Rule { is_freeze: true, .. })
     }
 
-    /// The one whose text, which Slurm adds, fits best.
+    /// Slurm adds the text of an error code to the message, so this is the code whose text fits best.
     pub fn code(&self) -> RefusalCode {
         match self {
             Self::Rule { code, .. } => *code,
-            Self::UnknownPartition { .. } | Self::TooManyPartitions { .. } | Self::NoTariff { .. } => {
-                RefusalCode::Partition
-            }
+            Self::UnknownPartition { .. } | Self::ListTooLong { .. } | Self::NoTariff { .. } => RefusalCode::Partition,
             Self::Closed { .. } => RefusalCode::PartitionClosed,
             Self::AccountNotAllowed { .. } | Self::Ungranted { .. } => RefusalCode::Account,
             Self::QosNotAllowed { .. } => RefusalCode::Qos,
@@ -169,12 +169,12 @@ impl Refusal {
         }
     }
 
-    /// The job would fit but for other jobs' holds.
+    /// Whether the job would be affordable if other jobs held no funds.
     pub fn is_for_holds(&self) -> bool {
         matches!(self, Self::Short(short) if super::funds::affords(short.standing.unspent(), Amount::ZERO, short.offer.cost))
     }
 
-    /// It tells of an account's grants, which only its members should learn.
+    /// Whether the message tells of an account's grants, which only its members should learn.
     pub fn reveals_grants(&self) -> bool {
         matches!(
             self,

@@ -4,14 +4,19 @@ use std::sync::LazyLock;
 
 use smallvec::SmallVec;
 
-use super::{Admission, Occasion, Offer, Refusal};
+use super::time_limit::{self, Time};
+use super::{Admission, Occasion, Offer, Refusal, funds};
 use crate::billing::{Amount, Terms};
-use crate::job::{Association, Count, Name, Partition, Qos, Sizing, Submission, Text, TimeLimit, folded, spelling};
+use crate::job::{
+    Association, Behaviour, Count, Name, NodeChoice, Partition, Qos, Resources, Sizing, SizingContext, Submission,
+    Text, TimeLimit, folded, spelling,
+};
 use crate::policy::expr::{Facts, Funds};
 use crate::policy::{AccountId, Mode};
 
-/// More than any site has. The bound keeps a hook's work bounded.
+/// These are more than any site has. They bound the work of a hook.
 pub const MOST_PARTITIONS: usize = 256;
+pub const MOST_QOS: usize = 16;
 
 static BOUNDLESS: LazyLock<Partition> = LazyLock::new(Partition::default);
 
@@ -25,17 +30,20 @@ pub struct Identity {
     pub qos: Name,
 }
 
-/// The request on one partition.
+/// The request on one of its partitions, under one of its QOS.
 pub struct Placement<'a> {
     pub name: Name,
-    /// Missing where Slurm has no such partition.
+    pub qos: Name,
+    /// `None` means that Slurm has no such partition.
     pub partition: Option<&'a Partition>,
     pub sizing: Sizing,
-    pub time_limit: TimeLimit,
+    /// The totals that rules see, where they differ from those that are priced.
+    for_rules: Option<Box<Resources>>,
+    pub time: Time,
 }
 
 impl<'a> Placement<'a> {
-    /// Missing, too, where the job names no partition and there is no default.
+    /// It is also `None` if the job names no partition and there is no default.
     pub fn limits(&self) -> Option<&'a Partition> {
         self.partition.filter(|_| !self.name.is_empty())
     }
@@ -45,19 +53,30 @@ impl<'a> Placement<'a> {
 #[derive(Default)]
 pub struct Rights {
     pub association: Association,
-    pub qos: Qos,
+    /// One for each QOS of the job's list. A QOS that Slurm lacks has only its name.
+    pub qos: SmallVec<[Qos; 1]>,
 }
 
 pub struct Request<'a> {
     pub identity: Identity,
-    /// Looking them up takes Slurm's locks and much of a hook's time, so it is done only on need.
+    /// Looking them up takes Slurm's locks and much of a hook's time, so it is done only if they are needed.
     pub rights: Option<Box<Rights>>,
-    /// Never empty.
+    /// There is always at least one.
     pub placements: SmallVec<[Placement<'a>; 1]>,
 }
 
+/// The names of a list, each once. It reads one more than `most`, so that a list that is too long can be told.
+pub fn distinct(list: &str, most: usize) -> SmallVec<[&str; 4]> {
+    let mut names = SmallVec::new();
+    for name in list.split(',').filter(|name| !name.is_empty()).take(most + 1) {
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    names
+}
+
 impl Rights {
-    #[inline(never)]
     fn look_up(admission: &Admission<'_>, job: &Submission<'_>, identity: &mut Identity) -> Box<Self> {
         let typed = job[Text::Account].as_ref().map(|_| identity.account.as_str());
         let moves_to_default =
@@ -78,15 +97,11 @@ impl Rights {
         if identity.qos.is_empty() {
             identity.qos = "normal".into();
         }
-        // Of a list, any one may be the QOS that the job runs with.
-        let listed = identity.qos.split(',').take(MOST_PARTITIONS).filter_map(|name| admission.directory.qos(name));
-        let qos = listed.reduce(|one, other| Qos {
-            max_minutes: one.max_minutes.zip(other.max_minutes).map(|(one, other)| one.max(other)),
-            lifts_time_limit: one.lifts_time_limit || other.lifts_time_limit,
-            lifts_node_limits: one.lifts_node_limits || other.lifts_node_limits,
-            ..one
-        });
-        Box::new(Self { association, qos: qos.unwrap_or_default() })
+        let find = |name: &str| {
+            let copied = || admission.cluster?.qos.iter().find(|qos| qos.name == name).cloned();
+            Qos { name: name.into(), ..admission.directory.qos(name).or_else(copied).unwrap_or_default() }
+        };
+        Box::new(Self { association, qos: distinct(&identity.qos, MOST_QOS).into_iter().map(find).collect() })
     }
 }
 
@@ -95,7 +110,6 @@ pub fn make_legible(job: &mut Submission<'_>) -> Result<(), Box<Refusal>> {
     if job.texts[Text::Array as usize..].iter().all(Option::is_none) { Ok(()) } else { bound_texts(job) }
 }
 
-#[inline(never)]
 fn bound_texts(job: &mut Submission<'_>) -> Result<(), Box<Refusal>> {
     for &field in &Text::ALL[Text::Array as usize..] {
         let (option, limit) = if field == Text::Array { ("--array", 4096) } else { ("request for GRES", 1024) };
@@ -110,54 +124,100 @@ fn bound_texts(job: &mut Submission<'_>) -> Result<(), Box<Refusal>> {
     Ok(())
 }
 
-#[cold]
-fn place_each<'a>(
-    list: &str,
-    job: &Submission<'_>,
-    place: &dyn Fn(Name) -> Placement<'a>,
-    fallback: &dyn Fn() -> Name,
-) -> SmallVec<[Placement<'a>; 1]> {
-    let names = list.split(',').filter(|name| !name.is_empty()).take(MOST_PARTITIONS + 1);
-    let mut placements: SmallVec<_> = names.map(|name| place(name.into())).collect();
-    if placements.is_empty() {
-        placements.push(place(fallback()));
-    }
-    if placements.len() > 1 && job[Count::TimeLimit].is_none() {
-        share_default_time(&mut placements);
-    }
-    placements
+/// All that a job's placements have in common.
+struct Placer<'a, 'j> {
+    admission: &'j Admission<'a>,
+    job: &'j Submission<'j>,
+    identity: &'j Identity,
+    choice: NodeChoice,
+    default_time: Option<TimeLimit>,
+    has_exclusive_partition: bool,
 }
 
-/// Slurm gives a job the default time of one of its partitions, on all of them. Which one differs by release.
-fn share_default_time(placements: &mut [Placement<'_>]) {
-    let defaults = placements.iter().filter_map(|placement| placement.partition?.default_minutes);
-    let Some(longest) = defaults.max().map(TimeLimit::Minutes) else { return };
-    for placement in placements {
-        let allowed = placement.partition.map_or(longest, |partition| longest.min(partition.max_time()));
-        placement.time_limit =
-            if placement.time_limit == TimeLimit::Unlimited { allowed } else { allowed.max(placement.time_limit) };
+impl<'a> Admission<'a> {
+    /// Without a cluster, every partition exists, and is as its tariff assumes.
+    fn partition(&self, name: &str) -> Option<&'a Partition> {
+        match self.cluster {
+            Some(cluster) => cluster.partition(name),
+            None => Some(self.policy().tariffs.partition(name).map_or(&*BOUNDLESS, |tariff| &tariff.assumed)),
+        }
+    }
+
+    /// The job's partitions. If it names none, it has its reservation's or the default one, which may be unnamed.
+    fn partition_names<'j>(&self, job: &'j Submission<'_>) -> SmallVec<[&'j str; 4]>
+    where
+        'a: 'j,
+    {
+        let mut names = distinct(job.text(Text::Partition), MOST_PARTITIONS);
+        if names.is_empty() {
+            let reservation = job[Text::Reservation].as_deref().and_then(|name| self.cluster?.reservation(name));
+            let reserved = reservation.and_then(|reservation| reservation.partition.as_ref());
+            names.push(reserved.or(self.policy().tariffs.default_partition(self.cluster)).map_or("", Name::as_str));
+        }
+        names
+    }
+
+    /// What a tariff sees of the job.
+    fn facts<'f>(&self, job: &'f Submission<'f>, who: &'f Identity, placement: &'f Placement<'_>) -> Facts<'f>
+    where
+        'a: 'f,
+    {
+        let policy = self.policy();
+        Facts {
+            job,
+            account: &who.account,
+            user: &who.user,
+            partition: &placement.name,
+            qos: &placement.qos,
+            resources: &placement.sizing.resources,
+            tasks: placement.sizing.tasks,
+            time_limit: placement.time.limit,
+            preemptible: policy.needs.qos
+                && self.cluster.is_some_and(|cluster| cluster.is_preemptible(&placement.name, &placement.qos)),
+            time: self.now.time,
+            calendar: &policy.calendar,
+            is_update: false,
+            by_root: false,
+            funds: Funds::default(),
+            outcome: None,
+        }
     }
 }
 
-fn time_limit(job: &Submission<'_>, partition: &Partition, rights: Option<&Rights>) -> TimeLimit {
-    let most = if rights.is_some_and(|rights| rights.qos.lifts_time_limit) {
-        TimeLimit::Unlimited
-    } else {
-        partition.max_time()
-    };
-    match job.time_limit() {
-        // With --time-min, Slurm cuts the limit down to what the partition allows.
-        Some(asked) if job[Count::TimeMin].is_some_and(|least| TimeLimit::from_minutes(least) <= most) => {
-            asked.min(most)
+impl<'a> Placer<'a, '_> {
+    fn place(&self, name: &str, qos: Option<&Qos>) -> Placement<'a> {
+        let Self { admission, job, identity, .. } = *self;
+        let (policy, partition) = (admission.policy(), admission.partition(name));
+        let limits = partition.unwrap_or_else(|| &BOUNDLESS);
+        let mut placement = Placement {
+            name: name.into(),
+            qos: qos.map_or(&identity.qos, |qos| &qos.name).clone(),
+            partition,
+            sizing: Sizing::default(),
+            for_rules: None,
+            time: Time::of(job, self.default_time, limits, qos),
+        };
+        let assumed = || policy.tariffs.partition(name).map_or(&[][..], |tariff| &tariff.assumed.shapes);
+        let context = SizingContext {
+            partition: limits,
+            shapes: if limits.shapes.is_empty() { assumed() } else { &limits.shapes },
+            behaviour: admission.cluster.map_or(Behaviour::LATEST, |cluster| cluster.behaviour),
+            choice: &self.choice,
+            may_turn_exclusive: self.has_exclusive_partition,
+            lifts_min_nodes: qos.is_some_and(|qos| qos.lifts_min_nodes),
+            lifts_max_nodes: qos.is_some_and(|qos| qos.lifts_max_nodes),
+        };
+        let hourly_price = |resources: &Resources| {
+            let Some(tariff) = policy.tariffs.partition(name) else { return 0 };
+            let tasks = job[Count::Tasks].unwrap_or(resources.nodes);
+            let facts = Facts { resources, tasks, ..admission.facts(job, identity, &placement) };
+            Terms::fix(&policy.tariffs, tariff, &facts).accrued(3600).0
+        };
+        placement.sizing = Sizing::of(job, &context, &hourly_price);
+        if !policy.rules.is_empty() {
+            placement.for_rules = placement.sizing.for_rules(job).map(Box::new);
         }
-        Some(asked) => asked,
-        None => {
-            let accounting = partition
-                .qos_minutes
-                .or(rights.and_then(|rights| rights.qos.max_minutes.or(rights.association.max_minutes)));
-            let from_limits = accounting.map_or(partition.max_time(), |minutes| TimeLimit::Minutes(minutes).min(most));
-            partition.default_minutes.map_or(from_limits, TimeLimit::Minutes)
-        }
+        placement
     }
 }
 
@@ -170,43 +230,38 @@ impl<'a> Request<'a> {
             qos: folded(job.text(Text::Qos)),
             ..Identity::default()
         };
+        let names = admission.partition_names(job);
+        let partitions: SmallVec<[&Partition; 4]> = names.iter().filter_map(|name| admission.partition(name)).collect();
         let needs_rights = with_rights
             || identity.account.is_empty()
             || (policy.needs.user && identity.user.is_empty())
             || (policy.needs.qos && identity.qos.is_empty())
+            || identity.qos.contains(',')
             || job[Count::TimeLimit].is_none()
             || job[Count::TimeMin].is_some()
+            || job[Count::MaxNodes] > job[Count::MinNodes]
+            || partitions.iter().any(|partition| partition.min_nodes > 1)
             || admission.cluster.is_some_and(|cluster| !cluster.enforces_associations);
         let rights = needs_rights.then(|| Rights::look_up(admission, job, &mut identity));
         identity.id = policy.accounts.id(&identity.account);
         identity.mode = policy.accounts.get(identity.id).mode;
 
-        let fallback = || {
-            let reserved =
-                job[Text::Reservation].as_deref().and_then(|name| admission.directory.reservation_partition(name));
-            reserved.or_else(|| policy.tariffs.default_partition(admission.cluster).cloned()).unwrap_or_default()
-        };
-        let place = |name: Name| {
-            let partition = match admission.cluster {
-                Some(cluster) => cluster.partition(&name),
-                None => Some(policy.tariffs.partition(&name).map_or(&*BOUNDLESS, |tariff| &tariff.assumed)),
-            };
-            let limits = partition.unwrap_or_else(|| &BOUNDLESS);
-            let lifts_node_limits = rights.as_ref().is_some_and(|rights| rights.qos.lifts_node_limits);
-            Placement {
-                name,
-                partition,
-                sizing: Sizing::of(job, limits, lifts_node_limits),
-                time_limit: time_limit(job, limits, rights.as_deref()),
+        let lacking_time = rights.as_deref().filter(|_| job[Count::TimeLimit].is_none());
+        let default_time = lacking_time.and_then(|rights| time_limit::default_at_submission(&partitions, rights));
+        let has_exclusive_partition = partitions.iter().any(|partition| partition.exclusive);
+        let choice = NodeChoice::of(job, admission.cluster);
+        let placer = Placer { admission, job, identity: &identity, choice, default_time, has_exclusive_partition };
+        let all_qos = rights.as_deref().map_or(&[][..], |rights| &rights.qos);
+        let mut placements = SmallVec::new();
+        for name in names {
+            for at in 0..all_qos.len().max(1) {
+                placements.push(placer.place(name, all_qos.get(at)));
             }
-        };
-        let placements = match job[Text::Partition].as_deref().filter(|list| !list.is_empty()) {
-            Some(list) if list.bytes().any(|byte| byte == b',') => place_each(list, job, &place, &fallback),
-            name => SmallVec::from_buf([place(name.map_or_else(fallback, Name::new))]),
-        };
+        }
         Self { identity, rights, placements }
     }
 
+    /// What a rule sees of the job.
     pub fn facts<'f>(
         &'f self,
         admission: &Admission<'f>,
@@ -214,33 +269,28 @@ impl<'a> Request<'a> {
         placement: &'f Placement<'_>,
         occasion: Occasion<'_>,
     ) -> Facts<'f> {
-        let policy = admission.policy();
-        let identity = &self.identity;
+        let needs_books = admission.policy().needs.books;
         Facts {
-            job,
-            account: &identity.account,
-            user: &identity.user,
-            partition: &placement.name,
-            qos: &identity.qos,
-            resources: &placement.sizing.resources,
-            tasks: placement.sizing.tasks,
-            time_limit: placement.time_limit,
-            preemptible: policy.needs.qos
-                && admission.cluster.is_some_and(|cluster| cluster.is_preemptible(&placement.name, &identity.qos)),
-            time: admission.now.time,
-            calendar: &policy.calendar,
+            resources: placement.for_rules.as_deref().unwrap_or(&placement.sizing.resources),
             is_update: occasion.update.is_some(),
             by_root: occasion.by_root,
-            funds: if policy.needs.books {
-                super::funds::summary(admission, identity, &placement.name)
+            funds: if needs_books {
+                funds::summary(admission, &self.identity, &placement.name)
             } else {
                 Funds::default()
             },
-            outcome: None,
+            ..admission.facts(job, &self.identity, placement)
         }
     }
 
-    /// The worst case on each partition. Those that can be priced are, even where another cannot.
+    /// Whether any budget could refuse the job, as that of an enforced parent can for an account that is only paced.
+    fn is_enforced(&self, admission: &Admission<'_>, pool: &str) -> bool {
+        let (books, who) = (admission.books, &self.identity);
+        who.mode != Mode::Pace
+            || books.chain(who.id, pool, &who.user).any(|at| funds::binds(&books.budgets()[at], who.mode))
+    }
+
+    /// Makes an offer of each placement that has a price, even if another has none.
     pub fn price(
         &self,
         admission: &Admission<'_>,
@@ -250,28 +300,22 @@ impl<'a> Request<'a> {
         let tariffs = &admission.policy().tariffs;
         let mut refusal = None;
         for placement in &self.placements {
-            let partition = placement.name.clone();
+            let (partition, time_limit) = (placement.name.clone(), placement.time.limit);
             let Some(tariff) = tariffs.partition(&partition) else {
                 refusal.get_or_insert_with(|| Box::new(Refusal::NoTariff { partition }));
                 continue;
             };
-            let terms = Terms::fix(tariffs, tariff, &self.facts(admission, job, placement, Occasion::default()));
+            let terms = Terms::fix(tariffs, tariff, &admission.facts(job, &self.identity, placement));
             let array_tasks = job.array_tasks();
-            let cost = terms.charge(placement.time_limit.seconds().unwrap_or(0)).times(array_tasks);
-            if placement.time_limit == TimeLimit::Unlimited
-                && self.identity.mode != Mode::Pace
+            let cost = terms.charge(time_limit.seconds().unwrap_or(0)).times(array_tasks);
+            if time_limit == TimeLimit::Unlimited
                 && terms.accrued(3600) > Amount::ZERO
+                && self.is_enforced(admission, &terms.pool)
             {
                 refusal.get_or_insert_with(|| Box::new(Refusal::NoTimeLimit { partition: partition.clone() }));
             }
-            offers.push(Offer {
-                partition,
-                resources: placement.sizing.resources.clone(),
-                time_limit: placement.time_limit,
-                array_tasks,
-                terms,
-                cost,
-            });
+            let resources = placement.sizing.resources.clone();
+            offers.push(Offer { partition, resources, time_limit, array_tasks, terms, cost });
         }
         refusal.map_or(Ok(()), Err)
     }

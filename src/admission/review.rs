@@ -7,7 +7,7 @@ use crate::billing::{Amount, Terms};
 use crate::job::{Name, Resources, TimeLimit};
 use crate::policy::Mode;
 
-/// What a job may cost on one of its partitions.
+/// The most that a job may cost on one of its partitions, under one of its QOS.
 #[derive(Clone, Debug)]
 pub struct Offer {
     pub partition: Name,
@@ -34,14 +34,15 @@ pub struct Review {
 impl Review {
     /// The dearest offer in each pool, which is what the job holds there.
     pub fn paid_offers(&self) -> impl Iterator<Item = &Offer> {
-        let paid = || self.offers.iter().enumerate().filter(|(_, offer)| !offer.terms.free);
-        paid()
-            .filter(move |(at, offer)| {
-                !paid().any(|(other_at, other)| {
-                    (other.cost, at) > (offer.cost, &other_at) && other.terms.pool == offer.terms.pool
-                })
-            })
-            .map(|(_, offer)| offer)
+        let mut dearest: SmallVec<[&Offer; 2]> = SmallVec::new();
+        for offer in self.offers.iter().filter(|offer| !offer.terms.free) {
+            match dearest.iter_mut().find(|other| other.terms.pool == offer.terms.pool) {
+                Some(other) if offer.cost > other.cost => *other = offer,
+                Some(_) => {}
+                None => dearest.push(offer),
+            }
+        }
+        dearest.into_iter()
     }
 
     pub fn dearest(&self) -> Option<&Offer> {

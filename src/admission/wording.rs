@@ -1,22 +1,23 @@
 //! What users read: the cause, the figures and the next step.
 
+use super::cheaper::Cheaper;
 use super::refusal::{Shortfall, Ungranted};
-use super::{Admission, Identity, Refusal};
+use super::{Admission, Identity, Occasion, Refusal, Review};
 use crate::billing::Amount;
 use crate::books::{Term, period};
 use crate::input::nearest;
-use crate::job::{Name, NodeShape, Resources, Shown, TimeLimit, Unfit, counted};
+use crate::job::{Name, NodeShape, Resources, Shown, Submission, TimeLimit, Unfit, counted};
 use crate::policy::Policy;
 
 const BALANCE: &str = "See `bursar balance`";
 
-/// A refusal's parts, before they are set out.
+/// The parts of a refusal's message.
 struct Words {
     cause: String,
     figures: Vec<String>,
-    /// Whole sentences.
+    /// The advice is in whole sentences.
     advice: String,
-    /// A step that writing to the contact is the alternative to.
+    /// The next step. The message offers writing to the site's contact as an alternative.
     step: String,
 }
 
@@ -24,10 +25,9 @@ fn words(cause: String, step: impl Into<String>) -> Words {
     Words { cause, figures: Vec::new(), advice: String::new(), step: step.into() }
 }
 
-impl Refusal {
-    /// Lines for sbatch to print.
-    pub fn message(&self, policy: &Policy) -> String {
-        let Words { cause, figures, advice, step } = self.words(policy);
+impl Words {
+    fn message(self, policy: &Policy) -> String {
+        let Self { cause, figures, advice, step } = self;
         let close = match (step.as_str(), &policy.contact) {
             ("", None) => String::new(),
             ("", Some(contact)) => format!("For help, write to {contact}."),
@@ -36,6 +36,36 @@ impl Refusal {
         };
         let last = format!("{advice}{close}");
         figures.iter().chain([&last]).filter(|line| !line.is_empty()).fold(cause, |text, line| text + "\n  " + line)
+    }
+}
+
+impl Admission<'_> {
+    /// The refusal's message. A new job that is too dear also learns of an option that would make it affordable.
+    pub(super) fn explain(
+        &self,
+        refusal: &Refusal,
+        job: &Submission<'_>,
+        occasion: Occasion<'_>,
+        review: &Review,
+    ) -> String {
+        let mut words = refusal.words(self.policy());
+        if matches!(refusal, Refusal::Short(_))
+            && occasion.update.is_none()
+            && let Some(Cheaper { options, cost }) = self.cheaper(job, occasion, review)
+        {
+            let (options, unit) = (Shown(&options), &self.policy().unit);
+            words
+                .figures
+                .push(format!("That is the most that Slurm could give it. With {options} it fits, at {cost} {unit}."));
+        }
+        words.message(self.policy())
+    }
+}
+
+impl Refusal {
+    /// The lines that sbatch prints.
+    pub fn message(&self, policy: &Policy) -> String {
+        self.words(policy).message(policy)
     }
 
     fn words(&self, policy: &Policy) -> Words {
@@ -51,8 +81,8 @@ impl Refusal {
                     .unwrap_or_default();
                 Words { advice, ..words(cause, format!("Choose one with --partition: {}", listed(known))) }
             }
-            Self::TooManyPartitions { limit } => {
-                words(format!("This job names more than {limit} partitions."), "Name fewer")
+            Self::ListTooLong { what, limit } => {
+                words(format!("This job names more than {limit} {what}."), "Name fewer")
             }
             Self::OptionTooLong { option, limit } => {
                 words(format!("This job's {option} has more than {limit} characters."), "Write it shorter")
@@ -216,7 +246,7 @@ fn longest_affordable(short: &Shortfall, available: Amount) -> Option<TimeLimit>
 fn shortfall(policy: &Policy, short: &Shortfall, is_for_holds: bool) -> Words {
     let Shortfall { standing, offer, .. } = short;
     let (account, unit, partition, cost) = (Shown(&short.account), &policy.unit, &offer.partition, offer.cost);
-    // From the figures as they are shown, so that they add up.
+    // This uses the figures as they are shown, so that they add up.
     let available =
         standing.budget.rounded() + standing.overdraft.rounded() - standing.used.rounded() - short.held.rounded();
     let job = if offer.array_tasks > 1 {
@@ -233,6 +263,9 @@ fn shortfall(policy: &Policy, short: &Shortfall, is_for_holds: bool) -> Words {
     };
     let is_spent = standing.unspent() <= Amount::ZERO;
     let cause = match is_spent {
+        true if cost == Amount::ZERO => format!(
+            "{payer} has exhausted its {limit}. A job on {partition} needs a {limit} that is not used up, even if it costs nothing."
+        ),
         true => format!(
             "{payer} has exhausted its {limit} and cannot afford {job} may cost {cost} {unit} and {available} are available."
         ),

@@ -12,6 +12,7 @@ use super::options::print_notes;
 use super::user::user_name;
 use super::{CommandResult, GlobalOptions, output};
 use crate::client::Client;
+use crate::job::Behaviour;
 use crate::job::sbatch::{self, CommandLine};
 use crate::reports::quote::{self, Query, Quote};
 use crate::reports::{Report, Viewer};
@@ -85,7 +86,7 @@ fn query(args: &Args) -> anyhow::Result<Query> {
 
 /// The script's commands are checked here, and are none of the server's business.
 fn ask(client: &Client, query: Query) -> anyhow::Result<Report<Quote>> {
-    query.components()?;
+    query.components(Behaviour::LATEST)?;
     let head = query
         .script
         .split_inclusive('\n')

@@ -1,10 +1,10 @@
 //! What the controller knows of its partitions and nodes.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{GresCounts, Name, Resources, TimeLimit};
+use super::{GresCounts, Name, NodeNames, NodeSet, Qos, Resources, TimeLimit};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -12,16 +12,83 @@ pub struct Cluster {
     pub name: Name,
     pub partitions: Vec<Partition>,
     pub default_partition: Option<Name>,
-    /// Otherwise Slurm moves a job from an account that its user lacks to their default one.
+    /// If this is false, Slurm moves a job from an account that its user lacks to their default one.
     pub enforces_associations: bool,
     pub preemptible_qos: Vec<Name>,
     /// The most that each of Slurm's own factors adds to a priority.
     pub priority_weights: Vec<(Name, u32)>,
+    pub behaviour: Behaviour,
+    pub node_names: NodeNames,
+    /// The nodes that have each feature.
+    pub features: BTreeMap<Name, NodeSet>,
+    pub reservations: Vec<Reservation>,
+    /// A copy for the hooks that may not take the accounting lock. It can be some seconds old.
+    pub qos: Vec<Qos>,
+}
+
+/// Where Slurm's releases allocate differently. The shim knows which release does what.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Behaviour {
+    /// `--nodelist` may name more nodes than `--nodes` asks for, and Slurm chooses among them.
+    pub chooses_among_named_nodes: bool,
+    /// A node offers a job without GRES only the CPUs of whole tasks.
+    pub offers_whole_tasks: bool,
+    /// Each node gives the CPUs that come with its GPUs, however the tasks fall.
+    pub gives_gpus_their_cpus: bool,
+    /// The job's least number of CPUs is raised to what its GPUs need.
+    pub counts_cpus_of_gpus: bool,
+    /// `MaxMemPerCPU` raises the CPUs of each task of a job that gives `--mem`.
+    pub widens_tasks_for_memory: bool,
+    /// CPUs are given for the job's own number of tasks, and not for as many tasks as its least CPUs could run.
+    pub keeps_task_count: bool,
+    /// An exclusive job that asks for shards gets all the shards of its nodes, in place of the GPUs.
+    pub shares_whole_nodes: bool,
+    /// A `--spread-job` gets one more node than it asks for, for each further scheduling weight among the nodes.
+    pub spreads_over_weights: bool,
+    /// `--gpus-per-socket` goes by the job's sockets. Older releases count its cores, if gres.conf gives GPUs no type.
+    pub counts_sockets_for_gres: bool,
+    /// sbatch drops `--hint` if the job gives `--sockets-per-node` or `--cores-per-socket`.
+    pub prefers_layout_to_hint: bool,
+}
+
+impl Behaviour {
+    pub const LATEST: Self = Self {
+        chooses_among_named_nodes: true,
+        offers_whole_tasks: true,
+        gives_gpus_their_cpus: true,
+        counts_cpus_of_gpus: true,
+        widens_tasks_for_memory: true,
+        keeps_task_count: true,
+        shares_whole_nodes: true,
+        spreads_over_weights: true,
+        counts_sockets_for_gres: true,
+        prefers_layout_to_hint: true,
+    };
+}
+
+impl Default for Behaviour {
+    fn default() -> Self {
+        Self::LATEST
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reservation {
+    pub name: Name,
+    pub partition: Option<Name>,
+    /// `None` means that its jobs may get other nodes too, as with the flag `FLEX`.
+    pub nodes: Option<NodeSet>,
 }
 
 impl Cluster {
     pub fn partition(&self, name: &str) -> Option<&Partition> {
         self.partitions.iter().find(|partition| partition.name == name)
+    }
+
+    pub fn reservation(&self, name: &str) -> Option<&Reservation> {
+        self.reservations.iter().find(|reservation| reservation.name == name)
     }
 
     pub fn is_preemptible(&self, partition: &str, qos: &str) -> bool {
@@ -36,7 +103,7 @@ impl Cluster {
 pub struct Partition {
     pub name: Name,
     pub closed: bool,
-    /// Takes its jobs while it is closed.
+    /// The partition that takes its jobs while it is closed.
     pub alternate: Option<Name>,
     pub default_minutes: Option<u64>,
     pub max_minutes: Option<u64>,
@@ -53,11 +120,27 @@ pub struct Partition {
     pub default_mb_per_gpu: Option<u64>,
     pub default_cpus_per_gpu: Option<u64>,
     pub max_mb_per_cpu: Option<u64>,
+    pub max_cpus_per_node: Option<u64>,
+    pub max_cpus_per_socket: Option<u64>,
+    pub priority_tier: u64,
+    /// Dynamic nodes may join it.
+    pub may_grow: bool,
+    /// `OverSubscribe=EXCLUSIVE`.
+    pub exclusive: bool,
+    /// `AllowSpecResourcesUsage`. Without it, Slurm ignores `--core-spec` and `--thread-spec`.
+    pub allows_core_spec: bool,
+    /// `CR_CORE_DEFAULT_DIST_BLOCK`.
+    pub fills_sockets: bool,
     /// Slurm does not allocate memory here, so it reports none for a run.
     pub ignores_memory: bool,
+    /// `select/linear` gives a job the GRES of its nodes, but records none of them, so they cost nothing.
+    pub ignores_gres: bool,
+    /// With `OverSubscribe=FORCE`, `select/linear` gives a job only the GRES that it asks for, and records that.
+    pub shares_gres: bool,
     pub one_task_per_core: bool,
     pub grain: Grain,
     pub preemptible: bool,
+    /// In the order of their first nodes.
     pub shapes: Vec<NodeShape>,
 }
 
@@ -74,34 +157,35 @@ pub enum Grain {
     Cpu,
     Core,
     Socket,
+    /// As with `select/linear`.
     Node,
 }
 
 /// Nodes that are alike, and how many of them there are.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct NodeShape {
     pub count: u64,
+    /// Without the specialised CPUs, which are kept for the system. The same goes for the memory.
     pub cpus: u64,
     pub threads_per_core: u64,
     pub sockets: u64,
     pub memory_mb: u64,
     pub gres: GresCounts,
-    /// Those that any of them has.
-    pub features: BTreeSet<Name>,
+    pub specialised_cpus: u64,
+    /// The cores that the scheduler passes over. Older releases know them only once the node has registered.
+    pub specialised_cores: u64,
+    pub specialised_memory_mb: u64,
+    pub disk_mb: u64,
+    /// The sockets that gres.conf binds its GPUs to. It is 0 if they are not bound.
+    pub gpu_sockets: u64,
+    /// How many different scheduling weights they can have at one time.
+    pub weights: u64,
+    /// Empty where no controller has described the nodes, as for a tariff's `node`.
+    pub nodes: NodeSet,
 }
 
 impl NodeShape {
-    /// Whether one of them could meet `--constraint`. Only a plain list, of all or of any, rules them out.
-    pub fn may_have(&self, constraint: &str) -> bool {
-        let has = |name: &str| self.features.contains(name);
-        match constraint {
-            _ if constraint.contains(['[', '(', '*', '!']) => true,
-            _ if constraint.contains('|') => constraint.split(['|', '&', ',']).any(has),
-            _ => constraint.split(['&', ',']).all(has),
-        }
-    }
-
     /// What one of them has.
     pub fn resources(&self) -> Resources {
         Resources { nodes: 1, cpus: self.cpus, memory_mb: self.memory_mb, gres: self.gres.clone() }

@@ -10,7 +10,11 @@ use super::{Name, Submission, Text};
 pub struct Association {
     pub user: Name,
     pub account: Name,
+    /// Empty unless the membership is for one partition.
+    pub partition: Name,
     pub is_default: bool,
+    /// The QOS that the user may choose. Only a [`Roster`] has them, and only where Slurm enforces them.
+    pub allowed_qos: Vec<Name>,
     pub default_qos: Name,
     pub max_minutes: Option<u64>,
     /// The accounts above this one, on releases where a partition's account lists cover their children.
@@ -22,8 +26,17 @@ pub struct Association {
 pub struct Qos {
     pub name: Name,
     pub max_minutes: Option<u64>,
+    /// Of a job's list of QOS, the one with the highest priority gives the default time.
+    pub priority: u64,
+    /// The flag `PartitionTimeLimit`.
     pub lifts_time_limit: bool,
-    pub lifts_node_limits: bool,
+    /// The flag `PartitionMaxNodes`.
+    #[serde(rename = "lifts_node_limits")]
+    pub lifts_max_nodes: bool,
+    /// The flag `PartitionMinNodes`.
+    pub lifts_min_nodes: bool,
+    /// The flag `OverPartQOS`.
+    pub overrides_partition_qos: bool,
 }
 
 pub trait Directory {
@@ -31,10 +44,6 @@ pub trait Directory {
     fn association(&self, job: &Submission<'_>, account: Option<&str>) -> Option<Association>;
 
     fn qos(&self, name: &str) -> Option<Qos>;
-
-    fn reservation_partition(&self, _reservation: &str) -> Option<Name> {
-        None
-    }
 }
 
 /// A copy of the directory, for use away from the controller.
@@ -43,13 +52,19 @@ pub trait Directory {
 pub struct Roster {
     pub associations: Vec<Association>,
     pub qos: Vec<Qos>,
+    /// A job that names no partition has the membership for this one. It is stored with the cluster.
+    #[serde(skip)]
+    pub default_partition: Name,
 }
 
 impl Directory for Roster {
     fn association(&self, job: &Submission<'_>, account: Option<&str>) -> Option<Association> {
-        let mut own = self.associations.iter().filter(|found| found.user == job.text(Text::User));
-        own.find(|found| account.map_or(found.is_default, |account| found.account.eq_ignore_ascii_case(account)))
-            .cloned()
+        let own = || self.associations.iter().filter(|found| found.user == job.text(Text::User));
+        let account = account.or_else(|| Some(&own().find(|found| found.is_default)?.account))?;
+        let on =
+            |name: &str| own().find(|found| found.account.eq_ignore_ascii_case(account) && found.partition == name);
+        let first = job.text(Text::Partition).split(',').find(|name| !name.is_empty());
+        on(first.unwrap_or(&self.default_partition)).or_else(|| on("")).cloned()
     }
 
     fn qos(&self, name: &str) -> Option<Qos> {

@@ -1,7 +1,10 @@
 //! Jobs in Slurm's terms: what was asked, what Slurm will give, and what ran.
 
 mod cluster;
+mod constraint;
 mod directory;
+mod node_set;
+mod objection;
 mod resources;
 mod run;
 pub mod sbatch;
@@ -11,11 +14,13 @@ mod submission;
 
 use std::fmt;
 
-pub use cluster::{Cluster, Grain, NodeShape, Partition};
+pub use cluster::{Behaviour, Cluster, Grain, NodeShape, Partition, Reservation};
 pub use directory::{Association, Directory, Qos, Roster};
-pub use resources::{GresCounts, Resources};
+pub use node_set::{NodeNames, NodeSet};
+pub use objection::Objection;
+pub use resources::{GresCounts, Resources, gres_kind, is_gres_of};
 pub use run::{Outcome, Run, RunKey, STATES};
-pub use sizing::{Sizing, Unfit};
+pub use sizing::{NodeChoice, Sizing, SizingContext, Unfit};
 pub use submission::{Count, Submission, Text, TimeLimit};
 
 /// Short names are stored inline, so that a hook need not allocate for them.

@@ -20,7 +20,7 @@ impl Resources {
         self.gres.count("gpu")
     }
 
-    /// All but the nodes, for a person.
+    /// Describes the CPUs, memory and GRES for a person.
     pub fn in_words(&self) -> String {
         let memory = (self.memory_mb > 0).then(|| format!("{} of memory", spelling::memory(self.memory_mb)));
         let gres = self.gres.iter().filter(|(_, count)| *count > 0).take(8).map(|(name, count)| match count {
@@ -40,26 +40,29 @@ impl fmt::Display for Resources {
 }
 
 /// Generic resources by name: a kind such as `gpu`, or one of its types such as `gpu:a100`.
-///
-/// A hook pays for each line of code that it runs through, so work on a list that is not empty is kept out of line.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct GresCounts(Vec<(Name, u64)>);
 
-impl Clone for GresCounts {
-    #[inline]
-    fn clone(&self) -> Self {
-        Self(if self.is_empty() { Vec::new() } else { self.0.clone() })
-    }
+/// Whether `name` is `wanted`, or one of its types.
+pub fn is_gres_of(name: &str, wanted: &str) -> bool {
+    name.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
+}
+
+/// The name without its type.
+pub fn gres_kind(name: &str) -> &str {
+    name.split_once(':').map_or(name, |(kind, _)| kind)
 }
 
 impl GresCounts {
     /// No node has more kinds than this, and the bound keeps a hostile list from taking quadratic time.
-    const MOST_NAMES: usize = 64;
+    pub const MOST_NAMES: usize = 64;
 
-    #[inline(never)]
+    /// Entries of one name add up, as in a node's list.
     pub fn parse(list: &str) -> Self {
         let mut counts = Self::default();
-        spelling::gres(list).for_each(|(name, count)| counts.add(name, count));
+        for (name, count) in spelling::gres(list) {
+            counts.add(name, count);
+        }
         counts
     }
 
@@ -71,7 +74,6 @@ impl GresCounts {
         self.update(name, |old| old.max(count));
     }
 
-    #[inline(never)]
     fn update(&mut self, name: &str, change: impl FnOnce(u64) -> u64) {
         match self.0.iter().position(|(known, _)| known.eq_ignore_ascii_case(name)) {
             Some(at) => self.0[at].1 = change(self.0[at].1),
@@ -81,50 +83,25 @@ impl GresCounts {
     }
 
     /// Slurm may list a kind's total beside its types, so the two are not added.
-    #[inline]
     pub fn count(&self, wanted: &str) -> u64 {
-        if self.is_empty() { 0 } else { self.count_some(wanted) }
-    }
-
-    #[inline(never)]
-    fn count_some(&self, wanted: &str) -> u64 {
         let (mut exact, mut typed) = (0, 0_u64);
-        for (name, count) in self.iter() {
-            match name.strip_prefix(wanted) {
-                Some("") => exact = count,
-                Some(rest) if rest.starts_with(':') => typed = typed.saturating_add(count),
-                _ => {}
+        for (name, count) in self.iter().filter(|(name, _)| is_gres_of(name, wanted)) {
+            if name.len() == wanted.len() {
+                exact = count;
+            } else {
+                typed = typed.saturating_add(count);
             }
         }
         exact.max(typed)
     }
 
-    /// How many of `wanted` a node with these could give. Its untyped ones may be of any type.
-    #[inline(never)]
+    /// How many of `wanted` a node with these could give, if its untyped ones may be of any type.
     pub fn could_give(&self, wanted: &str) -> u64 {
-        let kind = wanted.split(':').next().unwrap_or(wanted);
-        let untyped = self.iter().find(|(name, _)| *name == kind).map_or(0, |(_, count)| count);
+        let untyped = self.iter().find(|(name, _)| *name == gres_kind(wanted)).map_or(0, |(_, count)| count);
         self.count(wanted).max(untyped)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// Raises each to `times` its count in `other`.
-    #[inline]
-    pub fn raise_to(&mut self, other: &Self, times: u64) {
-        if !other.is_empty() {
-            self.raise_each(other, times);
-        }
-    }
-
-    #[inline(never)]
-    fn raise_each(&mut self, other: &Self, times: u64) {
-        other.iter().for_each(|(name, count)| self.raise(name, count.saturating_mul(times)));
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&str, u64)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, u64)> + Clone {
         self.0.iter().map(|(name, count)| (name.as_str(), *count))
     }
 }

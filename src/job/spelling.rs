@@ -1,6 +1,8 @@
 //! How Slurm writes times, sizes, generic resources, arrays and host lists.
 
-use super::{GresCounts, Resources, TimeLimit};
+use compact_str::format_compact;
+
+use super::{GresCounts, Name, Resources, TimeLimit};
 
 fn whole(digits: &str) -> Option<u64> {
     // `parse` alone would take a leading plus sign.
@@ -152,6 +154,45 @@ pub fn hosts(list: &str) -> Option<u64> {
         }
     }
     total.checked_add(product)
+}
+
+/// Each name of a host list. The caller bounds their number with [`hosts`].
+pub fn host_names(list: &str) -> Option<Vec<Name>> {
+    const LONGEST_NAME: usize = 255;
+    let (mut names, mut stems, mut rest) = (Vec::new(), vec![Name::default()], list);
+    loop {
+        let (text, after) = rest.split_at(rest.find([',', '[']).unwrap_or(rest.len()));
+        if stems.first()?.len() + text.len() > LONGEST_NAME {
+            return None;
+        }
+        for stem in &mut stems {
+            stem.push_str(text);
+        }
+        if let Some(after) = after.strip_prefix('[') {
+            let (numbers, after) = after.split_once(']')?;
+            (stems, rest) = (numbered(&stems, numbers)?, after);
+            continue;
+        }
+        names.append(&mut stems);
+        match after.strip_prefix(',') {
+            Some(after) => (stems, rest) = (vec![Name::default()], after),
+            None => return Some(names),
+        }
+    }
+}
+
+/// Each stem with each number of `01-03,7`. The first number of a range gives its width.
+fn numbered(stems: &[Name], numbers: &str) -> Option<Vec<Name>> {
+    let mut names = Vec::new();
+    for range in numbers.split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        for number in whole(first)?..=whole(last)? {
+            names.extend(
+                stems.iter().map(|stem| format_compact!("{stem}{number:0width$}", width = first.len().min(20))),
+            );
+        }
+    }
+    Some(names)
 }
 
 #[cfg(test)]

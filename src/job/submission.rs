@@ -41,7 +41,8 @@ fields! {
         Output,
         Error,
         SubmitHost,
-        /// From here on, each has a limit on its length.
+        Prefer,
+        /// From here on, each field has a limit on its length.
         Array,
         GresPerJob,
         GresPerNode,
@@ -52,6 +53,11 @@ fields! {
     }
 }
 
+impl Text {
+    /// The fields that ask for GRES.
+    pub const GRES: &[Self] = &[Self::GresPerJob, Self::GresPerNode, Self::GresPerSocket, Self::GresPerTask];
+}
+
 fields! {
     /// The fields that hold a number. A flag is 1 or 0.
     Count {
@@ -59,6 +65,8 @@ fields! {
         /// Minutes. 0 is no limit, as for sbatch.
         TimeLimit,
         TimeMin,
+        /// An operator gave the time limit, so the partition's `MaxTime` does not apply.
+        TimeByOperator,
         MinNodes,
         MaxNodes,
         Tasks,
@@ -71,12 +79,23 @@ fields! {
         MinCpusPerNode,
         ThreadsPerCore,
         SocketsPerNode,
+        CoresPerSocket,
+        /// The cores or threads of each node that are kept for the system. Here 0 is a value.
+        CoreSpec,
+        ThreadSpec,
+        /// Megabytes of temporary disk on each node.
+        DiskPerNode,
+        /// Whether `--distribution` fills one socket before the next. `None` leaves that to the site.
+        FillsSockets,
+        PlaneSize,
+        Contiguous,
+        EnforcesBinding,
         /// Megabytes. 0 is all that the node has, as for sbatch.
         MemoryPerNode,
         MemoryPerCpu,
         Exclusive,
         Overcommit,
-        /// Slurm will let it have a node for each task, unless it gives a number of nodes.
+        /// The job gets a node for each task, unless it gives a number of nodes.
         Spread,
         Requeue,
         Interactive,
@@ -87,15 +106,21 @@ fields! {
     }
 }
 
-/// One table serves sbatch's options, Slurm's request, its job record and an edit, so that rules need no more.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// One table holds sbatch's options, Slurm's request, a job's record or an update, so that rules treat them alike.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Submission<'a> {
     pub texts: [Option<Cow<'a, str>>; Text::ALL.len()],
     pub counts: [Option<u64>; Count::ALL.len()],
 }
 
+impl Default for Submission<'_> {
+    fn default() -> Self {
+        Self { texts: [const { None }; _], counts: [None; _] }
+    }
+}
+
 impl<'a> Submission<'a> {
-    /// The field's text, or nothing.
+    /// The text is empty if nobody gave the field.
     pub fn text(&self, field: Text) -> &str {
         self[field].as_deref().unwrap_or("")
     }
@@ -112,6 +137,11 @@ impl<'a> Submission<'a> {
             _ => {}
         }
         self[field] = Some(value);
+    }
+
+    /// The name in each entry of its requests for GRES.
+    pub fn asked_gres(&self) -> impl Iterator<Item = &str> {
+        Text::GRES.iter().flat_map(|field| spelling::gres(self.text(*field))).map(|(name, _)| name)
     }
 
     pub fn time_limit(&self) -> Option<TimeLimit> {
@@ -142,6 +172,9 @@ impl<'a> Submission<'a> {
             if let Some(value) = edit[field] {
                 job.set_count(field, value);
             }
+        }
+        if edit[Count::TimeLimit].is_some() {
+            job[Count::TimeByOperator] = None;
         }
         // Slurm lifts the top of a node range to a new bottom.
         job[Count::MaxNodes] = job[Count::MaxNodes].map(|top| top.max(job[Count::MinNodes].unwrap_or(0)));

@@ -12,7 +12,7 @@ use crate::billing::{Amount, Millionths};
 use crate::books::{Books, FundsHold, Term};
 use crate::calendar::Moment;
 use crate::job::sbatch::{self, CommandLine};
-use crate::job::{Cluster, Count, Directory, Name, Roster, Shown, Submission, Text, counted};
+use crate::job::{Behaviour, Cluster, Count, Directory, Name, Objection, Roster, Shown, Submission, Text, counted};
 use crate::policy::Mode;
 
 /// What sbatch would be given.
@@ -31,12 +31,12 @@ pub struct Query {
 }
 
 impl Query {
-    /// One for each component of the job, with what sbatch itself fills in.
-    pub fn components(&self) -> Result<Vec<Submission<'static>>, Error> {
+    /// Returns a submission for each component of the job, with what sbatch itself fills in.
+    pub fn components(&self, behaviour: Behaviour) -> Result<Vec<Submission<'static>>, Error> {
         let line = CommandLine::from_words(&self.arguments)
             .map_err(|error| Error::BadJob { script: None, cause: error.into() })?;
         let path = line.script.first().map(Path::new);
-        let jobs = line.submissions(&self.script, |name| self.environment.get(name).cloned());
+        let jobs = line.submissions(&self.script, behaviour, |name| self.environment.get(name).cloned());
         let mut jobs = jobs.map_err(|error| match (&error, path) {
             (sbatch::Error::Script { .. }, Some(path)) => {
                 Error::BadJob { script: Some(path.into()), cause: error.into() }
@@ -63,13 +63,13 @@ pub struct Quote {
     pub reason: Option<Reason>,
     /// What sbatch would print.
     pub message: String,
-    /// Of a list, the dearest.
+    /// If the job names several partitions, this is the dearest.
     pub partition: Option<Name>,
     pub rate: Option<Millionths>,
     pub cost: Option<Amount>,
     pub site_factor: u32,
     pub rule: Option<Name>,
-    /// It would be queued, but parked until funds return.
+    /// The job would be queued, but parked until funds return.
     pub parked: bool,
     /// In shadow mode, why it would have been refused.
     pub shadow_reason: Option<Reason>,
@@ -83,7 +83,7 @@ pub struct Quote {
     pub minutes: Option<u64>,
     pub features: String,
     pub licenses: String,
-    /// Each with its topic: rule, request, price, funds or priority.
+    /// Each step comes with its topic: rule, request, price, funds or priority.
     pub steps: Vec<(Name, String)>,
 }
 
@@ -96,7 +96,10 @@ pub struct SlurmRecords {
 
 impl SlurmRecords {
     pub fn read(records: Records<'_>) -> Result<Self, Error> {
-        Ok(Self { cluster: records.ledger.cluster()?, roster: records.ledger.roster()? })
+        let cluster = records.ledger.cluster()?;
+        let default_partition =
+            cluster.as_ref().and_then(|cluster| cluster.default_partition.clone()).unwrap_or_default();
+        Ok(Self { cluster, roster: Roster { default_partition, ..records.ledger.roster()? } })
     }
 
     pub fn admission<'a>(&'a self, books: &'a Books, now: Moment) -> Admission<'a> {
@@ -110,20 +113,54 @@ impl SlurmRecords {
     }
 }
 
+const NOT_CHECKED: &str =
+    "Slurm may still refuse the job for what quote does not know: limits of accounts and QOS, groups and licences.";
+const NO_CONTROLLER: &str =
+    "No controller has described the cluster yet, so quote does not know its nodes, defaults, limits or QOS.";
+
+/// The quote for one component, and the job as the rules left it.
+struct Part<'a> {
+    quote: Quote,
+    job: Submission<'a>,
+}
+
+impl Part<'_> {
+    /// A policy's examples skip this, since they must hold on any cluster.
+    fn foresee_slurm(&mut self, slurm: &SlurmRecords) {
+        let quote = &mut self.quote;
+        if quote.reason.is_none()
+            && let Some(objection) = Objection::find(&self.job, &quote.account, slurm.cluster.as_ref(), &slurm.roster)
+        {
+            (quote.verdict, quote.reason, quote.parked) = ("reject".into(), Some(Reason::Partition), false);
+            quote.message = format!("Slurm would refuse this job: {objection}.");
+        }
+    }
+}
+
 pub fn report(records: Records<'_>, viewer: &Viewer, query: &Query) -> Result<Report<Quote>, Error> {
     if viewer.name().is_some_and(|own| own != query.user) {
         return Err(Error::QuoteForAnotherUser);
     }
-    let (components, slurm) = (query.components()?, SlurmRecords::read(records)?);
+    let slurm = SlurmRecords::read(records)?;
+    let components = query.components(slurm.cluster.as_ref().map_or(Behaviour::LATEST, |cluster| cluster.behaviour))?;
     let view = records.view(query.at.as_deref(), viewer.accounts(records)?.as_ref())?;
-    let parts = parts(&mut view.books(), &slurm, view.moment, &components);
+    let mut parts = parts(&mut view.books(), &slurm, view.moment, &components);
+    for part in &mut parts {
+        part.foresee_slurm(&slurm);
+    }
     // A rule may move the job to another account, and tell of the books of either.
-    let named =
-        components.iter().map(|job| job.text(Text::Account)).chain(parts.iter().map(|part| part.account.as_str()));
+    let named = components
+        .iter()
+        .map(|job| job.text(Text::Account))
+        .chain(parts.iter().map(|part| part.quote.account.as_str()));
     for account in named.filter(|account| !account.is_empty() && viewer.name().is_some()) {
         viewer.account(records, account)?;
     }
-    Ok(records.report(whole(parts), Some(&view)))
+    let mut report = records.report(whole(parts), Some(&view));
+    if report.data.reason.is_none() {
+        report.notes.push(if slurm.cluster.is_some() { NOT_CHECKED } else { NO_CONTROLLER }.into());
+    }
+    Ok(report)
 }
 
 pub fn quote(books: &mut Books, slurm: &SlurmRecords, now: Moment, components: &[Submission<'_>]) -> Quote {
@@ -131,22 +168,25 @@ pub fn quote(books: &mut Books, slurm: &SlurmRecords, now: Moment, components: &
 }
 
 /// Each component claims its cost before the next is tried.
-fn parts(books: &mut Books, slurm: &SlurmRecords, now: Moment, components: &[Submission<'_>]) -> Vec<Quote> {
-    let part = |(index, job)| {
+fn parts<'a>(books: &mut Books, slurm: &SlurmRecords, now: Moment, components: &[Submission<'a>]) -> Vec<Part<'a>> {
+    let mut parts = Vec::new();
+    for (index, job) in components.iter().enumerate() {
         let (mut part, review) = component(&slurm.admission(books, now), job);
-        review.paid_offers().for_each(|offer| {
-            books.claim(review.identity.id, &offer.terms.pool, &review.identity.user, FundsHold::one(offer.cost))
-        });
-        if components.len() > 1 {
-            part.steps.iter_mut().for_each(|(_, text)| text.insert_str(0, &format!("component {index}: ")));
+        for offer in review.paid_offers() {
+            books.claim(review.identity.id, &offer.terms.pool, &review.identity.user, FundsHold::one(offer.cost));
         }
-        part
-    };
-    components.iter().enumerate().map(part).collect()
+        if components.len() > 1 {
+            for (_, text) in &mut part.quote.steps {
+                text.insert_str(0, &format!("component {index}: "));
+            }
+        }
+        parts.push(part);
+    }
+    parts
 }
 
 /// A heterogeneous job is refused with its first refused component, and costs the sum of them all.
-fn whole(parts: Vec<Quote>) -> Quote {
+fn whole(parts: Vec<Part<'_>>) -> Quote {
     let joined = |earlier: Quote, part: Quote| {
         let cost = earlier.cost.into_iter().chain(part.cost).reduce(|one, other| one + other);
         let rate =
@@ -154,10 +194,10 @@ fn whole(parts: Vec<Quote>) -> Quote {
         let steps = [&earlier.steps[..], &part.steps].concat();
         Quote { cost, rate, steps, ..if earlier.reason.is_none() && part.reason.is_some() { part } else { earlier } }
     };
-    parts.into_iter().reduce(joined).unwrap_or_default()
+    parts.into_iter().map(|part| part.quote).reduce(joined).unwrap_or_default()
 }
 
-fn component(admission: &Admission<'_>, submitted: &Submission<'_>) -> (Quote, Review) {
+fn component<'a>(admission: &Admission<'_>, submitted: &Submission<'a>) -> (Part<'a>, Review) {
     let mut job = submitted.clone();
     let by_root = job[Count::Uid] == Some(0);
     // Root, and an admin whom Slurm does not know, ask on behalf of the account's members.
@@ -177,8 +217,12 @@ fn component(admission: &Admission<'_>, submitted: &Submission<'_>) -> (Quote, R
             format!("nothing is changed or refused; if the policy were enforced, the job would be {outcome}"),
         ));
     }
-    review.offers.iter().for_each(|offer| steps.extend(price_steps(admission, offer)));
-    review.paid_offers().for_each(|offer| steps.extend(book_steps(admission, &review, offer)));
+    for offer in &review.offers {
+        steps.extend(price_steps(admission, offer));
+    }
+    for offer in review.paid_offers() {
+        steps.extend(book_steps(admission, &review, offer));
+    }
     let site_factor = admission.site_factor(&review);
     if !review.offers.is_empty() {
         steps.extend(priority_steps(admission, &review, site_factor));
@@ -209,16 +253,19 @@ fn component(admission: &Admission<'_>, submitted: &Submission<'_>) -> (Quote, R
         licenses: job.text(Text::Licenses).into(),
         steps: steps.into_iter().map(|(topic, text)| (topic.into(), text)).collect(),
     };
-    (quote, review)
+    (Part { quote, job }, review)
 }
 
 fn describe(step: &crate::admission::Step) -> String {
     let changes = step.changes.iter().map(|(field, value)| format!("sets {field} to {value}"));
-    let deeds: Vec<String> = changes
-        .chain(step.warning.as_ref().map(|_| "warns".into()))
-        .chain(step.stopped.then(|| "ends the rules".into()))
-        .collect();
-    format!("\"{}\" {}", step.rule, deeds.join(", "))
+    let mut actions: Vec<String> = changes.collect();
+    if step.warning.is_some() {
+        actions.push("warns".into());
+    }
+    if step.stopped {
+        actions.push("ends the rules".into());
+    }
+    format!("\"{}\" {}", step.rule, actions.join(", "))
 }
 
 fn price_steps(admission: &Admission<'_>, offer: &Offer) -> Vec<(&'static str, String)> {
@@ -254,9 +301,9 @@ fn price_steps(admission: &Admission<'_>, offer: &Offer) -> Vec<(&'static str, S
         .filter(|discount| discount.on_outcome && !offer.terms.free)
         .map(|discount| discount.name.as_str())
         .collect();
-    steps.extend(
-        (!possible.is_empty()).then(|| ("price", format!("how it runs may yet earn: {}", possible.join(", ")))),
-    );
+    if !possible.is_empty() {
+        steps.push(("price", format!("how it runs may yet earn: {}", possible.join(", "))));
+    }
     steps
 }
 
@@ -284,12 +331,9 @@ fn book_steps(admission: &Admission<'_>, review: &Review, offer: &Offer) -> Vec<
         ));
         let working =
             format!("{} x (1 - {} used / {} quota)", policy.pacing.weight, standing.quota_used, standing.quota);
-        quotas.extend(
-            budget
-                .cap
-                .is_none()
-                .then(|| ("priority", format!("{account}: {working}, at least 0, gives {}", standing.site_factor))),
-        );
+        if budget.cap.is_none() {
+            quotas.push(("priority", format!("{account}: {working}, at least 0, gives {}", standing.site_factor)));
+        }
     }
     [funds, quotas].concat()
 }

@@ -13,4 +13,6 @@ mod history;
 
 mod planning;
 
+mod pricing;
+
 mod server;

@@ -8,7 +8,7 @@ use std::ffi::OsString;
 
 use clap::{ArgMatches, Command};
 
-use super::{Count, Submission};
+use super::{Behaviour, Count, Submission};
 
 pub use options::declare;
 
@@ -82,6 +82,7 @@ impl CommandLine {
     pub fn submissions(
         &self,
         script: &str,
+        behaviour: Behaviour,
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<Vec<Submission<'static>>, Error> {
         let in_script = script::components(script)?;
@@ -97,7 +98,7 @@ impl CommandLine {
             chosen.take(&in_environment, false);
             // The command line's last options also serve the script's further components.
             chosen.take(self.components.get(index).or(self.components.last()).map_or(&[], Vec::as_slice), true);
-            let mut job = chosen.submission()?;
+            let mut job = chosen.submission(behaviour)?;
             let arguments = self.script.get(1..).unwrap_or_default();
             job[Count::Arguments] = Some(arguments.len() as u64);
             job[Count::ArgumentBytes] = Some(arguments.iter().map(|word| word.len() as u64).sum());
@@ -140,7 +141,7 @@ fn parse(words: &[String]) -> Result<ArgMatches, Error> {
 /// The components of the job that `sbatch LINE` would submit, with no script and no environment.
 pub fn from_line(line: &str) -> Result<Vec<Submission<'static>>, Error> {
     let words = shlex::split(line).ok_or_else(|| Error::Usage("a quote is not closed".into()))?;
-    CommandLine::from_words(&words)?.submissions("", |_| None)
+    CommandLine::from_words(&words)?.submissions("", Behaviour::LATEST, |_| None)
 }
 
 #[cfg(test)]
@@ -150,7 +151,7 @@ mod tests {
 
     fn read(line: &str, script: &str) -> Result<Vec<Submission<'static>>, Error> {
         let line = CommandLine::from_words(&shlex::split(line).unwrap())?;
-        line.submissions(script, |name| (name == "SBATCH_QOS").then(|| "from_env".into()))
+        line.submissions(script, Behaviour::LATEST, |name| (name == "SBATCH_QOS").then(|| "from_env".into()))
     }
 
     #[test]

@@ -4,26 +4,31 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use super::{REST, Setting};
 
-/// As for getopt: `/` gives the letter, `:` marks a value, `::` a value that may be left out.
+/// As for getopt, `/` gives the letter, `:` marks a value, and `::` marks a value that may be left out.
+/// The last two lines have the options that only srun or salloc takes.
 const OPTIONS: &str = "account/A: acctg-freq: array/a: batch: bb: bbf: begin/b: chdir/D: cluster: cluster-constraint: \
     clusters/M: comment: consolidate-segments constraint/C: container: container-id: container-type: context: contiguous \
     core-spec/S: cores-per-socket: cpu-freq: cpus-per-gpu: cpus-per-task/c: deadline: delay-boot: dependency/d: \
-    distribution/m: error/e: exclude/x: exclusive:: export: export-file: extra: extra-node-info/B: get-user-env:: gid: \
+    distribution/m: error/e: exclude/x: exclusive:: export: export-file: external extra: extra-node-info/B: get-user-env:: gid: \
     gpu-bind: gpu-freq: gpus/G: gpus-per-node: gpus-per-socket: gpus-per-task: gres: gres-flags: hint: hold/H ignore-pbs \
     input/i: job-name/J: kill-on-invalid-dep: licenses/L: mail-type: mail-user: mcs-label: mem: mem-bind: mem-per-cpu: \
-    mem-per-gpu: mincpus: network: nice:: no-kill/k:: no-requeue nodefile/F: nodelist/w: nodes/N: ntasks/n: \
+    mem-per-gpu: mem-update: mincpus: network: nice:: no-kill/k:: no-requeue nodefile/F: nodelist/w: nodes/N: ntasks/n: \
     ntasks-per-core: ntasks-per-gpu: ntasks-per-node: ntasks-per-socket: ntasks-per-tres: oom-kill-step:: open-mode: \
     output/o: overcommit/O oversubscribe/s parsable partition/p: power: prefer: priority: profile: propagate:: qos/q: \
-    quiet/Q reboot requeue:: reservation: resv-ports:: segment: signal: sockets-per-node: spread-job spread-segments \
+    quiet/Q reboot requeue:: reservation: resources: resv-ports:: segment: signal: sockets-per-node: spread-job spread-segments \
     stepmgr switches: tasks-per-node: test-only thread-spec: threads-per-core: time/t: time-min: tmp: tres-bind: \
-    tres-per-task: uid: use-min-nodes verbose/v wait/W wait-all-nodes: wckey: wrap:";
+    tres-per-task: uid: use-min-nodes verbose/v wait/W wait-all-nodes: wckey: wrap: \
+    bcast:: bell cpu-bind: disable-status/X epilog: exact immediate/I:: kill-on-bad-exit/K:: label/l mpi: multi-prog no-bell \
+    no-shell overlap preserve-env/E prolog: pty:: task-epilog: task-prolog: unbuffered/u whole x11::";
 
 /// The `SBATCH_` variables that bear on a verdict, each with its option.
 const VARIABLES: &[(&str, &str)] = &[
     ("ACCOUNT", "account"),
     ("ARRAY_INX", "array"),
     ("CONSTRAINT", "constraint"),
+    ("CORE_SPEC", "core-spec"),
     ("CPUS_PER_GPU", "cpus-per-gpu"),
+    ("DISTRIBUTION", "distribution"),
     ("ERROR", "error"),
     ("EXCLUSIVE", "exclusive"),
     ("GPUS", "gpus"),
@@ -31,6 +36,7 @@ const VARIABLES: &[(&str, &str)] = &[
     ("GPUS_PER_SOCKET", "gpus-per-socket"),
     ("GPUS_PER_TASK", "gpus-per-task"),
     ("GRES", "gres"),
+    ("GRES_FLAGS", "gres-flags"),
     ("HINT", "hint"),
     ("IGNORE_PBS", "ignore-pbs"),
     ("JOB_NAME", "job-name"),
@@ -44,6 +50,8 @@ const VARIABLES: &[(&str, &str)] = &[
     ("QOS", "qos"),
     ("REQUEUE", "requeue"),
     ("RESERVATION", "reservation"),
+    ("SPREAD_JOB", "spread-job"),
+    ("THREAD_SPEC", "thread-spec"),
     ("THREADS_PER_CORE", "threads-per-core"),
     ("TIMELIMIT", "time"),
     ("TRES_PER_TASK", "tres-per-task"),

@@ -1,11 +1,13 @@
 //! What each option does to a submission.
 
+use std::borrow::Cow;
+
 use super::{Error, Setting};
-use crate::job::{Count, Submission, Text, TimeLimit, spelling};
+use crate::job::{Behaviour, Count, Submission, Text, TimeLimit, spelling};
 
 const MEMORY: [&str; 3] = ["mem", "mem-per-cpu", "mem-per-gpu"];
 
-/// Those that a component of a heterogeneous job takes from the one before it.
+/// The options that a component of a heterogeneous job takes from the one before it.
 const INHERITED: &str = "account array chdir comment error exclude job-name mem no-requeue output qos requeue reservation time time-min wckey wrap";
 
 /// The last value of each option, and whether it was typed: on the command line or in the script.
@@ -26,39 +28,46 @@ impl Chosen {
         self.0.iter().find(|((option, _), _)| *option == name).map(|((_, value), _)| value.as_str())
     }
 
-    pub fn submission(&mut self) -> Result<Submission<'static>, Error> {
+    pub fn submission(&mut self, behaviour: Behaviour) -> Result<Submission<'static>, Error> {
         if self.0.iter().any(|((option, _), is_typed)| *is_typed && MEMORY.contains(option)) {
             self.0.retain(|((option, _), is_typed)| *is_typed || !MEMORY.contains(option));
         }
         if MEMORY.iter().filter_map(|option| self.value(option)).count() > 1 {
             return Err(Error::Usage("--mem, --mem-per-cpu and --mem-per-gpu exclude each other".into()));
         }
-        if ["threads-per-core", "ntasks-per-core", "extra-node-info"].iter().any(|option| self.value(option).is_some())
+        let has_any = |options: &[&str]| options.iter().any(|option| self.value(option).is_some());
+        if has_any(&["threads-per-core", "ntasks-per-core", "extra-node-info"])
+            || (behaviour.prefers_layout_to_hint && has_any(&["sockets-per-node", "cores-per-socket"]))
         {
             self.0.retain(|((option, _), _)| *option != "hint");
         }
         let mut job = Submission::default();
-        self.0.iter().try_for_each(|(setting, _)| apply(&mut job, setting))?;
+        // sbatch applies a hint after every other option.
+        self.0.sort_by_key(|((option, _), _)| *option == "hint");
+        for (setting, _) in &self.0 {
+            apply(&mut job, setting)?;
+        }
         self.derive(&mut job);
         Ok(job)
     }
 
     /// What sbatch works out once it has every option.
     fn derive(&self, job: &mut Submission<'static>) {
-        job[Count::MinNodes] = job[Count::MinNodes].max(job[Text::NodeList].as_deref().and_then(spelling::hosts));
+        job[Count::MinNodes] = job[Count::MinNodes].or(job[Text::NodeList].as_deref().and_then(spelling::hosts));
         let is_range = job[Count::MaxNodes].is_some() && job[Count::MaxNodes] > job[Count::MinNodes];
         let layout = self.value("extra-node-info");
-        let cores = self.value("cores-per-socket").or(layout.and_then(|layout| layout.split(':').nth(1)));
-        let cores = cores.and_then(spelling::count);
         if let Some(tasks) = job[Count::Tasks] {
-            for field in [Count::MinNodes, Count::MaxNodes] {
-                job[field] = job[field].map(|nodes| nodes.min(tasks));
+            if job[Count::MinNodes] > Some(tasks) {
+                (job[Count::MinNodes], job[Count::MaxNodes]) = (Some(tasks), Some(tasks));
             }
+            job[Count::MaxNodes] = job[Count::MaxNodes].map(|nodes| nodes.min(tasks));
         } else if !is_range
             && job[Count::TasksPerNode].is_none()
             && (job[Count::MinNodes].is_some() || layout.is_some())
         {
-            let each = [job[Count::SocketsPerNode], cores, job[Count::ThreadsPerCore]].into_iter().flatten();
+            let each = [job[Count::SocketsPerNode], job[Count::CoresPerSocket], job[Count::ThreadsPerCore]]
+                .into_iter()
+                .flatten();
             let nodes = job[Count::MinNodes].unwrap_or(1);
             job[Count::Tasks] = each.reduce(u64::saturating_mul).map(|each| each.saturating_mul(nodes));
         }
@@ -114,30 +123,43 @@ fn set(job: &mut Submission<'static>, option: &str, value: &str) -> Result<(), &
         "cpus-per-task" => job[Count::CpusPerTask] = Some(count()?),
         "mincpus" => job[Count::MinCpusPerNode] = Some(count()?),
         "threads-per-core" => job[Count::ThreadsPerCore] = Some(count()?),
-        "hint" if ["nomultithread", "compute_bound", "memory_bound"].contains(&value) => {
-            job[Count::ThreadsPerCore] = Some(1)
-        }
-        "hint" if value == "multithread" => job[Count::TasksPerCore] = Some(u16::MAX.into()),
+        "hint" => take_hints(job, value),
         "extra-node-info" => {
             // Each of sockets:cores:threads may be a range, of which the least counts, or `*` for any.
             let least = |at: usize| spelling::count(value.split(':').nth(at)?.split('-').next()?);
-            (job[Count::SocketsPerNode], job[Count::ThreadsPerCore]) = (least(0), least(2));
+            for (at, field) in
+                [Count::SocketsPerNode, Count::CoresPerSocket, Count::ThreadsPerCore].into_iter().enumerate()
+            {
+                job[field] = least(at);
+            }
         }
         "nodefile" => return Err("a file that bursar does not read; name the nodes with --nodelist"),
         "sockets-per-node" => job[Count::SocketsPerNode] = Some(count()?),
+        "cores-per-socket" => job[Count::CoresPerSocket] = Some(count()?),
+        "core-spec" => job[Count::CoreSpec] = Some(value.parse::<u16>().map_err(|_| "a whole number")?.into()),
+        "thread-spec" => job[Count::ThreadSpec] = Some(count()?),
+        "tmp" => job[Count::DiskPerNode] = Some(megabytes()?),
+        "contiguous" => job[Count::Contiguous] = Some(1),
+        "gres-flags" => job[Count::EnforcesBinding] = Some(value.contains("enforce-binding").into()),
+        "distribution" => take_distribution(job, value),
+        "reboot" => job[Count::Exclusive] = Some(1),
         "mem" => job[Count::MemoryPerNode] = Some(megabytes()?),
         "mem-per-cpu" => job[Count::MemoryPerCpu] = Some(megabytes()?),
         "mem-per-gpu" => job[Text::MemoryPerGres] = Some(format!("gpu:{}", megabytes()?).into()),
         "cpus-per-gpu" => job[Text::CpusPerGres] = Some(format!("gpu:{}", count()?).into()),
         "gpus" => job[Text::GresPerJob] = Some(gpus()?.into()),
         "gpus-per-socket" => job[Text::GresPerSocket] = Some(gpus()?.into()),
-        "gpus-per-task" => job[Text::GresPerTask] = Some(gpus()?.into()),
-        "gpus-per-node" => add_gres(job, &gpus()?),
-        "gres" if !value.is_empty() && !value.eq_ignore_ascii_case("none") => add_gres(job, value),
+        "gpus-per-task" => job[Text::GresPerTask] = joined(job.text(Text::GresPerTask), &gpus()?),
+        "gpus-per-node" => job[Text::GresPerNode] = joined(&gpus()?, job.text(Text::GresPerNode)),
+        "gres" if !value.eq_ignore_ascii_case("none") => {
+            job[Text::GresPerNode] = joined(job.text(Text::GresPerNode), value)
+        }
+        "licenses" => job[Text::Licenses] = joined(value, job.text(Text::Licenses)),
+        "resources" => job[Text::Licenses] = joined(job.text(Text::Licenses), value),
         "tres-per-task" => {
             let cpus = value.split(',').find_map(|entry| spelling::count(entry.strip_prefix("cpu")?.get(1..)?));
             job[Count::CpusPerTask] = cpus.or(job[Count::CpusPerTask]);
-            job[Text::GresPerTask] = Some(value.to_owned().into());
+            job[Text::GresPerTask] = joined(value, job.text(Text::GresPerTask));
         }
         "exclusive" => match value.to_lowercase().as_str() {
             "" | "exclusive" => job[Count::Exclusive] = Some(1),
@@ -161,7 +183,7 @@ fn text_field(option: &str) -> Option<Text> {
         "job-name" => Text::Name,
         "reservation" => Text::Reservation,
         "constraint" => Text::Features,
-        "licenses" => Text::Licenses,
+        "prefer" => Text::Prefer,
         "chdir" => Text::WorkDir,
         "comment" => Text::Comment,
         "wckey" => Text::Wckey,
@@ -174,8 +196,34 @@ fn text_field(option: &str) -> Option<Text> {
     })
 }
 
-/// `--gres` and `--gpus-per-node` fill one field.
-fn add_gres(job: &mut Submission<'static>, new: &str) {
-    let earlier = job[Text::GresPerNode].take();
-    job[Text::GresPerNode] = Some(earlier.map_or(new.into(), |earlier| format!("{earlier},{new}")).into());
+/// Two options may fill one field. sbatch puts them in a fixed order, whichever was typed first.
+fn joined(first: &str, second: &str) -> Option<Cow<'static, str>> {
+    let both = format!("{first},{second}").trim_matches(',').to_owned();
+    (!both.is_empty()).then(|| both.into())
+}
+
+fn take_hints(job: &mut Submission<'static>, hints: &str) {
+    for hint in hints.split(',') {
+        match hint {
+            "multithread" => job[Count::TasksPerCore] = Some(u16::MAX.into()),
+            "nomultithread" => job[Count::ThreadsPerCore] = Some(1),
+            "memory_bound" => (job[Count::CoresPerSocket], job[Count::ThreadsPerCore]) = (Some(1), Some(1)),
+            "compute_bound" => {
+                (job[Count::SocketsPerNode], job[Count::CoresPerSocket]) = (None, None);
+                job[Count::ThreadsPerCore] = Some(1);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The value is `plane=SIZE`, or `NODES[:SOCKETS[:CORES]]`. Either may end in `,Pack`.
+fn take_distribution(job: &mut Submission<'static>, value: &str) {
+    let methods = value.split(',').next().unwrap_or(value);
+    job[Count::PlaneSize] = methods.strip_prefix("plane=").and_then(spelling::count);
+    job[Count::FillsSockets] = match methods.split(':').nth(1) {
+        _ if job[Count::PlaneSize].is_some() => Some(1),
+        Some(sockets) => Some(sockets.eq_ignore_ascii_case("block").into()),
+        None => None,
+    };
 }

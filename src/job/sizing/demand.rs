@@ -1,230 +1,325 @@
-//! What a request needs on a given number of nodes, and how many nodes it needs.
+//! A request as the scheduler sees it, once sbatch and the controller have derived what it leaves out.
+//!
+//! The steps follow Slurm's own, in their order. Each can be repeated without harm, since a request that comes from
+//! sbatch or from a job's record has been through some of them already.
 
-use crate::job::{Count, Grain, GresCounts, NodeShape, Partition, Resources, Submission, Text, spelling};
+use super::SizingContext;
+use crate::job::{Behaviour, Count, GresCounts, Name, Partition, Submission, Text, folded, is_gres_of, spelling};
 
-#[derive(Clone, Copy)]
-enum Memory {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Memory {
     PerNode(u64),
     PerCpu(u64),
-    PerGpu(u64),
     WholeNode,
 }
 
-/// A request with the partition's defaults, in the terms that sizing needs.
+/// What is asked of one generic resource. A count of 0 was not given.
+#[derive(Clone, Default)]
+pub struct GresDemand {
+    pub name: Name,
+    pub per_job: u64,
+    pub per_node: u64,
+    pub per_socket: u64,
+    pub per_task: u64,
+}
+
+impl GresDemand {
+    pub fn is_gpu(&self) -> bool {
+        is_gres_of(&self.name, "gpu")
+    }
+}
+
 pub struct Demand<'a> {
-    job: &'a Submission<'a>,
-    partition: &'a Partition,
-    per_job: GresCounts,
-    per_node: GresCounts,
-    per_task: GresCounts,
-    cpus_per_task: u64,
-    cpus_per_gpu: u64,
-    memory: Memory,
+    pub job: &'a Submission<'a>,
+    pub partition: &'a Partition,
+    pub behaviour: Behaviour,
+    /// No release gives fewer nodes than this. `min_nodes` may be more, where releases differ.
+    pub fewest_nodes: u64,
+    pub min_nodes: u64,
+    pub max_nodes: Option<u64>,
+    /// The nodes that Slurm may give beyond those that were asked for.
+    extra_nodes: u64,
+    pub tasks: Option<u64>,
+    pub tasks_per_node: Option<u64>,
+    pub cpus_per_task: u64,
+    pub min_cpus: u64,
+    pub min_cpus_per_node: u64,
+    pub memory: Memory,
+    pub gres: Vec<GresDemand>,
+    /// It is 0 if the job has no GPUs, or if they come without CPUs.
+    pub cpus_per_gpu: u64,
+    pub mb_per_gpu: u64,
+    pub is_exclusive: bool,
+    pub overcommits: bool,
 }
 
-/// What a job's tasks use on some number of nodes, before Slurm rounds it up.
-pub struct Use {
-    nodes: u64,
-    tasks: u64,
-    pub cpus: u64,
-    gres: GresCounts,
+/// Of two entries for one name, the last counts.
+fn read_gres(job: &Submission<'_>) -> Vec<GresDemand> {
+    let mut all: Vec<GresDemand> = Vec::new();
+    for &field in Text::GRES {
+        let Some(list) = job[field].as_deref() else { continue };
+        for (name, count) in spelling::gres(list).take(GresCounts::MOST_NAMES) {
+            let at = all.iter().position(|known| known.name.eq_ignore_ascii_case(name)).unwrap_or_else(|| {
+                all.push(GresDemand { name: folded(name), ..GresDemand::default() });
+                all.len() - 1
+            });
+            match field {
+                Text::GresPerJob => all[at].per_job = count,
+                Text::GresPerNode => all[at].per_node = count,
+                Text::GresPerSocket => all[at].per_socket = count,
+                _ => all[at].per_task = count,
+            }
+        }
+    }
+    all.retain(|gres| [gres.per_job, gres.per_node, gres.per_socket, gres.per_task] != [0; 4]);
+    all
 }
 
-/// How many nodes give `wanted`, at `each` a node. An unknown capacity, 0, limits nothing.
-fn nodes_for(wanted: u64, each: u64) -> u64 {
-    if each == 0 { 1 } else { wanted.div_ceil(each) }
-}
-
-#[inline(never)]
-fn most_per_gpu(list: &str) -> Option<u64> {
-    spelling::gres(list).map(|(_, count)| count).max()
+fn memory(job: &Submission<'_>, partition: &Partition) -> Memory {
+    let asked = (job[Count::MemoryPerNode], job[Count::MemoryPerCpu]);
+    let (per_node, per_cpu) =
+        if asked == (None, None) { (partition.default_mb_per_node, partition.default_mb_per_cpu) } else { asked };
+    match (per_node, per_cpu) {
+        (Some(megabytes @ 1..), _) => Memory::PerNode(megabytes),
+        (None, Some(megabytes @ 1..)) => Memory::PerCpu(megabytes),
+        _ => Memory::WholeNode,
+    }
 }
 
 impl<'a> Demand<'a> {
-    pub fn new(job: &'a Submission<'a>, partition: &'a Partition) -> Self {
-        let listed = |field: Text| job[field].as_deref().map_or_else(GresCounts::default, GresCounts::parse);
-        let per_gpu = |field: Text| job[field].as_deref().and_then(most_per_gpu);
-        let (per_job, mut per_node, per_task) =
-            (listed(Text::GresPerJob), listed(Text::GresPerNode), listed(Text::GresPerTask));
-        per_node.raise_to(&listed(Text::GresPerSocket), job[Count::SocketsPerNode].unwrap_or(1));
-        let has_gpus =
-            job.flag(Count::TasksPerGpu) || [&per_job, &per_node, &per_task].iter().any(|gres| gres.count("gpu") > 0);
-        let memory = match (job[Count::MemoryPerNode], job[Count::MemoryPerCpu]) {
-            (Some(0), _) | (_, Some(0)) => Memory::WholeNode,
-            (Some(megabytes), _) => Memory::PerNode(megabytes),
-            (_, Some(megabytes)) => Memory::PerCpu(megabytes),
-            (None, None) => {
-                let for_gpus = per_gpu(Text::MemoryPerGres).or(partition.default_mb_per_gpu).filter(|_| has_gpus);
-                (for_gpus.map(Memory::PerGpu))
-                    .or(partition.default_mb_per_cpu.map(Memory::PerCpu))
-                    .or(partition.default_mb_per_node.map(Memory::PerNode))
-                    .unwrap_or(Memory::WholeNode)
-            }
-        };
-        let default_cpus_per_gpu = partition.default_cpus_per_gpu.filter(|_| job[Count::CpusPerTask].is_none());
-        Self {
+    pub fn new(job: &'a Submission<'a>, context: &SizingContext<'a>) -> Self {
+        let (partition, given) = (context.partition, |field: Count| job[field].filter(|count| *count > 0));
+        let has_core_spec = partition.allows_core_spec && job[Count::CoreSpec].or(job[Count::ThreadSpec]).is_some();
+        let mut demand = Self {
             job,
             partition,
-            per_job,
-            per_node,
-            per_task,
-            cpus_per_task: job[Count::CpusPerTask].unwrap_or(1).max(1),
-            cpus_per_gpu: per_gpu(Text::CpusPerGres).or(default_cpus_per_gpu).filter(|_| has_gpus).unwrap_or(0),
-            memory: if partition.ignores_memory { Memory::PerNode(0) } else { memory },
+            behaviour: context.behaviour,
+            min_nodes: given(Count::MinNodes).unwrap_or(1).max(context.choice.named),
+            max_nodes: given(Count::MaxNodes),
+            fewest_nodes: 0,
+            extra_nodes: 0,
+            tasks: given(Count::Tasks),
+            tasks_per_node: given(Count::TasksPerNode),
+            cpus_per_task: given(Count::CpusPerTask).unwrap_or(1),
+            min_cpus: 0,
+            min_cpus_per_node: given(Count::MinCpusPerNode).unwrap_or(1),
+            memory: memory(job, partition),
+            gres: read_gres(job),
+            cpus_per_gpu: 0,
+            mb_per_gpu: 0,
+            is_exclusive: job.flag(Count::Exclusive) || partition.exclusive || has_core_spec,
+            overcommits: job.flag(Count::Overcommit),
+        };
+        demand.min_cpus = given(Count::MinCpus).unwrap_or_else(|| demand.min_cpus_by_sbatch());
+        let has_gres = !demand.gres.is_empty() || job.flag(Count::TasksPerGpu);
+        if has_gres {
+            demand.derive_from_gres();
         }
+        demand.derive_from_tasks();
+        demand.fewest_nodes = demand.min_nodes;
+        // Before 26.05, a QOS that lifts MinNodes does so only for a job that asks for fewer nodes.
+        if !context.lifts_min_nodes || demand.max_nodes.is_none_or(|most| most >= partition.min_nodes) {
+            demand.min_nodes = demand.min_nodes.max(partition.min_nodes);
+        }
+        if has_gres && demand.behaviour.counts_cpus_of_gpus {
+            demand.count_cpus_of_gres();
+        }
+        if let Some(most) = partition.max_mb_per_cpu.filter(|most| *most > 0) {
+            demand.add_cpus_for_memory(most, context.shapes.first().map_or(0, |shape| shape.memory_mb));
+        }
+        if demand.gpus().next().is_some() {
+            demand.take_gpu_defaults();
+        }
+        demand.settle_node_range(context);
+        demand
     }
 
-    pub fn count(&self, field: Count) -> Option<u64> {
+    pub fn given(&self, field: Count) -> Option<u64> {
         self.job[field].filter(|count| *count > 0)
     }
 
-    fn cpus_for(&self, tasks: u64, gpus: u64) -> u64 {
-        let for_tasks = if self.job.flag(Count::Overcommit) { 1 } else { tasks.saturating_mul(self.cpus_per_task) };
-        for_tasks.max(gpus.saturating_mul(self.cpus_per_gpu))
+    pub fn gpus(&self) -> impl Iterator<Item = &GresDemand> {
+        self.gres.iter().filter(|gres| gres.is_gpu())
     }
 
-    /// `whole_node` is what `--mem=0` stands for.
-    fn memory_for(&self, nodes: u64, cpus: u64, gpus: u64, whole_node: u64) -> u64 {
-        match self.memory {
-            Memory::PerNode(megabytes) => megabytes.saturating_mul(nodes),
-            Memory::PerCpu(megabytes) => megabytes.saturating_mul(cpus),
-            Memory::PerGpu(megabytes) => megabytes.saturating_mul(gpus),
-            Memory::WholeNode => whole_node.saturating_mul(nodes),
+    /// The value of `--cpus-per-gpu` or `--mem-per-gpu`.
+    pub fn given_per_gpu(&self, field: Text) -> Option<u64> {
+        spelling::gres(self.job[field].as_deref()?).map(|(_, count)| count).max().filter(|count| *count > 0)
+    }
+
+    fn sum_of_gpus(&self, count: impl Fn(&GresDemand) -> u64) -> u64 {
+        self.gpus().map(count).fold(0, u64::saturating_add)
+    }
+
+    /// What each node must have of `gres`.
+    pub fn least_on_node(&self, gres: &GresDemand) -> u64 {
+        let for_sockets = gres.per_socket.saturating_mul(self.given(Count::SocketsPerNode).unwrap_or(1));
+        let for_tasks = gres.per_task.saturating_mul(self.tasks_per_node.unwrap_or(1));
+        gres.per_node.max(for_sockets).max(for_tasks).max(1)
+    }
+
+    /// What the job has of `gres` on so many nodes.
+    pub fn total_on(&self, gres: &GresDemand, nodes: u64) -> u64 {
+        let each = if gres.per_job > 0 { gres.per_node.max(1) } else { self.least_on_node(gres) };
+        each.saturating_mul(nodes).max(gres.per_job)
+    }
+
+    pub fn gpus_on(&self, nodes: u64) -> u64 {
+        self.sum_of_gpus(|gres| self.total_on(gres, nodes))
+    }
+
+    /// The CPUs that come with the GPUs that each node must have.
+    pub fn gpu_cpus_per_node(&self) -> u64 {
+        self.cpus_per_gpu.saturating_mul(self.sum_of_gpus(|gres| self.least_on_node(gres)))
+    }
+
+    pub fn cpus_of(&self, tasks: u64) -> u64 {
+        tasks.saturating_mul(self.cpus_per_task)
+    }
+
+    fn min_cpus_by_sbatch(&self) -> u64 {
+        let is_range = self.max_nodes > Some(self.min_nodes);
+        let implied = if is_range { 1 } else { self.min_nodes.saturating_mul(self.tasks_per_node.unwrap_or(1)) };
+        if self.overcommits { self.min_nodes } else { self.cpus_of(self.tasks.unwrap_or(implied)) }
+    }
+
+    /// Follows `gres_job_state_validate`.
+    fn derive_from_gres(&mut self) {
+        if let Some(each) = self.given(Count::TasksPerGpu) {
+            if self.gpus().next().is_none() {
+                let per_job @ 1.. = self.tasks.map_or(self.min_nodes, |tasks| tasks / each) else { return };
+                self.gres.push(GresDemand { name: "gpu".into(), per_job, ..GresDemand::default() });
+            }
+            self.tasks = Some(self.gpus_on(self.min_nodes).saturating_mul(each));
         }
-    }
-
-    pub fn least_per_node(&self) -> Resources {
-        // Beside --ntasks, --ntasks-per-node is only a maximum.
-        let tasks = self.count(Count::TasksPerNode).filter(|_| self.count(Count::Tasks).is_none()).unwrap_or(1);
-        let mut gres = self.per_node.clone();
-        gres.raise_to(&self.per_task, tasks);
-        let gpus = gres.count("gpu").max(self.per_job.count("gpu").min(1));
-        let cpus = self.cpus_for(tasks, gpus).max(self.count(Count::MinCpusPerNode).unwrap_or(1));
-        Resources { nodes: 1, cpus, memory_mb: self.memory_for(1, cpus, gpus, 0), gres }
-    }
-
-    /// Whether `shape` has the `least` that each of the job's nodes must.
-    #[inline]
-    pub fn fits(&self, least: &Resources, shape: &NodeShape) -> bool {
-        let needs_gres = !least.gres.is_empty() || !self.per_job.is_empty();
-        shape.cpus >= least.cpus && shape.memory_mb >= least.memory_mb && (!needs_gres || self.has_gres(least, shape))
-    }
-
-    #[inline(never)]
-    fn has_gres(&self, least: &Resources, shape: &NodeShape) -> bool {
-        least.gres.iter().all(|(name, count)| shape.gres.could_give(name) >= count)
-            && self.per_job.iter().all(|(name, count)| count == 0 || shape.gres.could_give(name) > 0)
-    }
-
-    /// `least`, with one of each resource that is asked for the job as a whole.
-    #[cold]
-    pub fn with_any_of_each(&self, least: &Resources) -> Resources {
-        let mut least = least.clone();
-        self.per_job.iter().for_each(|(name, count)| least.gres.raise(name, count.min(1)));
-        least
-    }
-
-    #[inline(never)]
-    fn used(&self, nodes: u64) -> Use {
-        let mut gres = self.per_job.clone();
-        gres.raise_to(&self.per_node, nodes);
-        let tasks = (self.count(Count::Tasks))
-            .or_else(|| Some(self.count(Count::TasksPerNode)?.saturating_mul(nodes)))
-            .or_else(|| Some(self.count(Count::TasksPerGpu)?.saturating_mul(gres.count("gpu"))))
-            .or_else(|| gres.count("gpu").checked_div(self.per_task.count("gpu")))
-            .unwrap_or(0)
-            .max(nodes);
-        gres.raise_to(&self.per_task, tasks);
-        if let Some(each) = self.count(Count::TasksPerGpu).filter(|_| gres.count("gpu") == 0) {
-            gres.raise("gpu", tasks.div_ceil(each));
-        }
-        let floor = self.count(Count::MinCpusPerNode).unwrap_or(1).saturating_mul(nodes);
-        let cpus = self.cpus_for(tasks, gres.count("gpu")).max(floor).max(self.count(Count::MinCpus).unwrap_or(1));
-        Use { nodes, tasks, cpus, gres }
-    }
-
-    /// No placement takes fewer. With it comes the use on the nodes that were asked for.
-    pub fn fewest_nodes(&self, shape: &NodeShape) -> (u64, Use) {
-        let used = self.used(self.count(Count::MinNodes).unwrap_or(1));
-        let mut tasks_each = if self.job.flag(Count::Overcommit) { 0 } else { shape.cpus / self.cpus_per_task };
-        if let Some(most) = self.count(Count::TasksPerNode) {
-            tasks_each = if tasks_each == 0 { most } else { most.min(tasks_each) };
-        }
-        let for_gres = if used.gres.is_empty() { 0 } else { self.nodes_for_gres(&used, shape) };
-        let memory = self.memory_for(used.nodes, used.cpus, used.gres.count("gpu"), 0);
-        let for_rest =
-            [nodes_for(used.tasks, tasks_each), nodes_for(used.cpus, shape.cpus), nodes_for(memory, shape.memory_mb)];
-        (for_rest.into_iter().fold(used.nodes.max(for_gres), u64::max), used)
-    }
-
-    #[inline(never)]
-    fn nodes_for_gres(&self, used: &Use, shape: &NodeShape) -> u64 {
-        let for_all = used.gres.iter().map(|(name, count)| nodes_for(count, shape.gres.could_give(name)));
-        let tasks_each = |name, count| shape.gres.could_give(name).checked_div(count).unwrap_or(0);
-        let for_tasks = self.per_task.iter().map(|(name, count)| nodes_for(used.tasks, tasks_each(name, count)));
-        // A count for each socket says nothing certain of a node.
-        let per_job = self.per_job.iter().filter(|_| self.job[Text::GresPerSocket].is_none());
-        let for_job = per_job.map(|(name, count)| nodes_for(count, self.per_node.count(name)));
-        for_all.chain(for_tasks).chain(for_job).max().unwrap_or(0)
-    }
-
-    /// Each node must have a task, and one of the GPUs that are asked for the job as a whole.
-    pub fn most_nodes(&self) -> Option<u64> {
-        let gpus = Some(self.per_job.count("gpu")).filter(|gpus| *gpus > 0);
-        self.count(Count::Tasks).into_iter().chain(gpus).min()
-    }
-
-    /// What the options that thin tasks out come to. Releases differ in how strictly they follow them, so this refuses nothing.
-    pub fn nodes_as_laid_out(&self, used: &Use, shape: &NodeShape) -> u64 {
-        let per_socket = self.count(Count::TasksPerSocket).unwrap_or(0).saturating_mul(shape.sockets);
-        let tasks_each = if self.job.flag(Count::Spread) { 1 } else { per_socket };
-        nodes_for(used.tasks, tasks_each)
-            .max(nodes_for(used.cpus.saturating_mul(self.spare_threads(shape)), shape.cpus))
-    }
-
-    /// How many CPUs are allocated for each that is used.
-    fn spare_threads(&self, shape: &NodeShape) -> u64 {
-        let tasks_per_core = match self.partition.one_task_per_core {
-            // CPUs that come with GPUs may be any threads.
-            true if self.cpus_per_gpu > 0 => None,
-            true => self.count(Count::TasksPerCore).or(Some(1)),
-            false => self.count(Count::TasksPerCore),
-        };
-        let used =
-            self.count(Count::ThreadsPerCore).or(tasks_per_core.map(|tasks| tasks.saturating_mul(self.cpus_per_task)));
-        used.map_or(1, |used| (shape.threads_per_core / used).max(1))
-    }
-
-    /// What is allocated on `nodes` nodes, and the tasks. `known` is the use on any number of them.
-    pub fn totals(&self, nodes: u64, known: Use, shape: &NodeShape) -> (Resources, u64) {
-        let Use { tasks, cpus: used_cpus, mut gres, .. } = if known.nodes == nodes { known } else { self.used(nodes) };
-        let (threads, spare_threads) = (shape.threads_per_core.max(1), self.spare_threads(shape));
-        let mut cpus = used_cpus.saturating_mul(spare_threads);
-        if let Some(most) = self.partition.max_mb_per_cpu {
-            // Slurm adds CPUs until the memory for each is within the limit.
-            cpus = cpus.max(nodes_for(self.memory_for(nodes, used_cpus, gres.count("gpu"), 0), most));
-        }
-        let grain = match if self.job.flag(Count::Exclusive) { Grain::Node } else { self.partition.grain } {
-            Grain::Cpu => 1,
-            Grain::Core => threads,
-            Grain::Socket => shape.cpus / shape.sockets.max(1),
-            Grain::Node => {
-                gres.raise_to(&shape.gres, nodes);
-                shape.cpus
+        let cpus_per_gpu = self.given_per_gpu(Text::CpusPerGres);
+        for gres in &mut self.gres {
+            if let Some(nodes @ 1..) = gres.per_job.checked_div(gres.per_node) {
+                (self.min_nodes, self.max_nodes) = (nodes, Some(nodes));
+            }
+            if let Some(tasks @ 1..) = gres.per_node.checked_div(gres.per_task) {
+                self.tasks_per_node.get_or_insert(tasks);
+            }
+            if gres.per_task > 0 {
+                let by_nodes = self.min_nodes.saturating_mul(self.tasks_per_node.unwrap_or(1));
+                let implied = if gres.per_job > 0 { gres.per_job.div_ceil(gres.per_task) } else { by_nodes };
+                gres.per_job = self.tasks.get_or_insert(implied).saturating_mul(gres.per_task);
+                // Slurm misses this step for a GPU with a type.
+                if let Some(each) = cpus_per_gpu.filter(|_| gres.name == "gpu") {
+                    self.cpus_per_task = self.cpus_per_task.max(each.saturating_mul(gres.per_task));
+                }
+            }
+            if gres.per_job > 0 {
+                self.max_nodes = self.max_nodes.map(|most| most.min(gres.per_job));
             }
         }
-        .max(1);
-        let grains = cpus.div_ceil(grain).max((cpus / nodes).div_ceil(grain).saturating_mul(nodes));
-        let allocated = grains.saturating_mul(grain);
-        let with_memory = match self.memory {
-            Memory::PerCpu(each) if self.partition.max_mb_per_cpu.is_some_and(|most| each > most) => used_cpus,
-            _ if self.count(Count::ThreadsPerCore).is_some() => allocated / spare_threads,
-            _ => allocated,
-        };
-        let mut memory_mb = self.memory_for(nodes, with_memory, gres.count("gpu"), shape.memory_mb);
-        if with_memory > used_cpus && shape.memory_mb > 0 {
-            memory_mb = memory_mb.min(shape.memory_mb.saturating_mul(nodes));
+        if self.gpus().next().is_some() {
+            self.cpus_per_gpu = cpus_per_gpu.unwrap_or(0);
         }
-        (Resources { nodes, cpus: allocated, memory_mb, gres }, tasks)
+    }
+
+    /// Follows `validate_job_create_req` and `_copy_job_desc_to_job_record`.
+    fn derive_from_tasks(&mut self) {
+        self.tasks = self.tasks.or(self.tasks_per_node.map(|each| each.saturating_mul(self.min_nodes)));
+        self.min_cpus_per_node = self.min_cpus_per_node.max(self.cpus_per_task);
+        if let Some(tasks) = self.tasks.filter(|_| !self.overcommits) {
+            if tasks > self.min_cpus {
+                self.min_cpus = self.cpus_of(tasks);
+            }
+            if tasks > 1 {
+                self.min_cpus_per_node = self.min_cpus_per_node.max(self.cpus_of(self.tasks_per_node.unwrap_or(1)));
+            }
+        }
+    }
+
+    fn count_cpus_of_gres(&mut self) {
+        self.min_cpus = self.min_cpus.max(self.cpus_per_gpu.saturating_mul(self.gpus_on(self.min_nodes)));
+        if self.job.flag(Count::CpusPerTask) {
+            self.min_cpus = self.min_cpus.max(self.cpus_of(self.tasks.unwrap_or(0)));
+        }
+    }
+
+    /// Follows `_valid_pn_min_mem`: Slurm adds CPUs until the memory of each is within `MaxMemPerCPU`.
+    /// It takes `--mem=0` for the memory of the partition's first node.
+    fn add_cpus_for_memory(&mut self, most_per_cpu: u64, first_node_mb: u64) {
+        let megabytes = match self.memory {
+            Memory::PerCpu(megabytes) => return self.split_memory_per_cpu(megabytes, most_per_cpu),
+            Memory::PerNode(megabytes) => megabytes,
+            Memory::WholeNode => first_node_mb,
+        };
+        let cpus = megabytes.div_ceil(most_per_cpu);
+        if cpus <= self.min_cpus_per_node {
+            return;
+        }
+        self.min_cpus_per_node = cpus;
+        if let Some(tasks) = self.tasks_per_node {
+            self.cpus_per_task = cpus.div_ceil(tasks);
+        }
+        if !self.behaviour.widens_tasks_for_memory {
+            return;
+        }
+        self.min_cpus = self.min_cpus.max(cpus);
+        match (self.tasks_per_node, self.tasks) {
+            (Some(tasks), _) => self.min_cpus_per_node = self.cpus_of(tasks),
+            (None, Some(tasks)) => {
+                self.cpus_per_task = cpus.saturating_mul(self.min_nodes).div_ceil(tasks);
+                self.min_cpus_per_node = self.cpus_of(tasks) / self.min_nodes;
+                self.min_cpus = self.min_cpus_per_node;
+            }
+            (None, None) => self.cpus_per_task = cpus,
+        }
+    }
+
+    fn split_memory_per_cpu(&mut self, megabytes: u64, most_per_cpu: u64) {
+        if megabytes > most_per_cpu {
+            let ratio = megabytes.div_ceil(most_per_cpu);
+            self.cpus_per_task = self.cpus_per_task.saturating_mul(ratio);
+            self.memory = Memory::PerCpu(megabytes.div_ceil(ratio));
+            match self.tasks {
+                Some(tasks) => self.min_cpus = self.cpus_of(tasks),
+                None => self.min_cpus_per_node = self.cpus_per_task,
+            }
+        }
+    }
+
+    /// Follows `_set_gpu_defaults`.
+    fn take_gpu_defaults(&mut self) {
+        self.mb_per_gpu = self.given_per_gpu(Text::MemoryPerGres).or(self.partition.default_mb_per_gpu).unwrap_or(0);
+        if self.cpus_per_gpu == 0 && !self.job.flag(Count::CpusPerTask) {
+            self.cpus_per_gpu = self.partition.default_cpus_per_gpu.unwrap_or(0);
+            let gpus_per_task = self.gpus().map(|gres| gres.per_task).max().unwrap_or(0);
+            self.cpus_per_task = self.cpus_per_task.max(self.cpus_per_gpu.saturating_mul(gpus_per_task));
+        }
+    }
+
+    fn settle_node_range(&mut self, context: &SizingContext<'_>) {
+        if self.job.flag(Count::Spread) {
+            self.max_nodes = self.max_nodes.or(self.tasks);
+            if self.behaviour.spreads_over_weights {
+                self.extra_nodes = context.shapes.iter().map(|shape| shape.weights).sum::<u64>().saturating_sub(1);
+            }
+        }
+        if let (Some(tasks), Some(each)) = (self.tasks, self.tasks_per_node.filter(|_| self.max_nodes != Some(1))) {
+            self.min_nodes = self.min_nodes.max(tasks.div_ceil(each));
+            self.fewest_nodes = self.fewest_nodes.max(tasks.div_ceil(each));
+        }
+        // The nodes for each count of a constraint, and the named ones, may or may not be the same nodes.
+        if context.choice.counted > 0 && self.max_nodes.is_none() {
+            self.extra_nodes += (context.choice.counted + context.choice.named).saturating_sub(self.min_nodes);
+        }
+    }
+
+    /// The job takes this many nodes if it can, even if fewer would do.
+    pub fn wanted_nodes(&self, context: &SizingContext<'_>) -> u64 {
+        if self.max_nodes.is_some() { self.most_nodes(context) } else { self.min_nodes + self.extra_nodes }
+    }
+
+    /// The most nodes that Slurm would give. Each must have a task, and one of a GRES that is asked for the whole job.
+    pub fn most_nodes(&self, context: &SizingContext<'_>) -> u64 {
+        let by_tasks = self.tasks.filter(|_| self.tasks_per_node.is_none());
+        let by_gres = self.gres.iter().map(|gres| gres.per_job).filter(|count| *count > 0).min();
+        let by_partition = self.partition.max_nodes.filter(|_| !context.lifts_max_nodes);
+        let limits = [self.max_nodes, by_tasks, by_gres, by_partition];
+        limits.into_iter().flatten().fold(u64::from(u32::MAX), u64::min).max(self.min_nodes) + self.extra_nodes
     }
 }

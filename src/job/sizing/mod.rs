@@ -1,125 +1,239 @@
 //! From the many ways to ask for CPUs, memory and GPUs to the totals that Slurm will allocate.
+//!
+//! A [`Demand`] is the request as the scheduler sees it. Each kind of node offers it a [`Capacity`]. A [`Layout`] takes
+//! nodes and places tasks as idle Slurm does, and `totals` adds it up. Where several layouts can occur, the dearest counts.
 
+mod bounds;
+mod capacity;
+mod choice;
 mod demand;
+mod layout;
+mod mixed;
+mod totals;
 
-use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use super::{Count, NodeShape, Partition, Resources, Submission, Text};
-use demand::Demand;
+use smallvec::SmallVec;
 
-/// A request's totals on one partition.
+use super::{Behaviour, Count, GresCounts, NodeShape, Partition, Resources, Submission, gres_kind};
+pub use bounds::Unfit;
+use capacity::{Capacity, Sockets};
+pub use choice::NodeChoice;
+use demand::Demand;
+use layout::{Layout, NodeCount, Supply};
+use totals::totals;
+
+/// Ranks allocations. It is called only where there is a choice.
+pub type Price<'a> = &'a dyn Fn(&Resources) -> i128;
+
+/// Where a job is sized.
+#[derive(Clone, Copy)]
+pub struct SizingContext<'a> {
+    pub partition: &'a Partition,
+    /// The partition's nodes, or those that its tariff assumes while it has none.
+    pub shapes: &'a [NodeShape],
+    pub behaviour: Behaviour,
+    pub choice: &'a NodeChoice,
+    /// Once Slurm has tried a job on an exclusive partition, the job is exclusive on its other partitions too.
+    pub may_turn_exclusive: bool,
+    /// The job's QOS lifts these limits of the partition.
+    pub lifts_min_nodes: bool,
+    pub lifts_max_nodes: bool,
+}
+
+/// A partition of which nothing is known.
+impl Default for SizingContext<'_> {
+    fn default() -> Self {
+        static UNKNOWN: LazyLock<(Partition, NodeChoice)> = LazyLock::new(Default::default);
+        let (partition, choice) = (&UNKNOWN.0, &UNKNOWN.1);
+        Self {
+            partition,
+            shapes: &[],
+            behaviour: Behaviour::LATEST,
+            choice,
+            may_turn_exclusive: false,
+            lifts_min_nodes: false,
+            lifts_max_nodes: false,
+        }
+    }
+}
+
+/// A request's dearest allocation on one partition.
 #[derive(Clone, Debug, Default)]
 pub struct Sizing {
     pub resources: Resources,
     pub tasks: u64,
-    /// Set only where no placement at all could hold the job.
+    /// The types of its GRES are certain, because it takes whole nodes that are all alike.
+    has_certain_types: bool,
+    /// The GRES that the job gets, if Slurm leaves it out of its record.
+    unrecorded_gres: Option<GresCounts>,
+    /// The job's choice of nodes leaves none in this partition. That can change, so it refuses nothing.
+    pub is_ruled_out: bool,
+    /// It is set only where no placement at all could hold the job.
     pub unfit: Option<Box<Unfit>>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Unfit {
-    /// The least that each of its nodes must give, which no node has.
-    Node(Resources),
-    /// It needs more nodes than `--nodes` lets it have.
-    Packing {
-        needed: u64,
-        asked: u64,
-    },
-    TooManyNodes {
-        needed: u64,
-        limit: u64,
-    },
-    TooFewNodes {
-        asked: u64,
-        limit: u64,
-    },
-    /// The partition has too few nodes that could serve.
-    Capacity {
-        needed: u64,
-        suitable: u64,
-    },
-    /// The nodes that could serve have too few CPUs between them.
-    Cpus {
-        needed: u64,
-        all: u64,
-    },
+/// Keeps the dearest of the allocations that it is shown.
+struct Search<'a> {
+    demand: &'a Demand<'a>,
+    price: Price<'a>,
+    dearest: Option<Resources>,
+    /// It is worked out when a second allocation comes.
+    dearest_price: Option<i128>,
 }
 
-impl Sizing {
-    /// The top of a node range, or without one the fewest nodes that Slurm would lay the job out on.
-    pub fn of(job: &Submission<'_>, partition: &Partition, lifts_node_limits: bool) -> Self {
-        let demand = Demand::new(job, partition);
-        let least = demand.least_per_node();
-        let suitable = || partition.shapes.iter().filter(|shape| demand.fits(&least, shape));
-        let shape = largest(suitable());
-        let no_node_will_do = shape.count == 0 && !partition.shapes.is_empty();
-        let shape = if no_node_will_do { largest(partition.shapes.iter()) } else { shape };
+impl Search<'_> {
+    fn consider(&mut self, layout: &Layout<'_>) {
+        let resources = totals(self.demand, layout, self.price);
+        if self.dearest.is_none() {
+            self.dearest = Some(resources);
+        } else if self.dearest.as_ref() != Some(&resources) {
+            let price = (self.price)(&resources);
+            self.consider_priced(resources, price);
+        }
+    }
 
-        let (min_nodes, max_nodes) =
-            if lifts_node_limits { (0, None) } else { (partition.min_nodes, partition.max_nodes) };
-        let asked = demand.count(Count::MaxNodes);
-        let (needed, used) = demand.fewest_nodes(&shape);
-        // With nodes all alike, the count of nodes has said as much already.
-        let is_mixed = partition.shapes.len() > 1;
-        let cpus = if is_mixed {
-            suitable().fold(0_u64, |sum, shape| sum.saturating_add(shape.cpus.saturating_mul(shape.count)))
-        } else {
-            0
-        };
-        let unfit = match (asked, max_nodes) {
-            _ if no_node_will_do => Some(Box::new(Unfit::Node(demand.with_any_of_each(&least)))),
-            (_, Some(limit)) if needed > limit => Some(Box::new(Unfit::TooManyNodes { needed, limit })),
-            _ if shape.count > 0 && needed > shape.count => {
-                Some(Box::new(Unfit::Capacity { needed, suitable: shape.count }))
+    fn consider_any(&mut self, layout: Option<Layout<'_>>) {
+        if let Some(layout) = &layout {
+            self.consider(layout);
+        }
+    }
+
+    /// Of two at one price, as on a free partition, the larger counts.
+    fn consider_priced(&mut self, resources: Resources, price: i128) {
+        let size = |all: &Resources| (all.gpus(), all.cpus, all.memory_mb);
+        let is_dearer = self.dearest.as_ref().is_none_or(|dearest| {
+            let to_beat = *self.dearest_price.get_or_insert_with(|| (self.price)(dearest));
+            (price, size(&resources)) > (to_beat, size(dearest))
+        });
+        if is_dearer {
+            (self.dearest, self.dearest_price) = (Some(resources), Some(price));
+        }
+    }
+
+    /// A range of nodes is tried at both ends.
+    fn on(&mut self, required: &[Supply<'_>], kinds: &[Supply<'_>], context: &SizingContext<'_>) {
+        let demand = self.demand;
+        let (top, most) = (demand.wanted_nodes(context), demand.most_nodes(context));
+        for wanted in [top, demand.min_nodes].into_iter().take(if top > demand.min_nodes { 2 } else { 1 }) {
+            let count = NodeCount { wanted, most };
+            if kinds.len() > 1 {
+                mixed::search(self, required, kinds, count);
+            } else {
+                let supplies = required.iter().chain(kinds).map(|supply| (&supply.node, supply.count));
+                self.consider_any(Layout::new(demand, count, supplies));
             }
-            (Some(asked), _) if needed > asked => Some(Box::new(Unfit::Packing { needed, asked })),
-            (Some(asked), _) if asked < min_nodes => Some(Box::new(Unfit::TooFewNodes { asked, limit: min_nodes })),
-            _ if cpus > 0 && used.cpus > cpus => Some(Box::new(Unfit::Cpus { needed: used.cpus, all: cpus })),
-            _ => None,
-        };
+        }
+    }
 
-        // Features bear only on the price, since they can change at any moment.
-        let constraint = job[Text::Features].as_deref().filter(|_| is_mixed);
-        let featured = constraint.and_then(|constraint| featured(suitable(), constraint));
-        let (priced, (fewest, used)) = match &featured {
-            Some(featured) => (&**featured, demand.fewest_nodes(featured)),
-            None => (&*shape, (needed, used)),
-        };
-        let ceilings = [max_nodes, demand.most_nodes(), (priced.count > 0).then_some(priced.count)];
-        let wanted = asked.unwrap_or_else(|| fewest.max(demand.nodes_as_laid_out(&used, priced)));
-        let nodes = ceilings.into_iter().flatten().fold(wanted, u64::min).max(needed).max(min_nodes);
-        let (resources, tasks) = demand.totals(nodes, used, priced);
-        Self { resources, tasks, unfit }
+    /// Tries the nodes that the job may get. Returns how many kinds could serve, or `None` if its choice leaves no node.
+    fn on_chosen_nodes(&mut self, context: &SizingContext<'_>, choice: &NodeChoice) -> Option<usize> {
+        if self.demand.gpus().next().is_some() && context.shapes.iter().any(|shape| shape.gpu_sockets > 0) {
+            let kinds = self.on_sockets(context, choice, Sockets::NearGpus);
+            if self.dearest.is_some() && context.shapes.len() == 1 {
+                return kinds;
+            }
+        }
+        self.on_sockets(context, choice, Sockets::All)
+    }
+
+    fn on_sockets(&mut self, context: &SizingContext<'_>, choice: &NodeChoice, sockets: Sockets) -> Option<usize> {
+        let (mut required, mut kinds) = (SmallVec::<[Supply<'_>; 1]>::new(), SmallVec::<[Supply<'_>; 4]>::new());
+        let (mut all_named, mut all_allowed, mut serving) = (0, 0_u64, 0);
+        for shape in context.shapes {
+            let named = choice.required.count_common(&shape.nodes);
+            let allowed = match &choice.allowed {
+                Some(allowed) if !shape.nodes.is_empty() => allowed.count_common(&shape.nodes),
+                _ => shape.count,
+            };
+            (all_named, all_allowed) = (all_named + named, all_allowed.saturating_add(allowed));
+            let Some(node) = Capacity::of(self.demand, shape, sockets).filter(|_| allowed > 0) else { continue };
+            serving += 1;
+            if named > 0 {
+                required.push(Supply { node, count: named });
+            }
+            if allowed > named {
+                kinds.push(Supply { node, count: allowed - named });
+            }
+        }
+        if all_allowed == 0 || all_named < choice.required.len() {
+            return None;
+        }
+        self.on(&required, &kinds, context);
+        Some(serving)
+    }
+
+    /// Tries each kind as if there were any number of its nodes, each large enough.
+    fn on_any_nodes(&mut self, context: &SizingContext<'_>) {
+        let (demand, unknown) = (self.demand, [NodeShape::default()]);
+        let shapes = if context.shapes.is_empty() { &unknown } else { context.shapes };
+        let wanted = demand.wanted_nodes(context);
+        let any_serves = shapes.iter().any(|shape| Capacity::of(demand, shape, Sockets::All).is_some());
+        for shape in shapes {
+            let node = match Capacity::of(demand, shape, Sockets::All) {
+                None if any_serves => continue,
+                node => node.unwrap_or_else(|| Capacity::at_least_enough(demand, shape)),
+            };
+            self.consider_any(Layout::new(demand, NodeCount { wanted, most: u64::MAX }, [(&node, u64::MAX)]));
+        }
     }
 }
 
-#[cold]
-fn featured<'a>(shapes: impl Iterator<Item = &'a NodeShape>, constraint: &str) -> Option<Cow<'a, NodeShape>> {
-    Some(largest(shapes.filter(|shape| shape.may_have(constraint)))).filter(|shape| shape.count > 0)
-}
+impl Sizing {
+    /// The job gets the top of its range of nodes. Without a range, it gets nodes until it has enough.
+    pub fn of(job: &Submission<'_>, context: &SizingContext<'_>, price: Price<'_>) -> Self {
+        let demand = Demand::new(job, context);
+        let ignores_gres = context.partition.ignores_gres;
+        let without_gres = |all: &Resources| price(&Resources { gres: GresCounts::default(), ..*all });
+        let price = if ignores_gres { &without_gres } else { price };
+        let mut search = Search { demand: &demand, price, dearest: None, dearest_price: None };
+        let kinds = search.on_chosen_nodes(context, context.choice);
+        if search.dearest.is_none() {
+            // Features and reservations can change while the job waits.
+            search.on_chosen_nodes(context, &NodeChoice::default());
+        }
+        let unfit = match search.dearest {
+            Some(_) => bounds::node_limits(&demand, context, demand.fewest_nodes),
+            None => {
+                search.on_any_nodes(context);
+                bounds::unfit(&demand, context)
+            }
+        };
+        if context.may_turn_exclusive && !demand.is_exclusive {
+            let mut exclusive = Demand::new(job, context);
+            exclusive.is_exclusive = true;
+            let mut further = Search { demand: &exclusive, ..search };
+            further.on_chosen_nodes(context, context.choice);
+            search = Search { demand: &demand, price, dearest: further.dearest, dearest_price: further.dearest_price };
+        }
+        let mut resources = search.dearest.unwrap_or_default();
+        let unrecorded_gres = ignores_gres.then(|| std::mem::take(&mut resources.gres));
+        let by_nodes = demand.tasks_per_node.map(|each| each.saturating_mul(resources.nodes));
+        Self {
+            tasks: demand.given(Count::Tasks).or(by_nodes).or(demand.tasks).unwrap_or(0).max(resources.nodes),
+            resources,
+            unrecorded_gres,
+            has_certain_types: totals::takes_all_gres(&demand) && kinds <= Some(1),
+            is_ruled_out: kinds.is_none() && !context.shapes.is_empty(),
+            unfit: unfit.map(Box::new),
+        }
+    }
 
-/// One node with the most of everything: too generous to refuse wrongly, and the worst case for cost.
-fn largest<'a>(mut shapes: impl Iterator<Item = &'a NodeShape>) -> Cow<'a, NodeShape> {
-    static UNKNOWN: LazyLock<NodeShape> = LazyLock::new(NodeShape::default);
-    let mut most = Cow::Borrowed(shapes.next().unwrap_or_else(|| &UNKNOWN));
-    shapes.for_each(|shape| enlarge(&mut most, shape));
-    most
-}
-
-#[cold]
-fn enlarge(most: &mut Cow<'_, NodeShape>, shape: &NodeShape) {
-    let mut gres = most.gres.clone();
-    gres.raise_to(&shape.gres, 1);
-    *most = Cow::Owned(NodeShape {
-        count: most.count.saturating_add(shape.count),
-        cpus: most.cpus.max(shape.cpus),
-        threads_per_core: most.threads_per_core.max(shape.threads_per_core),
-        sockets: most.sockets.max(shape.sockets),
-        memory_mb: most.memory_mb.max(shape.memory_mb),
-        gres,
-        ..NodeShape::default()
-    });
+    /// The totals as rules see them, if those differ. Rules see all the GRES, but no type that only the price assumes.
+    pub fn for_rules(&self, job: &Submission<'_>) -> Option<Resources> {
+        let gres = self.unrecorded_gres.as_ref().unwrap_or(&self.resources.gres);
+        let is_asked = |name: &str| job.asked_gres().any(|asked| asked.eq_ignore_ascii_case(name));
+        let is_assumed = |name: &str| !self.has_certain_types && name.contains(':') && !is_asked(name);
+        if self.unrecorded_gres.is_none() && !gres.iter().any(|(name, _)| is_assumed(name)) {
+            return None;
+        }
+        let mut seen = Resources { gres: GresCounts::default(), ..self.resources };
+        for (name, _) in gres.iter() {
+            let name = if is_assumed(name) { gres_kind(name) } else { name };
+            seen.gres.raise(name, gres.count(name));
+        }
+        Some(seen)
+    }
 }
 
 #[cfg(test)]
@@ -142,7 +256,8 @@ mod tests {
     }
 
     fn size(options: &str, partition: &Partition) -> Sizing {
-        Sizing::of(&sbatch::from_line(options).unwrap()[0], partition, false)
+        let context = SizingContext { partition, shapes: &partition.shapes, ..SizingContext::default() };
+        Sizing::of(&sbatch::from_line(options).unwrap()[0], &context, &|all| all.cpus.into())
     }
 
     #[test]
@@ -161,7 +276,7 @@ mod tests {
             ("--ntasks-per-node=8 -N2", [2, 16, 256_000, 0]),
             ("--cpus-per-gpu=8 --gres=gpu:2", [1, 16, 256_000, 2]),
             ("-n40", [2, 40, 640_000, 0]),
-            // On 22.05; 24.11 does not start it.
+            // 22.05 starts this one, and 24.11 does not.
             ("-O -N1 -n2 -c32", [1, 32, 512_000, 0]),
             ("-N2 --ntasks-per-node=4 -c2", [2, 16, 256_000, 0]),
         ];

@@ -5,9 +5,9 @@ use std::mem::MaybeUninit;
 use super::shim;
 use super::slurm::{Locked, Unlock};
 use super::values::{c_string, count, list, name};
-use crate::job::{Association, Count, Directory, Name, Qos, Roster, Submission, Text};
+use crate::job::{Association, Count, Directory, Qos, Roster, Submission, Text};
 
-/// Accounting's lock comes after all of the controller's, and before none of ours that a hook takes.
+/// Accounting's lock is taken last, after the controller's locks and the plugin's.
 fn with_accounting<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: no hook that comes here is called with this lock held.
     unsafe { shim::bursar_lock_accounting() };
@@ -24,7 +24,9 @@ unsafe fn association(found: &shim::bursar_association) -> Association {
     Association {
         user: name(found.user),
         account: name(found.account),
+        partition: name(found.partition),
         is_default: found.is_default,
+        allowed_qos: Vec::new(),
         default_qos: name(found.default_qos),
         max_minutes: count(found.max_minutes),
         ancestors: found
@@ -45,11 +47,14 @@ unsafe fn qos(found: &shim::bursar_qos) -> Qos {
         name,
         max_minutes: count(found.max_minutes),
         lifts_time_limit: found.lifts_time_limit,
-        lifts_node_limits: found.lifts_node_limits,
+        priority: found.priority,
+        lifts_max_nodes: found.lifts_max_nodes,
+        lifts_min_nodes: found.lifts_min_nodes,
+        overrides_partition_qos: found.overrides_partition_qos,
     }
 }
 
-/// Each with whether its jobs can be preempted.
+/// Each QOS comes with whether its jobs can be preempted.
 pub fn every_qos() -> Vec<(Qos, bool)> {
     // SAFETY: the lock is held, and the shim fills lists as `list` asks.
     with_accounting(|| unsafe {
@@ -60,12 +65,21 @@ pub fn every_qos() -> Vec<(Qos, bool)> {
     })
 }
 
+/// The roster's default partition is left for the reader to fill in from the cluster.
 pub fn roster() -> Roster {
     // SAFETY: the lock is held, and the shim fills lists as `list` asks.
-    let associations = with_accounting(|| unsafe {
-        list(0, |to, room| shim::bursar_associations(to, room)).iter().map(|found| association(found)).collect()
-    });
-    Roster { associations, qos: every_qos().into_iter().map(|(qos, _)| qos).collect() }
+    with_accounting(|| unsafe {
+        let all_qos = list(64, |to, room| shim::bursar_qos_list(to, room));
+        let with_qos = |found: &shim::bursar_association| {
+            let allowed = all_qos.iter().filter(|qos| shim::bursar_has_qos(found.allowed_qos, qos.id));
+            Association { allowed_qos: allowed.map(|qos| name(qos.name)).collect(), ..association(found) }
+        };
+        Roster {
+            associations: list(0, |to, room| shim::bursar_associations(to, room)).iter().map(with_qos).collect(),
+            qos: all_qos.iter().map(|found| qos(found)).collect(),
+            ..Roster::default()
+        }
+    })
 }
 
 impl Directory for Locked {
@@ -89,11 +103,5 @@ impl Directory for Locked {
         with_accounting(|| unsafe {
             shim::bursar_find_qos(c_string(name).as_ptr(), found.as_mut_ptr()).then(|| qos(found.assume_init_ref()))
         })
-    }
-
-    fn reservation_partition(&self, reservation: &str) -> Option<Name> {
-        // SAFETY: reservations are guarded by the node lock, which is held.
-        Some(unsafe { name(shim::bursar_reservation_partition(c_string(reservation).as_ptr())) })
-            .filter(|name| !name.is_empty())
     }
 }

@@ -1,42 +1,113 @@
-//! The controller's partitions and nodes.
+//! The controller's partitions, nodes and reservations.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::c_void;
 
 use super::accounting::every_qos;
 use super::shim;
 use super::slurm::Locked;
 use super::values::{count, list, name, text};
-use crate::job::{Cluster, Grain, GresCounts, Name, NodeShape, Partition, folded};
+use crate::job::{
+    Behaviour, Cluster, Grain, GresCounts, Name, NodeNames, NodeSet, NodeShape, Partition, Reservation, folded,
+};
 
-impl Locked {
-    fn shapes(&self, partition: &shim::bursar_partition) -> Vec<NodeShape> {
-        // SAFETY: the node and partition locks are held, and the shim fills lists as `list` asks.
-        let nodes =
-            unsafe { list(partition.nodes as usize, |to, room| shim::bursar_nodes(partition.record, to, room)) };
-        // SAFETY: the same locks keep the strings.
-        let text = |pointer| unsafe { text(pointer) }.unwrap_or_default();
-        let figures = |node: &shim::bursar_node| (node.cpus, node.threads_per_core, node.sockets, node.memory_mb);
-        let is_alike = |one: &shim::bursar_node, other: &shim::bursar_node| {
-            figures(one) == figures(other)
-                && text(one.gres) == text(other.gres)
-                && text(one.features) == text(other.features)
-        };
-        let mut shapes: Vec<NodeShape> = Vec::new();
-        for alike in nodes.chunk_by(is_alike) {
-            let (own, gres) = (figures(&alike[0]), GresCounts::parse(&text(alike[0].gres)));
-            let known = shapes.iter().position(|known| {
-                (known.cpus, known.threads_per_core, known.sockets, known.memory_mb) == own && known.gres == gres
-            });
-            let at = known.unwrap_or_else(|| {
-                let (cpus, threads_per_core, sockets, memory_mb) = own;
-                shapes.push(NodeShape { cpus, threads_per_core, sockets, memory_mb, gres, ..NodeShape::default() });
-                shapes.len() - 1
-            });
-            shapes[at].count += alike.len() as u64;
-            shapes[at].features.extend(text(alike[0].features).split_terminator(',').map(Name::from));
+/// Every node of the cluster.
+#[derive(Default)]
+struct NodeTable {
+    /// In the order of their first nodes.
+    shapes: Vec<NodeShape>,
+    names: NodeNames,
+    features: BTreeMap<Name, NodeSet>,
+}
+
+impl NodeTable {
+    /// The kinds of node among `nodes`.
+    fn shapes_of(&self, nodes: &NodeSet) -> Vec<NodeShape> {
+        let mut shapes = Vec::new();
+        for shape in &self.shapes {
+            let nodes = shape.nodes.intersection(nodes);
+            if !nodes.is_empty() {
+                shapes.push(NodeShape { count: nodes.len(), nodes, gres: shape.gres.clone(), ..*shape });
+            }
         }
+        shapes.sort_by_key(|shape| shape.nodes.first());
         shapes
     }
+}
 
-    fn partition(&self, found: &shim::bursar_partition, earlier: Option<&Cluster>) -> Partition {
+/// The node's figures, without its GRES.
+fn hardware(node: &shim::bursar_node) -> NodeShape {
+    NodeShape {
+        cpus: node.cpus,
+        specialised_cpus: node.specialised_cpus,
+        specialised_cores: node.specialised_cores,
+        threads_per_core: node.threads_per_core,
+        sockets: node.sockets,
+        memory_mb: node.memory_mb,
+        specialised_memory_mb: node.specialised_memory_mb,
+        disk_mb: node.disk_mb,
+        gpu_sockets: node.gpu_sockets,
+        ..NodeShape::default()
+    }
+}
+
+impl Locked {
+    fn node_table(&self) -> NodeTable {
+        // SAFETY: the node lock is held, and the shim fills lists as `list` asks.
+        let nodes = unsafe { list(0, |to, room| shim::bursar_nodes(to, room)) };
+        // SAFETY: the same lock keeps the strings.
+        let text = |pointer| unsafe { text(pointer) }.unwrap_or_default();
+        let is_like_next = |node: &shim::bursar_node, next: &shim::bursar_node| {
+            (node.index + 1, node.weight, hardware(node)) == (next.index, next.weight, hardware(next))
+                && text(node.gres) == text(next.gres)
+                && text(node.features) == text(next.features)
+        };
+        let names = NodeNames::new(nodes.iter().map(|node| (node.index, text(node.name))));
+        let mut table = NodeTable { names, ..NodeTable::default() };
+        let (mut known, mut weights) = (HashMap::new(), HashSet::new());
+        // SAFETY: the configuration lock is held.
+        let saves_power = unsafe { shim::bursar_settings() }.saves_power;
+        for alike in nodes.chunk_by(is_like_next) {
+            let node = &alike[0];
+            let places = node.index..node.index + alike.len() as u32;
+            let shape = NodeShape { gres: GresCounts::parse(&text(node.gres)), ..hardware(node) };
+            let at = *known.entry(shape).or_insert_with_key(|shape| {
+                table.shapes.push(shape.clone());
+                table.shapes.len() - 1
+            });
+            table.shapes[at].nodes.push(places.clone());
+            if weights.insert((at, node.weight)) {
+                // Slurm weighs a node differently while it is up, powering up and powered down.
+                table.shapes[at].weights += if saves_power { 3 } else { 1 };
+            }
+            for feature in text(node.features).split_terminator(',') {
+                table.features.entry(feature.into()).or_default().push(places.clone());
+            }
+        }
+        table
+    }
+
+    /// # Safety
+    /// `bitmap` is NULL, or came from the shim under the locks that are still held.
+    unsafe fn node_set(&self, bitmap: *const c_void) -> NodeSet {
+        // SAFETY: the caller's guarantee, and the shim fills lists as `list` asks.
+        let ranges = unsafe { list(16, |to, room| shim::bursar_node_ranges(bitmap, to, room)) };
+        ranges.iter().map(|range| range.start..range.end).collect()
+    }
+
+    fn reservations(&self) -> Vec<Reservation> {
+        // SAFETY: the node lock guards reservations and is held, and the shim fills lists as `list` asks.
+        unsafe {
+            let read = |found: &shim::bursar_reservation| Reservation {
+                name: name(found.name),
+                partition: Some(name(found.partition)).filter(|name| !name.is_empty()),
+                nodes: Some(self.node_set(found.nodes)).filter(|nodes| !nodes.is_empty()),
+            };
+            list(16, |to, room| shim::bursar_reservations(to, room)).iter().map(read).collect()
+        }
+    }
+
+    fn partition(&self, found: &shim::bursar_partition, shapes: Vec<NodeShape>) -> Partition {
         // SAFETY: the partition lock is held.
         let name = |pointer| unsafe { name(pointer) };
         let names = |pointer| {
@@ -46,7 +117,6 @@ impl Locked {
                 .map(folded)
                 .collect()
         };
-        let known = earlier.and_then(|cluster| cluster.partition(&name(found.name))).map(|partition| &partition.shapes);
         Partition {
             name: name(found.name),
             closed: found.closed,
@@ -65,7 +135,16 @@ impl Locked {
             default_mb_per_gpu: count(found.default_mb_per_gpu),
             default_cpus_per_gpu: count(found.default_cpus_per_gpu),
             max_mb_per_cpu: count(found.max_mb_per_cpu),
+            max_cpus_per_node: count(found.max_cpus_per_node),
+            max_cpus_per_socket: count(found.max_cpus_per_socket),
+            priority_tier: found.priority_tier,
+            may_grow: found.may_grow,
+            exclusive: found.exclusive,
+            allows_core_spec: found.allows_core_spec,
+            fills_sockets: found.fills_sockets,
             ignores_memory: found.ignores_memory,
+            ignores_gres: found.grain == shim::BURSAR_BY_NODE && !found.forces_sharing,
+            shares_gres: found.grain == shim::BURSAR_BY_NODE && found.forces_sharing,
             one_task_per_core: found.one_task_per_core,
             grain: match found.grain {
                 shim::BURSAR_BY_CPU => Grain::Cpu,
@@ -74,19 +153,46 @@ impl Locked {
                 _ => Grain::Node,
             },
             preemptible: found.preemptible,
-            shapes: known
-                .filter(|shapes| shapes.iter().map(|shape| shape.count).sum::<u64>() == found.nodes)
-                .cloned()
-                .unwrap_or_else(|| self.shapes(found)),
+            shapes,
         }
     }
 
+    fn found_partitions(&self) -> Vec<shim::bursar_partition> {
+        // SAFETY: the partition lock is held, and the shim fills lists as `list` asks.
+        unsafe { list(64, |to, room| shim::bursar_partitions(to, room)) }
+    }
+
+    /// Reading every node takes milliseconds on a large cluster, so a hook keeps the nodes that it knows if it can.
+    fn with_earlier_nodes(&self, earlier: &Cluster) -> Option<Cluster> {
+        let with_known_nodes = |found: &shim::bursar_partition| {
+            // SAFETY: the partition lock is held.
+            let shapes = &earlier.partition(&unsafe { name(found.name) })?.shapes;
+            let is_alike = shapes.iter().map(|shape| shape.count).sum::<u64>() == found.node_count;
+            is_alike.then(|| self.partition(found, shapes.clone()))
+        };
+        Some(Cluster {
+            partitions: self.found_partitions().iter().map(with_known_nodes).collect::<Option<_>>()?,
+            node_names: earlier.node_names.clone(),
+            features: earlier.features.clone(),
+            ..Cluster::default()
+        })
+    }
+
+    fn with_all_nodes(&self) -> Cluster {
+        // The table is read first, since the shim learns from it whether partitions may grow.
+        let table = self.node_table();
+        // SAFETY: the bitmap came from the shim under the locks that are held.
+        let shapes = |found: &shim::bursar_partition| table.shapes_of(&unsafe { self.node_set(found.nodes) });
+        let partitions = self.found_partitions().iter().map(|found| self.partition(found, shapes(found))).collect();
+        Cluster { partitions, node_names: table.names, features: table.features, ..Cluster::default() }
+    }
+
     pub fn read_cluster(&self, earlier: Option<&Cluster>) -> Cluster {
-        // SAFETY: the configuration and partition locks are held, and the shim fills lists as `list` asks.
-        let (settings, partitions) =
-            unsafe { (shim::bursar_settings(), list(64, |to, room| shim::bursar_partitions(to, room))) };
-        // SAFETY: the same locks keep the strings.
+        // SAFETY: the configuration lock is held.
+        let settings = unsafe { shim::bursar_settings() };
+        // SAFETY: the configuration and partition locks keep the strings.
         let name = |pointer| unsafe { name(pointer) };
+        let (release, all_qos) = (settings.behaviour, every_qos());
         let weights = [
             ("age", settings.age_weight),
             ("association", settings.association_weight),
@@ -97,19 +203,37 @@ impl Locked {
         ];
         Cluster {
             name: folded(&name(settings.cluster)),
-            partitions: partitions.iter().map(|found| self.partition(found, earlier)).collect(),
-            default_partition: partitions.iter().find(|found| found.is_default).map(|found| name(found.name)),
+            default_partition: self
+                .found_partitions()
+                .iter()
+                .find(|found| found.is_default)
+                .map(|found| name(found.name)),
             enforces_associations: settings.enforces_associations,
-            preemptible_qos: every_qos()
-                .into_iter()
+            preemptible_qos: all_qos
+                .iter()
                 .filter(|(_, preemptible)| *preemptible)
-                .map(|(qos, _)| qos.name)
+                .map(|(qos, _)| qos.name.clone())
                 .collect(),
+            qos: all_qos.into_iter().map(|(qos, _)| qos).collect(),
+            reservations: self.reservations(),
+            behaviour: Behaviour {
+                chooses_among_named_nodes: release.chooses_among_named_nodes,
+                offers_whole_tasks: release.offers_whole_tasks,
+                gives_gpus_their_cpus: release.gives_gpus_their_cpus,
+                counts_cpus_of_gpus: release.counts_cpus_of_gpus,
+                widens_tasks_for_memory: release.widens_tasks_for_memory,
+                keeps_task_count: release.keeps_task_count,
+                shares_whole_nodes: release.shares_whole_nodes,
+                spreads_over_weights: release.spreads_over_weights,
+                counts_sockets_for_gres: release.counts_sockets_for_gres,
+                prefers_layout_to_hint: release.prefers_layout_to_hint,
+            },
             priority_weights: weights
                 .into_iter()
                 .filter(|(_, weight)| *weight > 0)
                 .map(|(factor, weight)| (factor.into(), weight))
                 .collect(),
+            ..earlier.and_then(|earlier| self.with_earlier_nodes(earlier)).unwrap_or_else(|| self.with_all_nodes())
         }
     }
 }

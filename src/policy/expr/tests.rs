@@ -1,6 +1,6 @@
 use super::*;
 use crate::calendar::Calendar;
-use crate::job::{Partition, Sizing, TimeLimit, sbatch};
+use crate::job::{Sizing, SizingContext, TimeLimit, sbatch};
 
 fn compile(source: &str) -> Result<Template, Error> {
     let mut list = |_: &str| Ok("# staff\r\nann, Bob\n".to_owned());
@@ -12,7 +12,7 @@ fn compile(source: &str) -> Result<Template, Error> {
 fn value(source: &str) -> String {
     let job = &sbatch::from_line("-N2 -n8 --mem=3G --gres=gpu:a100:2 -C 'ib&(xe|xk)' -L matlab:3,idl -D /work/p7/x")
         .unwrap()[0];
-    let sizing = Sizing::of(job, &Partition::default(), false);
+    let sizing = Sizing::of(job, &SizingContext::default(), &|_| 0);
     let facts = Facts {
         job,
         account: "proj_a",

@@ -33,7 +33,12 @@ static const slurmdb_qos_rec_t *find_qos(uint32_t id, const char *name)
 static struct bursar_association describe_association(slurmdb_assoc_rec_t *from)
 {
 	struct bursar_association to = {
-		.user = from->user, .account = from->acct, .is_default = from->is_def == 1, .max_minutes = enforced_minutes(from->max_wall_pj),
+		.user = from->user,
+		.account = from->acct,
+		.partition = from->partition,
+		.is_default = from->is_def == 1,
+		.max_minutes = enforced_minutes(from->max_wall_pj),
+		.allowed_qos = (accounting_enforce & ACCOUNTING_ENFORCE_QOS) && from->usage ? from->usage->valid_qos : NULL,
 	};
 	slurmdb_qos_rec_t wanted = { 0 };
 	const slurmdb_qos_rec_t *qos;
@@ -85,9 +90,13 @@ static struct bursar_qos describe_qos(const slurmdb_qos_rec_t *from)
 {
 	return (struct bursar_qos) {
 		.name = from->name,
+		.id = from->id,
+		.priority = from->priority,
 		.max_minutes = enforced_minutes(from->max_wall_pj),
 		.lifts_time_limit = from->flags & QOS_FLAG_PART_TIME_LIMIT,
-		.lifts_node_limits = from->flags & (QOS_FLAG_PART_MAX_NODE | QOS_FLAG_PART_MIN_NODE),
+		.lifts_max_nodes = from->flags & QOS_FLAG_PART_MAX_NODE,
+		.lifts_min_nodes = from->flags & QOS_FLAG_PART_MIN_NODE,
+		.overrides_partition_qos = from->flags & QOS_FLAG_OVER_PART_QOS,
 	};
 }
 
@@ -100,11 +109,16 @@ bool bursar_find_qos(const char *name, struct bursar_qos *found)
 	return qos;
 }
 
+bool bursar_has_qos(const void *allowed_qos, uint32_t id)
+{
+	bitstr_t *bits = (bitstr_t *) allowed_qos;
+
+	return bits && id < bit_size(bits) && bit_test(bits, id);
+}
+
 static int find_preemptor(void *item, void *id)
 {
-	bitstr_t *victims = ((slurmdb_qos_rec_t *) item)->preempt_bitstr;
-
-	return victims && *(uint32_t *) id < bit_size(victims) && bit_test(victims, *(uint32_t *) id) ? -1 : 0;
+	return bursar_has_qos(((slurmdb_qos_rec_t *) item)->preempt_bitstr, *(uint32_t *) id) ? -1 : 0;
 }
 
 static int take_qos(void *item, void *state)
@@ -123,10 +137,7 @@ size_t bursar_qos_list(struct bursar_qos *list, size_t room)
 
 	if (assoc_mgr_qos_list)
 		list_for_each_ro(assoc_mgr_qos_list, take_qos, &filling);
-	for (size_t i = 0; by_qos && i < MIN(filling.count, room); i++) {
-		uint32_t id = find_qos(0, list[i].name)->id;
-
-		list[i].preemptible = list_for_each_ro(assoc_mgr_qos_list, find_preemptor, &id) < 0;
-	}
+	for (size_t i = 0; by_qos && i < MIN(filling.count, room); i++)
+		list[i].preemptible = list_for_each_ro(assoc_mgr_qos_list, find_preemptor, &list[i].id) < 0;
 	return filling.count;
 }

@@ -1,11 +1,43 @@
-/* Partitions and nodes. */
+/* Partitions, nodes and reservations. */
 #include "slurm.h"
 
+#if SINCE(23, 2)
+#include "src/interfaces/gres.h"
+#else
+#include "src/common/gres.h"
+#endif
+
 #include <string.h>
+#include <time.h>
+
+/* Whether the node table had room for dynamic nodes when it was last read. */
+static bool has_free_places;
+
+static int count_nodes(void *partition, void *sum)
+{
+	*(uint64_t *) sum += ((part_record_t *) partition)->total_nodes;
+	return 0;
+}
+
+/* Slurm dates no change when a dynamic node comes or goes, so the partitions' nodes are counted. The caller locks the plugin's state. */
+static time_t nodes_changed(void)
+{
+	static uint64_t known_nodes;
+	static time_t changed;
+	uint64_t nodes = 0;
+
+	if (has_free_places && list_for_each_ro(part_list, count_nodes, &nodes) && nodes != known_nodes) {
+		known_nodes = nodes;
+		changed = time(NULL);
+	}
+	return changed;
+}
 
 int64_t bursar_partitions_changed(void)
 {
-	return last_part_update;
+	time_t nodes = nodes_changed();
+
+	return MAX(MAX(last_part_update, last_resv_update), nodes);
 }
 
 struct bursar_settings bursar_settings(void)
@@ -14,12 +46,25 @@ struct bursar_settings bursar_settings(void)
 		.cluster = slurm_conf.cluster_name,
 		.state_folder = slurm_conf.state_save_location,
 		.enforces_associations = accounting_enforce & ACCOUNTING_ENFORCE_ASSOCS,
+		.saves_power = slurm_conf.suspend_program,
 		.age_weight = slurm_conf.priority_weight_age,
 		.association_weight = slurm_conf.priority_weight_assoc,
 		.fair_share_weight = slurm_conf.priority_weight_fs,
 		.size_weight = slurm_conf.priority_weight_js,
 		.partition_weight = slurm_conf.priority_weight_part,
 		.qos_weight = slurm_conf.priority_weight_qos,
+		.behaviour = {
+			.chooses_among_named_nodes = SINCE(23, 2),
+			.offers_whole_tasks = SINCE(23, 2),
+			.gives_gpus_their_cpus = SINCE(23, 11),
+			.shares_whole_nodes = SINCE(23, 11),
+			.counts_sockets_for_gres = SINCE(23, 11),
+			.counts_cpus_of_gpus = SINCE(24, 5),
+			.widens_tasks_for_memory = SINCE(24, 11),
+			.keeps_task_count = SINCE(24, 11),
+			.spreads_over_weights = SINCE(25, 5),
+			.prefers_layout_to_hint = SINCE(25, 11),
+		},
 	};
 }
 
@@ -47,9 +92,22 @@ static uint64_t memory(uint64_t own, uint64_t cluster_wide, bool per_cpu)
 	return (setting & ~MEM_PER_CPU) && setting < NO_VAL64 && !!(setting & MEM_PER_CPU) == per_cpu ? setting & ~MEM_PER_CPU : BURSAR_UNSET;
 }
 
-static enum bursar_grain grain(const part_record_t *partition, uint16_t consumed)
+/* A partition's own SelectTypeParameters count only on a cluster that allocates cores or sockets. */
+static uint16_t consumed_resources(const part_record_t *partition)
 {
-	if (partition->max_share == 0 || has(slurm_conf.select_type, "linear"))
+	uint16_t cluster_wide = slurm_conf.select_type_param;
+
+	return partition->cr_type && (cluster_wide & (CR_CORE | CR_SOCKET)) ? partition->cr_type : cluster_wide;
+}
+
+static bool may_grow(const part_record_t *partition)
+{
+	return has_free_places && (!partition->total_nodes || partition->nodesets || has(partition->orig_nodes, "ALL"));
+}
+
+static enum bursar_grain grain(uint16_t consumed)
+{
+	if (has(slurm_conf.select_type, "linear"))
 		return BURSAR_BY_NODE;
 	return (consumed & CR_SOCKET) ? BURSAR_BY_SOCKET : (consumed & CR_CORE) ? BURSAR_BY_CORE : BURSAR_BY_CPU;
 }
@@ -71,11 +129,12 @@ static int take_record(void *item, void *state)
 
 static struct bursar_partition describe(const part_record_t *from)
 {
-	uint16_t consumed = from->cr_type ? from->cr_type : slurm_conf.select_type_param;
+	uint16_t consumed = consumed_resources(from);
 	uint16_t preempt_mode = from->preempt_mode == NO_VAL16 ? slurm_conf.preempt_mode : from->preempt_mode;
 	uint16_t tier = from->priority_tier;
 	struct bursar_partition to = {
 		.record = from,
+		.nodes = from->node_bitmap,
 		.name = from->name,
 		.alternate = from->alternate,
 		.allow_accounts = from->allow_accounts,
@@ -87,13 +146,25 @@ static struct bursar_partition describe(const part_record_t *from)
 		.qos_minutes = from->qos_ptr ? enforced_minutes(from->qos_ptr->max_wall_pj) : BURSAR_UNSET,
 		.min_nodes = from->min_nodes,
 		.max_nodes = limit32(from->max_nodes),
-		.nodes = from->total_nodes,
+		.node_count = from->total_nodes,
+		.priority_tier = tier,
 		.default_mb_per_cpu = memory(from->def_mem_per_cpu, slurm_conf.def_mem_per_cpu, true),
 		.default_mb_per_node = memory(from->def_mem_per_cpu, slurm_conf.def_mem_per_cpu, false),
 		.default_mb_per_gpu = BURSAR_UNSET,
 		.default_cpus_per_gpu = BURSAR_UNSET,
 		.max_mb_per_cpu = memory(from->max_mem_per_cpu, slurm_conf.max_mem_per_cpu, true),
-		.grain = grain(from, consumed),
+		.max_cpus_per_node = limit32(from->max_cpus_per_node),
+#if SINCE(23, 2)
+		.max_cpus_per_socket = limit32(from->max_cpus_per_socket),
+#else
+		.max_cpus_per_socket = BURSAR_UNSET,
+#endif
+		.grain = grain(consumed),
+		.exclusive = from->max_share == 0,
+		.forces_sharing = (from->max_share & SHARED_FORCE) && (from->max_share & ~SHARED_FORCE) > 1,
+		.may_grow = may_grow(from),
+		.allows_core_spec = slurm_conf.conf_flags & CONF_FLAG_ASRU,
+		.fills_sockets = slurm_conf.select_type_param & CR_CORE_DEFAULT_DIST_BLOCK,
 		.is_default = from == default_part_loc,
 		/* A partition that is down still queues jobs, and runs them when it is up. */
 		.closed = !(from->state_up & PARTITION_SUBMIT),
@@ -107,7 +178,7 @@ static struct bursar_partition describe(const part_record_t *from)
 		list_for_each_ro(slurm_conf.job_defaults_list, take_gpu_default, &to);
 	if (from->job_defaults_list)
 		list_for_each_ro(from->job_defaults_list, take_gpu_default, &to);
-	/* From 23.02, Slurm minds the lists of accounts only where associations are enforced. */
+	/* From 23.02, Slurm checks the lists of accounts only where associations are enforced. */
 	if (SINCE(23, 2) && !(accounting_enforce & ACCOUNTING_ENFORCE_ASSOCS))
 		to.allow_accounts = to.deny_accounts = NULL;
 	return to;
@@ -123,35 +194,108 @@ size_t bursar_partitions(struct bursar_partition *list, size_t room)
 	return filling.count;
 }
 
-size_t bursar_nodes(const void *record, struct bursar_node *list, size_t room)
+static int find_gpus(void *item, void *found)
 {
-	const part_record_t *partition = record;
-	int64_t last = partition->node_bitmap ? MIN(bit_size(partition->node_bitmap), node_record_count) : 0;
+	const gres_state_t *gres = item;
+
+	if (gres->gres_name && !strcmp(gres->gres_name, "gpu"))
+		*(const gres_node_state_t **) found = gres->gres_data;
+	return 0;
+}
+
+/* How many sockets have a GPU bound to them. It is 0 unless each GPU is bound to the cores of one socket. */
+static uint64_t gpu_sockets(const node_record_t *node)
+{
+	const gres_node_state_t *gpus = NULL;
+	uint64_t sockets = 0;
+
+	if (node->gres_list && node->cores && node->tot_sockets > 1)
+		list_for_each_ro(node->gres_list, find_gpus, &gpus);
+	for (int i = 0; gpus && gpus->topo_core_bitmap && i < gpus->topo_cnt; i++) {
+		bitstr_t *cores = gpus->topo_core_bitmap[i];
+		int64_t first = cores ? bit_ffs(cores) : -1;
+
+		if (first < 0 || first / node->cores != bit_fls(cores) / node->cores)
+			return 0;
+		sockets |= UINT64_C(1) << first / node->cores % 64;
+	}
+	return __builtin_popcountll(sockets);
+}
+
+/* Slurm schedules by what is configured, whatever a node reports. */
+static struct bursar_node describe_node(const node_record_t *node, int index)
+{
+	const config_record_t *config = node->config_ptr;
+	uint64_t cpus = node->cpus_efctv ? MIN(node->cpus_efctv, config->cpus) : config->cpus;
+	uint64_t specialised_memory = MIN(node->mem_spec_limit, config->real_memory);
+
+	return (struct bursar_node) {
+		.index = index,
+		.weight = config->weight,
+		.name = node->name,
+		.cpus = cpus,
+		.specialised_cpus = config->cpus - cpus,
+		.specialised_cores = node->node_spec_bitmap && node->tpc ? (config->cpus - cpus) / node->tpc : 0,
+		.threads_per_core = node->tpc,
+		.sockets = config->tot_sockets,
+		.memory_mb = config->real_memory - specialised_memory,
+		.specialised_memory_mb = specialised_memory,
+		.disk_mb = config->tmp_disk,
+		.gpu_sockets = gpu_sockets(node),
+		.gres = node->gres ? node->gres : config->gres,
+		.features = node->features,
+	};
+}
+
+size_t bursar_nodes(struct bursar_node *list, size_t room)
+{
 	size_t count = 0;
 
-	for (int64_t i = 0; i < last; i++) {
+	for (int i = 0; i < node_record_count; i++) {
 		const node_record_t *node = node_record_table_ptr[i];
 
-		if (!bit_test(partition->node_bitmap, i) || !node || !node->config_ptr)
-			continue;
-		/* Slurm schedules by what is configured, whatever a node reports. */
-		if (count < room)
-			list[count] = (struct bursar_node) {
-				.cpus = MIN(node->cpus_efctv ? node->cpus_efctv : node->config_ptr->cpus, partition->max_cpus_per_node),
-				.threads_per_core = node->tpc,
-				.sockets = node->config_ptr->tot_sockets,
-				.memory_mb = node->config_ptr->real_memory - MIN(node->mem_spec_limit, node->config_ptr->real_memory),
-				.gres = node->gres ? node->gres : node->config_ptr->gres,
-				.features = node->features,
-			};
-		count++;
+		if (node && node->config_ptr && count++ < room)
+			list[count - 1] = describe_node(node, i);
+	}
+	has_free_places = count < (size_t) node_record_count;
+	return count;
+}
+
+size_t bursar_node_ranges(const void *nodes, struct bursar_node_range *list, size_t room)
+{
+	bitstr_t *bits = (bitstr_t *) nodes;
+	uint32_t size = bits ? MIN(bit_size(bits), node_record_count) : 0;
+	size_t count = 0;
+
+	for (uint32_t start = 0, end; start < size; start = end + 1) {
+		for (end = start; end < size && bit_test(bits, end);)
+			end++;
+		if (end > start && count++ < room)
+			list[count - 1] = (struct bursar_node_range) { .start = start, .end = end };
 	}
 	return count;
 }
 
-const char *bursar_reservation_partition(const char *name)
+static int take_reservation(void *item, void *state)
 {
-	const slurmctld_resv_t *reservation = find_resv_name((char *) name);
+	const slurmctld_resv_t *from = item;
+	struct filling *filling = state;
+	uint64_t other_nodes = RESERVE_FLAG_FLEX | RESERVE_FLAG_ANY_NODES | RESERVE_FLAG_REPLACE | RESERVE_FLAG_REPLACE_DOWN;
 
-	return reservation ? reservation->partition : NULL;
+	if (filling->count++ < filling->room)
+		((struct bursar_reservation *) filling->list)[filling->count - 1] = (struct bursar_reservation) {
+			.name = from->name,
+			.partition = from->partition,
+			.nodes = (from->flags & other_nodes) ? NULL : from->node_bitmap,
+		};
+	return 0;
+}
+
+size_t bursar_reservations(struct bursar_reservation *list, size_t room)
+{
+	struct filling filling = { .list = list, .room = room };
+
+	if (resv_list)
+		list_for_each_ro(resv_list, take_reservation, &filling);
+	return filling.count;
 }

@@ -9,7 +9,7 @@
 	X(BURSAR_RESERVATION, reservation) X(BURSAR_FEATURES, features) X(BURSAR_LICENSES, licenses) \
 	X(BURSAR_WORK_DIR, work_dir) X(BURSAR_COMMENT, comment) X(BURSAR_WCKEY, wckey) X(BURSAR_MAIL_USER, mail_user) \
 	X(BURSAR_NODE_LIST, req_nodes) X(BURSAR_EXCLUDE, exc_nodes) X(BURSAR_OUTPUT, std_out) X(BURSAR_ERROR, std_err) \
-	GRES_TEXTS(X)
+	X(BURSAR_PREFER, prefer) GRES_TEXTS(X)
 
 /* A request and a record have these under the same names. */
 #define GRES_TEXTS(X) \
@@ -54,6 +54,35 @@ static void read_memory(uint64_t memory, uint64_t *counts)
 		counts[(memory & MEM_PER_CPU) ? BURSAR_MEMORY_PER_CPU : BURSAR_MEMORY_PER_NODE] = memory & ~MEM_PER_CPU;
 }
 
+static void read_core_spec(uint16_t spec, uint64_t *counts)
+{
+	if (spec >= NO_VAL16 || !(slurm_conf.conf_flags & CONF_FLAG_ASRU))
+		return;
+	counts[(spec & CORE_SPEC_THREAD) ? BURSAR_THREAD_SPEC : BURSAR_CORE_SPEC] = spec & ~CORE_SPEC_THREAD;
+	/* Such a job takes whole nodes. */
+	counts[BURSAR_EXCLUSIVE] = 1;
+}
+
+static void read_distribution(uint32_t distribution, uint16_t plane_size, uint64_t *counts)
+{
+	uint32_t over_sockets = distribution & SLURM_DIST_SOCKMASK & SLURM_DIST_STATE_BASE;
+
+	if (distribution == NO_VAL)
+		return;
+	if ((distribution & SLURM_DIST_STATE_BASE) == SLURM_DIST_PLANE) {
+		counts[BURSAR_PLANE_SIZE] = count16(plane_size);
+		counts[BURSAR_FILLS_SOCKETS] = 1;
+	} else if (over_sockets && over_sockets != SLURM_DIST_UNKNOWN) {
+		counts[BURSAR_FILLS_SOCKETS] = over_sockets == SLURM_DIST_SOCKBLOCK;
+	}
+}
+
+/* The scheduler writes a partition's DefCpuPerGPU and DefMemPerGPU into the record, without the prefix of a user's own. */
+static const char *given_per_gres(const char *list)
+{
+	return list && !strncmp(list, "gres", strlen("gres")) ? list : NULL;
+}
+
 /* Later releases work out a count of tasks for the fewest nodes, which must not pass for one that the user gave. */
 static void forget_derived_tasks(uint64_t flags, uint64_t *counts)
 {
@@ -92,12 +121,13 @@ void bursar_read_description(const struct bursar_description *description, bool 
 	counts[BURSAR_MIN_CPUS_PER_NODE] = count16(from->pn_min_cpus);
 	counts[BURSAR_THREADS_PER_CORE] = count16(from->threads_per_core);
 	counts[BURSAR_SOCKETS_PER_NODE] = count16(from->sockets_per_node);
+	counts[BURSAR_CORES_PER_SOCKET] = count16(from->cores_per_socket);
+	counts[BURSAR_DISK_PER_NODE] = count32(from->pn_min_tmp_disk);
+	counts[BURSAR_CONTIGUOUS] = count16(from->contiguous);
 	read_memory(from->pn_min_memory, counts);
 	if (from->shared != NO_VAL16)
 		counts[BURSAR_EXCLUSIVE] = from->shared == JOB_SHARED_NONE;
-	/* --core-spec and --thread-spec take whole nodes. */
-	if (from->core_spec < NO_VAL16 && (slurm_conf.conf_flags & CONF_FLAG_ASRU))
-		counts[BURSAR_EXCLUSIVE] = 1;
+	read_core_spec(from->core_spec, counts);
 	if (from->overcommit != NO_VAL8)
 		counts[BURSAR_OVERCOMMIT] = from->overcommit != 0;
 	if (from->requeue != NO_VAL16)
@@ -105,7 +135,12 @@ void bursar_read_description(const struct bursar_description *description, bool 
 	if (is_update)
 		return;
 	forget_derived_tasks(from->bitflags, counts);
+	read_distribution(from->task_dist, from->plane_size, counts);
 	counts[BURSAR_SPREAD] = !!(from->bitflags & SPREAD_JOB);
+	counts[BURSAR_ENFORCES_BINDING] = !!(from->bitflags & GRES_ENFORCE_BIND);
+	/* A job that reboots its nodes has them to itself. */
+	if (count16(from->reboot) != BURSAR_UNSET)
+		counts[BURSAR_EXCLUSIVE] = 1;
 	/* In an update, array_inx is the number of tasks that may run at once. */
 	request->texts[BURSAR_ARRAY] = from->array_inx;
 	request->texts[BURSAR_SUBMIT_HOST] = from->alloc_node;
@@ -119,15 +154,20 @@ static void read_details(const job_record_t *job, const details_t *from, struct 
 	uint64_t *counts = request->counts;
 
 	READ_TEXT(BURSAR_FEATURES, features)
+	READ_TEXT(BURSAR_PREFER, prefer)
 	READ_TEXT(BURSAR_WORK_DIR, work_dir)
 	READ_TEXT(BURSAR_NODE_LIST, req_nodes)
 	READ_TEXT(BURSAR_EXCLUDE, exc_nodes)
 	READ_TEXT(BURSAR_OUTPUT, std_out)
 	READ_TEXT(BURSAR_ERROR, std_err)
 	/* Slurm has filled in its defaults, which must not pass for what the user gave. */
-	if (from->min_nodes > 1 || from->max_nodes)
-		counts[BURSAR_MIN_NODES] = count32(from->min_nodes);
 	counts[BURSAR_MAX_NODES] = count32(from->max_nodes);
+#ifdef JOB_IMPLICIT_MAX_NODES
+	if (job->bit_flags & JOB_IMPLICIT_MAX_NODES)
+		counts[BURSAR_MAX_NODES] = BURSAR_UNSET;
+#endif
+	if (from->min_nodes > 1 || counts[BURSAR_MAX_NODES] != BURSAR_UNSET)
+		counts[BURSAR_MIN_NODES] = count32(from->min_nodes);
 	if (from->num_tasks > 1 || (job->bit_flags & JOB_NTASKS_SET))
 		counts[BURSAR_TASKS] = count32(from->num_tasks);
 	counts[BURSAR_TASKS_PER_NODE] = count16(from->ntasks_per_node);
@@ -141,7 +181,14 @@ static void read_details(const job_record_t *job, const details_t *from, struct 
 		counts[BURSAR_TASKS_PER_CORE] = tasks_per_core(from->mc_ptr->ntasks_per_core);
 		counts[BURSAR_THREADS_PER_CORE] = count16(from->mc_ptr->threads_per_core);
 		counts[BURSAR_SOCKETS_PER_NODE] = count16(from->mc_ptr->sockets_per_node);
+		counts[BURSAR_CORES_PER_SOCKET] = count16(from->mc_ptr->cores_per_socket);
+		read_distribution(from->task_dist, from->mc_ptr->plane_size, counts);
 	}
+	counts[BURSAR_DISK_PER_NODE] = count32(from->pn_min_tmp_disk);
+	counts[BURSAR_CONTIGUOUS] = count16(from->contiguous);
+	counts[BURSAR_SPREAD] = !!(job->bit_flags & SPREAD_JOB);
+	counts[BURSAR_ENFORCES_BINDING] = !!(job->bit_flags & GRES_ENFORCE_BIND);
+	read_core_spec(from->core_spec, counts);
 	if (job->bit_flags & JOB_MEM_SET)
 		read_memory(from->orig_pn_min_memory, counts);
 	/* Before 24.05 this is not a set of bits, and 3 means --exclusive=mcs. */
@@ -159,6 +206,8 @@ void read_record(const job_record_t *from, struct bursar_request *request)
 
 	clear(request);
 	GRES_TEXTS(READ_TEXT)
+	request->texts[BURSAR_CPUS_PER_GRES] = given_per_gres(from->cpus_per_tres);
+	request->texts[BURSAR_MEMORY_PER_GRES] = given_per_gres(from->mem_per_tres);
 	READ_TEXT(BURSAR_ACCOUNT, account)
 	READ_TEXT(BURSAR_NAME, name)
 	READ_TEXT(BURSAR_RESERVATION, resv_name)
@@ -179,6 +228,8 @@ void read_record(const job_record_t *from, struct bursar_request *request)
 	request->counts[BURSAR_INTERACTIVE] = !from->batch_flag;
 	request->counts[BURSAR_TIME_LIMIT] = minutes(from->time_limit);
 	request->counts[BURSAR_TIME_MIN] = minutes(from->time_min);
+	if (from->limit_set.time == ADMIN_SET_LIMIT)
+		request->counts[BURSAR_TIME_BY_OPERATOR] = 1;
 	if (from->array_recs && from->array_recs->task_cnt)
 		request->counts[BURSAR_ARRAY_TASKS] = from->array_recs->task_cnt;
 	if (from->details)

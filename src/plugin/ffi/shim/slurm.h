@@ -25,6 +25,7 @@
 #define CR_CORE SELECT_CORE
 #define CR_SOCKET SELECT_SOCKET
 #define CR_MEMORY SELECT_MEMORY
+#define CR_CORE_DEFAULT_DIST_BLOCK SELECT_CORE_DEFAULT_DIST_BLOCK
 #define CR_ONE_TASK_PER_CORE SELECT_ONE_TASK_PER_CORE
 #endif
 
@@ -64,7 +65,7 @@ void slurm_info(const char *format, ...);
 	X(validate_operator) \
 	X(accounting_enforce) X(acct_db_conn) X(assoc_mgr_assoc_list) X(assoc_mgr_fill_in_assoc) \
 	X(assoc_mgr_get_default_qos_info) X(assoc_mgr_lock) X(assoc_mgr_qos_list) X(assoc_mgr_unlock) X(bit_size) \
-	X(bit_test) X(default_part_loc) X(find_job_record) X(find_resv_name) X(get_extra_conf_path) X(job_list) \
+	X(bit_test) X(default_part_loc) X(find_job_record) X(bit_ffs) X(bit_fls) X(resv_list) X(last_resv_update) X(get_extra_conf_path) X(job_list) \
 	X(last_job_update) X(last_part_update) X(list_count) X(list_for_each_ro) X(lock_slurmctld) \
 	X(node_record_count) X(node_record_table_ptr) X(part_list) X(set_job_prio) X(slurm_conf) X(slurm_error) \
 	X(slurm_info) X(slurm_xfree) X(slurmctld_config) X(unlock_slurmctld) X(xstrdup)

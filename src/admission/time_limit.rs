@@ -1,0 +1,48 @@
+//! The time limit that Slurm gives a job.
+
+use std::cmp::Reverse;
+
+use super::request::Rights;
+use crate::job::{Count, Partition, Qos, Submission, TimeLimit};
+
+/// The limit that Slurm writes into a job without `--time` as it is submitted. It holds on all of the job's partitions.
+///
+/// That is the `DefaultTime` of the first partition, or else a `MaxWall`. `None` leaves the limit to the job's start.
+pub fn default_at_submission(partitions: &[&Partition], rights: &Rights) -> Option<TimeLimit> {
+    let qos = rights.qos.iter().min_by_key(|qos| Reverse(qos.priority));
+    let own = qos.and_then(|qos| qos.max_minutes);
+    let by_qos = |partition: &&Partition| match qos {
+        Some(qos) if qos.overrides_partition_qos => own.or(partition.qos_minutes),
+        _ => partition.qos_minutes.or(own),
+    };
+    // Slurm goes through the partitions in turn. A QOS can lower the limit, but an association can only give the first.
+    let first = partitions.first()?;
+    let by_association = rights.association.max_minutes.filter(|_| by_qos(first).is_none());
+    let by_accounting = partitions.iter().filter_map(by_qos).chain(by_association).min();
+    first.default_minutes.or(by_accounting).map(TimeLimit::Minutes)
+}
+
+/// The job's time on one partition, under one QOS.
+#[derive(Clone, Copy)]
+pub struct Time {
+    pub limit: TimeLimit,
+    /// The longest limit with which Slurm would start the job there.
+    pub most: TimeLimit,
+    /// The job's default limit is above `most`, so it cannot start there unless somebody lowers it.
+    pub has_long_default: bool,
+}
+
+impl Time {
+    pub fn of(job: &Submission<'_>, default: Option<TimeLimit>, partition: &Partition, qos: Option<&Qos>) -> Self {
+        let is_lifted = qos.is_some_and(|qos| qos.lifts_time_limit) || job.flag(Count::TimeByOperator);
+        let most = if is_lifted { TimeLimit::Unlimited } else { partition.max_time() };
+        // With --time-min, Slurm cuts the limit down to what the partition allows.
+        let may_be_cut = job[Count::TimeMin].is_some_and(|least| TimeLimit::from_minutes(least) <= most);
+        let limit = match (job.time_limit(), default) {
+            (Some(asked), _) if !may_be_cut => asked,
+            (Some(limit), _) | (None, Some(limit)) => limit.min(most),
+            (None, None) => partition.default_minutes.map_or(partition.max_time(), TimeLimit::Minutes),
+        };
+        Self { limit, most, has_long_default: !may_be_cut && default > Some(most) }
+    }
+}

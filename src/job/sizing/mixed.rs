@@ -1,0 +1,98 @@
+//! The placements that are worth pricing on a partition with several kinds of node.
+//!
+//! Slurm may take any nodes that are free. Trying every mix would take too long, so the kinds are tried in a few
+//! orders: those that put first the nodes that are dearest, or that have the most of one resource.
+
+use std::cmp::Reverse;
+
+use smallvec::SmallVec;
+
+use super::layout::{Layout, NodeCount, Supply, last_passing};
+use super::{Search, totals::totals};
+use crate::job::Resources;
+
+/// Indices of the kinds.
+type Order = SmallVec<[usize; 8]>;
+
+/// A job that needs several nodes is tried with its last node of each of this many of the dearest kinds.
+const LAST_NODES: usize = 4;
+
+/// What the job would get if all its nodes were of one kind.
+struct Alone {
+    resources: Resources,
+    price: i128,
+}
+
+/// `required` are the nodes that the job names. `kinds` are the others that it may take.
+pub fn search(search: &mut Search<'_>, required: &[Supply<'_>], kinds: &[Supply<'_>], count: NodeCount) {
+    let demand = search.demand;
+    let unbounded = NodeCount { most: count.most.max(u32::MAX.into()), ..count };
+    let mut alone: SmallVec<[Alone; 4]> = SmallVec::new();
+    for kind in kinds {
+        let layout = Layout::new(demand, unbounded, [(&kind.node, u64::MAX)]);
+        let resources = layout.map(|layout| totals(demand, &layout, search.price)).unwrap_or_default();
+        alone.push(Alone { price: (search.price)(&resources), resources });
+    }
+    if required.is_empty() && (count.most == 1 || alone.iter().all(|alone| alone.resources.nodes == 1)) {
+        for Alone { resources, price } in alone.into_iter().filter(|alone| alone.resources.nodes == 1) {
+            search.consider_priced(resources, price);
+        }
+        return;
+    }
+
+    let sorted = |key: &dyn Fn(usize) -> i128| {
+        let mut order: Order = (0..kinds.len()).collect();
+        order.sort_by_key(|at| Reverse(key(*at)));
+        order
+    };
+    let per_node = |at: usize, total: i128| total / i128::from(alone[at].resources.nodes.max(1));
+    let dearest = sorted(&|at| per_node(at, alone[at].price));
+    let most_cpus = sorted(&|at| kinds[at].node.counted_cpus.into());
+    let most_gres = sorted(&|at| demand.gres.iter().map(|gres| i128::from(kinds[at].node.gres(demand, gres))).sum());
+    let orders = [
+        dearest.clone(),
+        sorted(&|at| alone[at].price),
+        sorted(&|at| alone[at].resources.nodes.into()),
+        sorted(&|at| per_node(at, alone[at].resources.cpus.into())),
+        sorted(&|at| per_node(at, alone[at].resources.memory_mb.into())),
+        sorted(&|at| per_node(at, alone[at].resources.gpus().into())),
+        most_cpus.clone(),
+    ];
+
+    let named: u64 = required.iter().map(|supply| supply.count).sum();
+    // The job takes up to `first` nodes in `order`, then one of the kind `then[0]`, and any more in the order `then`.
+    let lay_out = |order: &[usize], first: u64, then: &[usize]| {
+        let mut left: SmallVec<[u64; 8]> = kinds.iter().map(|kind| kind.count).collect();
+        let mut supplies: SmallVec<[_; 8]> = required.iter().map(|supply| (&supply.node, supply.count)).collect();
+        let mut quota = first;
+        for &at in order {
+            let taken = left[at].min(quota);
+            supplies.push((&kinds[at].node, taken));
+            (left[at], quota) = (left[at] - taken, quota - taken);
+        }
+        for &at in then {
+            supplies.push((&kinds[at].node, std::mem::take(&mut left[at])));
+        }
+        Layout::new(demand, count, supplies)
+    };
+    for (index, order) in orders.iter().enumerate() {
+        if orders[..index].contains(order) {
+            continue;
+        }
+        if let Some(layout) = lay_out(order, u64::MAX, &[]) {
+            search.consider(&layout);
+            // A job that stops when it has enough may end on a node that is far larger than it needs.
+            if layout.nodes > count.wanted.max(named) {
+                for last in dearest.iter().take(LAST_NODES) {
+                    search.consider_any(lay_out(order, layout.nodes - named - 1, &[*last]));
+                }
+            }
+            continue;
+        }
+        // These nodes are too small, so the job gets as many of them as larger nodes can make up for.
+        for larger in [&most_cpus, &most_gres] {
+            let first = last_passing(0, count.most, |first| lay_out(order, first, larger).is_some());
+            search.consider_any(lay_out(order, first, larger));
+        }
+    }
+}

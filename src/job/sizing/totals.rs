@@ -1,0 +1,237 @@
+//! The totals that Slurm records for a layout: its AllocTRES.
+
+use std::cmp::Reverse;
+
+use smallvec::SmallVec;
+
+use super::Price;
+use super::demand::{Demand, GresDemand, Memory};
+use super::layout::{Layout, Share};
+use crate::job::{Count, Grain, GresCounts, NodeShape, Resources, gres_kind, is_gres_of};
+
+/// What one node gives.
+struct NodeTotal {
+    cpus: u64,
+    /// The CPUs that `--mem-per-cpu` is multiplied by.
+    cpus_with_memory: u64,
+}
+
+pub fn totals(demand: &Demand<'_>, layout: &Layout<'_>, price: Price<'_>) -> Resources {
+    let mut total = Resources { nodes: layout.nodes, ..Resources::default() };
+    for share in &layout.shares {
+        let (shape, node) = (share.node.shape, node_total(demand, share));
+        let megabytes = match demand.memory {
+            _ if demand.partition.ignores_memory => 0,
+            Memory::PerCpu(each) => each.saturating_mul(node.cpus_with_memory),
+            Memory::PerNode(megabytes) => megabytes,
+            Memory::WholeNode if demand.partition.grain == Grain::Node => shape.memory_mb + shape.specialised_memory_mb,
+            Memory::WholeNode => shape.memory_mb,
+        };
+        total.cpus = total.cpus.saturating_add(node.cpus.saturating_mul(share.nodes));
+        total.memory_mb = total.memory_mb.saturating_add(megabytes.saturating_mul(share.nodes));
+    }
+    if takes_all_gres(demand) {
+        total.gres = gres_of_whole_nodes(demand, layout);
+    }
+    if !demand.gres.is_empty() {
+        add_asked_gres(demand, layout, price, &mut total.gres);
+    }
+    let gives_memory = demand.job[Count::MemoryPerNode].or(demand.job[Count::MemoryPerCpu]).is_some();
+    if demand.mb_per_gpu > 0
+        && !gives_memory
+        && !demand.partition.ignores_memory
+        && demand.partition.grain != Grain::Node
+    {
+        total.memory_mb = demand.mb_per_gpu.saturating_mul(gpus_with_memory(demand, layout, total.gpus()));
+    }
+    total
+}
+
+pub fn takes_all_gres(demand: &Demand<'_>) -> bool {
+    demand.is_exclusive || (demand.partition.grain == Grain::Node && !demand.partition.shares_gres)
+}
+
+fn node_total(demand: &Demand<'_>, share: &Share<'_>) -> NodeTotal {
+    let (node, shape, used) = (share.node, share.node.shape, share.cpus(demand));
+    let threads_with_memory =
+        demand.given(Count::ThreadsPerCore).map_or(shape.threads(), |own| own.min(shape.threads()));
+    let cores = demand.cores_for(used, node.threads_used);
+    let of_cores = |cores: u64| NodeTotal {
+        cpus: cores.saturating_mul(shape.threads()),
+        cpus_with_memory: cores.saturating_mul(threads_with_memory),
+    };
+    match demand.partition.grain {
+        _ if shape.cpus == 0 => NodeTotal { cpus: used, cpus_with_memory: used },
+        Grain::Node => {
+            let cpus = shape.cpus + shape.specialised_cpus;
+            NodeTotal { cpus, cpus_with_memory: cpus }
+        }
+        // The record has the node's usual CPUs, whatever `--core-spec` says.
+        _ if demand.is_exclusive => {
+            let kept_threads =
+                demand.job[Count::ThreadSpec].filter(|_| demand.partition.allows_core_spec && shape.threads() > 1);
+            let usable = (node.cores * shape.threads()).saturating_sub(kept_threads.unwrap_or(0));
+            NodeTotal { cpus: shape.cpus, cpus_with_memory: of_cores(node.cores).cpus_with_memory.min(usable) }
+        }
+        Grain::Cpu => NodeTotal { cpus: used, cpus_with_memory: used },
+        Grain::Core => of_cores(cores),
+        Grain::Socket => of_cores(sockets_used(demand, share).saturating_mul(shape.cores_per_socket())),
+    }
+}
+
+/// Follows `_cyclic_sync_core_bitmap`. By default, Slurm takes a core from each socket in turn.
+fn sockets_used(demand: &Demand<'_>, share: &Share<'_>) -> u64 {
+    let (node, each) = (share.node, demand.cpus_per_task);
+    let cores = demand.cores_for(share.cpus(demand), node.threads_used);
+    // The cores that are kept for a job with GRES are spread over the sockets.
+    let limits = [
+        Some(node.kept_cores.div_ceil(node.sockets)),
+        demand.partition.max_cpus_per_socket.map(|cpus| cpus / node.shape.threads()),
+        Some(node.shape.cores_per_socket() - node.shape.specialised_cores / node.shape.socket_count()),
+    ];
+    let cores_in_socket = limits.into_iter().flatten().min().unwrap_or(1).max(1);
+    let tasks_in_socket = match demand.tasks_per_core() {
+        Some(1) => cores_in_socket / demand.cores_for(each, node.threads_used),
+        _ => cores_in_socket.saturating_mul(node.threads_used) / each,
+    };
+    let fills = demand.job[Count::FillsSockets].map_or(demand.partition.fills_sockets, |fills| fills > 0);
+    let sockets = match demand.given(Count::TasksPerSocket) {
+        Some(tasks) => share.tasks.div_ceil(tasks).max(cores.div_ceil(cores_in_socket)),
+        None if fills || demand.partition.grain == Grain::Cpu => cores.div_ceil(cores_in_socket),
+        None if each > 1 && tasks_in_socket > 0 => share.cpus(demand).div_ceil(demand.cpus_of(tasks_in_socket)),
+        None => cores,
+    };
+    sockets.min(node.sockets).max(cores.div_ceil(node.shape.cores_per_socket()))
+}
+
+fn sockets_counted(demand: &Demand<'_>, share: &Share<'_>, gres: &GresDemand) -> u64 {
+    let shape = share.node.shape;
+    let is_plain = shape.gpu_sockets == 0 && exact_count(shape, &gres.name) > 0 && !gres.name.contains(':');
+    if is_plain && !demand.behaviour.counts_sockets_for_gres {
+        node_total(demand, share).cpus.div_ceil(shape.threads())
+    } else {
+        sockets_used(demand, share)
+    }
+}
+
+/// The GPUs that `--mem-per-gpu` is multiplied by. A count for each socket is not limited to the GPUs that there are.
+fn gpus_with_memory(demand: &Demand<'_>, layout: &Layout<'_>, allocated: u64) -> u64 {
+    let mut by_sockets: u64 = 0;
+    for gres in demand.gpus().filter(|gres| gres.per_socket > 0 && gres.per_node == 0 && !demand.is_exclusive) {
+        for share in &layout.shares {
+            let each = gres.per_socket.saturating_mul(sockets_counted(demand, share, gres));
+            by_sockets = by_sockets.saturating_add(each.saturating_mul(share.nodes));
+        }
+    }
+    if demand.behaviour.counts_sockets_for_gres { allocated } else { allocated.max(by_sockets) }
+}
+
+/// A count for each socket or task goes by the sockets and tasks that Slurm has placed, which can be more than were asked for.
+fn gres_total(demand: &Demand<'_>, layout: &Layout<'_>, gres: &GresDemand) -> u64 {
+    let asked = demand.total_on(gres, layout.nodes);
+    if gres.per_node > 0 || (gres.per_socket, gres.per_task) == (0, 0) {
+        return asked;
+    }
+    let on_nodes = |share: &Share<'_>| {
+        let for_sockets = gres.per_socket.saturating_mul(sockets_counted(demand, share, gres));
+        let each =
+            for_sockets.max(gres.per_task.saturating_mul(share.tasks)).min(share.node.shape.gres_count(&gres.name));
+        each.max(demand.least_on_node(gres)).saturating_mul(share.nodes)
+    };
+    layout.shares.iter().map(on_nodes).fold(0, u64::saturating_add).max(asked)
+}
+
+/// Shards and MPS are parts of the node's GPUs.
+fn is_shared(name: &str) -> bool {
+    matches!(gres_kind(name), "shard" | "mps")
+}
+
+fn gres_of_whole_nodes(demand: &Demand<'_>, layout: &Layout<'_>) -> GresCounts {
+    let asks_shared = demand.behaviour.shares_whole_nodes && demand.gres.iter().any(|gres| is_shared(&gres.name));
+    let is_given = |name: &str| if asks_shared { !is_gres_of(name, "gpu") } else { !is_shared(name) };
+    let mut all = GresCounts::default();
+    for share in &layout.shares {
+        for (name, count) in share.node.shape.gres.iter().filter(|(name, _)| is_given(name)) {
+            add_with_total(&mut all, name, count.saturating_mul(share.nodes));
+        }
+    }
+    all
+}
+
+/// An entry without a type is the total of its kind, as in AllocTRES. It is left out while all have a type.
+fn add_with_total(counts: &mut GresCounts, name: &str, count: u64) {
+    let kind = gres_kind(name);
+    let total = counts.count(kind).saturating_add(count);
+    if name != kind {
+        counts.add(name, count);
+    }
+    if counts.count(kind) < total {
+        counts.raise(kind, total);
+    }
+}
+
+fn add_asked_gres(demand: &Demand<'_>, layout: &Layout<'_>, price: Price<'_>, counts: &mut GresCounts) {
+    let mut asked = GresCounts::default();
+    for gres in &demand.gres {
+        let total = gres_total(demand, layout, gres);
+        if gres.name.contains(':') {
+            add_with_total(&mut asked, &gres.name, total);
+        } else if takes_all_gres(demand) {
+            asked.raise(&gres.name, if counts.count(&gres.name) < total { total } else { 0 });
+        } else {
+            add_dearest_types(demand, layout, gres, price, &mut asked);
+        }
+    }
+    for (name, count) in asked.iter().filter(|(_, count)| *count > 0) {
+        counts.raise(name, count);
+    }
+}
+
+/// A GRES that is asked for without a type has the type of its node. Where there are several, the dearest go first.
+fn add_dearest_types(
+    demand: &Demand<'_>,
+    layout: &Layout<'_>,
+    gres: &GresDemand,
+    price: Price<'_>,
+    counts: &mut GresCounts,
+) {
+    let mut types: SmallVec<[&str; 4]> = SmallVec::new();
+    for (name, _) in layout.shares.iter().flat_map(|share| share.node.shape.gres.iter()) {
+        if is_gres_of(name, &gres.name) && !types.contains(&name) {
+            types.push(name);
+        }
+    }
+    let total = gres_total(demand, layout, gres);
+    if types.len() < 2 {
+        return add_with_total(counts, types.first().unwrap_or(&gres.name.as_str()), total);
+    }
+    types.sort_by_cached_key(|name| {
+        let mut only = Resources { nodes: 1, ..Resources::default() };
+        only.gres.add(name, total);
+        Reverse(price(&only))
+    });
+
+    // Each node must give its least. The rest may come from any node that has more.
+    let least = demand.least_on_node(gres);
+    let mut spare = total.saturating_sub(least.saturating_mul(layout.nodes));
+    let mut taken: SmallVec<[u64; 4]> = SmallVec::from_elem(0, layout.shares.len());
+    for name in types {
+        for (share, taken) in layout.shares.iter().zip(&mut taken) {
+            let owed = least.saturating_mul(share.nodes).saturating_sub(*taken);
+            let room = share.node.gres(demand, gres).saturating_mul(share.nodes).saturating_sub(*taken);
+            let has = exact_count(share.node.shape, name).saturating_mul(share.nodes);
+            let count = has.min(room).min(owed.saturating_add(spare));
+            if count > 0 {
+                add_with_total(counts, name, count);
+                (*taken, spare) = (taken.saturating_add(count), spare - count.saturating_sub(owed));
+            }
+        }
+    }
+    if counts.count(&gres.name) < total {
+        counts.raise(&gres.name, total);
+    }
+}
+
+fn exact_count(shape: &NodeShape, wanted: &str) -> u64 {
+    shape.gres.iter().find(|(name, _)| *name == wanted).map_or(0, |(_, count)| count)
+}

@@ -1,0 +1,8 @@
+//! The price at submission, against what a real Slurm then allocates.
+
+mod cases;
+mod cloud;
+mod dice;
+mod generated;
+mod requests;
+mod sites;
