@@ -135,8 +135,8 @@ impl Cluster {
         let key = |line: &str| line.split('=').next().unwrap_or("").to_owned();
         let kept: Vec<&str> =
             own.lines().filter(|line| !setup.conf.lines().any(|given| key(given) == key(line))).collect();
-        let nodes: Vec<String> = setup.nodes.lines().map(with_own_addresses).collect();
-        self.write("slurm.conf", format!("{}\n{}\n{}\n", kept.join("\n"), setup.conf, nodes.join("\n")));
+        let given: Vec<String> = setup.conf.lines().chain(setup.nodes.lines()).map(with_own_addresses).collect();
+        self.write("slurm.conf", format!("{}\n{}\n", kept.join("\n"), given.join("\n")));
         self.write("gres.conf", setup.gres.replace("GPUS", &format!("{here}gpu")) + "\n");
         self.write(
             "cgroup.conf",

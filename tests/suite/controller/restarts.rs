@@ -58,7 +58,9 @@ fn tidy_up_after_slurm(cluster: &Cluster) {
 #[test]
 fn crashes_at_random_moments_leave_a_whole_ledger_that_agrees_with_sacct() {
     let crashes: u32 = std::env::var("BURSAR_CRASHES").map_or(3, |count| count.parse().unwrap());
-    let cluster = Cluster::start(&cpu_policy("", 1e6));
+    // 26.05 logs a start by backfill only with these settings.
+    let conf = format!("{ALL_ROLES}DebugFlags=Hetjob\nSlurmctldDebug=verbose");
+    let cluster = Cluster::start_with(&cpu_policy("", 1e6), &Setup { conf: &conf, ..Setup::default() });
     let starts = || {
         cluster.log().lines().filter(|line| line.contains("Allocate JobId") || line.contains("Started JobId")).count()
     };

@@ -50,17 +50,16 @@ impl Centre<'_> {
         for name in ["grants.csv", "examples.toml", "sacctmgr.txt"] {
             cluster.write(name, shipped(self.folder, name));
         }
-        // A partition's QOS must exist before the controller starts, but a limit on GPUs can be set only afterwards.
-        let names_qos = conf.contains(" QOS=");
-        let add_qos = || assert_eq!(cluster.run("root", "sh -c 'sacctmgr -i <sacctmgr.txt'").exits(0).err, "");
-        names_qos.then(add_qos);
+        // A QOS must exist before a partition names it, but it can limit GPUs only after a controller has registered them.
+        // So a first controller runs without the partitions and without bursar.
+        let is_early = |line: &&str| !line.starts_with("PartitionName") && !line.contains("bursar");
+        let early: Vec<&str> = conf.lines().filter(is_early).collect();
+        cluster.configure(&Setup { conf: &early.join("\n"), ..setup });
         cluster.start_controller();
-        if !names_qos {
-            add_qos();
-            // A running 24.11 does not pass an account's new QOS on to its users.
-            cluster.stop_controller("TERM");
-            cluster.start_controller();
-        }
+        assert_eq!(cluster.run("root", "sh -c 'sacctmgr -i <sacctmgr.txt'").exits(0).err, "");
+        cluster.stop_controller("TERM");
+        cluster.configure(&setup);
+        cluster.start_controller();
         for node in self.nodes {
             cluster.start_node(node);
         }

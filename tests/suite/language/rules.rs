@@ -36,6 +36,11 @@ fn update(cluster: &Cluster, user: &str, job: &str, change: &str) -> Said {
 
 fn every_field_that_a_rule_sets_reaches_slurm(cluster: &Cluster) {
     cluster.root("scontrol create reservation=course start=now+1day duration=60 users=user1 nodes=c1");
+    let [exclusive, shared] = if cluster.release() < 2605 {
+        ["OverSubscribe=NO", "OverSubscribe=OK"]
+    } else {
+        ["Exclusive=NODE", "Exclusive=NO"]
+    };
     // Each case has a rule's action, the job's options, and what Slurm then records.
     let cases = [
         ("set.account = '{capture(work_dir, \"^/usr/(.)\")}'", "-D /usr/bin", "Account=b"),
@@ -69,8 +74,8 @@ fn every_field_that_a_rule_sets_reaches_slurm(cluster: &Cluster) {
         ("clamp.tasks.max = 1", "-N2 -n4", "NumNodes=1-1 NumCPUs=1"),
         ("set.cpus_per_task = 2", "-p booster -G1 --cpus-per-gpu=8", "NumCPUs=2"),
         ("default = { tasks = 1, memory_per_cpu = '1G' }", "-N2 --mem=3G", "NumNodes=2-2 MinMemoryNode=3G"),
-        ("set.exclusive = true", "", "OverSubscribe=NO"),
-        ("set.exclusive = false", "--exclusive", "OverSubscribe=OK"),
+        ("set.exclusive = true", "", exclusive),
+        ("set.exclusive = false", "--exclusive", shared),
     ];
     let rule = |(index, (action, ..)): (usize, (&str, &str, &str))| {
         format!("[[rule]]\nwhen = 'name == \"{index}\"'\n{action}\n")
