@@ -199,6 +199,11 @@ fn a_backup_takes_over_the_shared_ledger_and_hands_it_back() {
     let third = cluster.submit("-t 60 -n50");
     cluster.await_state(&third, "RUNNING");
     settles_at(1, || cluster.statement("a").len());
+    // In 26.05.3 a backup sends nothing to slurmdbd until it is reconfigured, and what is unsent at the return is lost.
+    if cluster.release() >= 2605 {
+        cluster.root("scontrol reconfigure");
+    }
+    settles_at("RUNNING", || cluster.root(&format!("sacct -nXP -j {third} -o State")));
 
     cluster.start_controller_as(&on("primary", "slurm.conf"));
     cluster.sbatch("-t 60 -n11").exits(1).says(&format!("job {third} holds"));

@@ -15,7 +15,8 @@ done
 entries() { bursar statement --json -A "$1" | jq -c 'map([.kind, .job, .amount])'; }
 queue() { squeue -h --sort=i -o '%i %T %r'; }
 parked_jobs() { bursar status --json | jq -c '[.parked[].job] | sort'; }
-funds_held() { bursar balance --json -A "$1" | jq '.[0].held'; }
+# As a job runs, its held funds become used funds, so only their sum is constant.
+used_and_held() { bursar balance --json -A "$1" | jq '.[0] | .used + .held | floor'; }
 
 ended=$(submit -A climate -n36 -t 10 --wrap 'sleep 2')
 check "the released plugin charges a job" "bursar statement --json -A climate | jq -e 'any(.job == \"$ended\" and .amount > 0)'"
@@ -28,9 +29,9 @@ parked=$(submit -A fusion -n36 -t 600 --wrap 'sleep 1')
 bursar adjust -A fusion --amount 4900 --reason spent
 check "the released plugin parks a job" "job $parked r | grep '^bursar: .*funds' && parked_jobs | grep -Fx '[$parked]'"
 check "the queued job waits for the node" "job $queued r | grep -Ex 'Resources|Priority'"
-# The running job holds 36 x 1 hour, and the queued one 36 x 2. The user's own hold may add 1.
-check "the released plugin holds funds" 'funds_held climate | grep -Ex "10[89](\.0)?"'
-state() { entries climate && entries fusion && queue && parked_jobs && funds_held climate && cksum /etc/slurm/bursar.toml; }
+# The running job may cost 36 x 1 hour, the queued one 36 x 2, and the held one 1. The ended one cost less than 1.
+check "the released plugin holds funds" 'used_and_held climate | grep -x 109'
+state() { entries climate && entries fusion && queue && parked_jobs && used_and_held climate && cksum /etc/slurm/bursar.toml; }
 state >/tmp/before
 
 apt-get -qq install --reinstall ./target/debian/*.deb >/dev/null
@@ -41,7 +42,7 @@ check "the new controller has the shim" 'grep libbursar-shim.so "/proc/$(cat /ru
 # The new controller refuses this only after it has read the ledger, and the job takes no funds.
 check "it knows the balance" '(submit -A fusion -n36 -t 600 --wrap true || true) 2>&1 | grep "may cost 360 core-hours and 100 are available"'
 probe=$(submit -A climate -n1 -t 600 --begin=now+1day --wrap true)
-check "it writes to the ledger" 'funds_held climate | grep -Ex "11[89](\.0)?"'
+check "it writes to the ledger" 'used_and_held climate | grep -x 119'
 scancel "$probe"
 check "the entries, the queue, the parks, the held funds and the policy are as before" 'state | diff /tmp/before -'
 check "doctor finds no problem after the upgrade" 'bursar doctor'
