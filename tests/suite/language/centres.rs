@@ -51,10 +51,10 @@ impl Centre<'_> {
             cluster.write(name, shipped(self.folder, name));
         }
         // A QOS must exist before a partition names it, but it can limit GPUs only after a controller has registered them.
-        // So a first controller runs without the partitions and without bursar.
+        // So a first controller runs without the centre's partitions and without bursar.
         let is_early = |line: &&str| !line.starts_with("PartitionName") && !line.contains("bursar");
         let early: Vec<&str> = conf.lines().filter(is_early).collect();
-        cluster.configure(&Setup { conf: &early.join("\n"), ..setup });
+        cluster.configure(&Setup { conf: &early.join("\n"), nodes: "PartitionName=early Nodes=ALL", ..setup });
         cluster.start_controller();
         assert_eq!(cluster.run("root", "sh -c 'sacctmgr -i <sacctmgr.txt'").exits(0).err, "");
         cluster.stop_controller("TERM");
