@@ -28,7 +28,7 @@ pub fn check(admission: &Admission<'_>, who: &Identity, offer: &Offer) -> Result
         if admission.funds_known && !affords(standing.unspent(), budget.held.amount + budget.claimed.amount, offer.cost)
         {
             let refusal = shortfall(books, who, offer, budget, &standing);
-            // A limit that no job's end can lift is the one to tell of.
+            // If the job would not fit even without other jobs' holds, the user must hear of that limit first.
             if !refusal.is_for_holds() {
                 return Err(refusal);
             }
@@ -77,23 +77,23 @@ fn ungranted(books: &Books, who: &Identity, offer: &Offer) -> Box<Refusal> {
 }
 
 fn shortfall(books: &Books, who: &Identity, offer: &Offer, budget: &Budget, standing: &Standing) -> Box<Refusal> {
-    /// More would not fit a line.
+    /// More jobs than this would not fit on a line.
     const NAMED: usize = 3;
     let is_parent = budget.account != who.id;
     Box::new(Refusal::Short(Box::new(Shortfall {
         account: who.account.clone(),
         parent: is_parent.then(|| books.policy().accounts.get(budget.account).name.clone()),
-        capped_user: budget.cap.as_ref().map(|cap| cap.0.clone()),
+        capped_user: budget.cap.as_ref().map(|cap| cap.user.clone()),
         offer: offer.clone(),
         standing: *standing,
         held: budget.held.amount + budget.claimed.amount,
         holding_jobs: (budget.held.jobs + budget.claimed.jobs).max(0) as u64,
-        // Other projects' jobs are not this user's business.
+        // A parent's jobs may belong to other projects, which this user must not see.
         holders: budget.holders().filter(|(_, amount)| !is_parent && *amount > Amount::ZERO).take(NAMED).collect(),
     })))
 }
 
-/// What rules see as `available` and `quota_spent`: the tightest along the chain.
+/// Rules see the lowest `available` and the highest `quota_spent` of the job's budgets.
 
 pub fn summary(admission: &Admission<'_>, who: &Identity, partition: &str) -> Funds {
     let books = admission.books;

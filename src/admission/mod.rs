@@ -34,11 +34,11 @@ use request::Request;
 #[derive(Clone, Copy)]
 pub struct Admission<'a> {
     pub books: &'a Books,
-    /// Without it, partitions are as the policy assumes them.
+    /// Without a cluster, partitions are as the policy assumes them.
     pub cluster: Option<&'a Cluster>,
     pub directory: &'a dyn Directory,
     pub now: Moment,
-    /// False while the ledger cannot be read.
+    /// This is false while the ledger cannot be read.
     pub funds_known: bool,
 }
 
@@ -46,7 +46,7 @@ pub struct Admission<'a> {
 #[derive(Clone, Copy)]
 pub struct Update<'a> {
     pub before: &'a Submission<'a>,
-    /// Its resources and its price are settled, so rules can only refuse.
+    /// A running job's resources and rate are fixed, so rules can only refuse.
     pub is_running: bool,
 }
 
@@ -64,7 +64,7 @@ pub struct Occasion<'a> {
 #[derive(Debug)]
 pub enum Verdict {
     Accept,
-    /// Queue it, but keep it from starting until other jobs let go of their holds.
+    /// The job is queued, but may not start until other jobs hold less.
     Park(Box<Refusal>),
     Refuse(Box<Refusal>),
 }
@@ -130,7 +130,8 @@ impl<'a> Admission<'a> {
         result
     }
 
-    /// `earlier` is what the job cost the same account in each pool before an update: costing no more always passes.
+    /// `earlier` is what the job cost the same account in each pool before an update. An update that costs no more
+    /// than that always passes.
     pub fn fund(&self, review: &Review, earlier: &[(Name, Amount)]) -> Verdict {
         let mut dearer = review
             .paid_offers()

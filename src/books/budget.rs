@@ -2,41 +2,15 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
-use std::ops::{AddAssign, Neg};
 
 use jiff::civil::Date;
 
+use super::funds_hold::FundsHold;
+use super::grant_share::{GrantShare, pay};
 use super::pacing;
 use crate::billing::Amount;
 use crate::job::Name;
 use crate::policy::{AccountId, Grant, Mode, Pacing};
-
-/// What some jobs can still cost, and how many they are.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct FundsHold {
-    pub amount: Amount,
-    pub jobs: i64,
-}
-
-impl FundsHold {
-    pub fn one(amount: Amount) -> Self {
-        Self { amount, jobs: 1 }
-    }
-}
-
-impl Neg for FundsHold {
-    type Output = Self;
-
-    fn neg(self) -> Self {
-        Self { amount: -self.amount, jobs: -self.jobs }
-    }
-}
-
-impl AddAssign for FundsHold {
-    fn add_assign(&mut self, other: Self) {
-        *self = Self { amount: self.amount + other.amount, jobs: self.jobs + other.jobs };
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Term {
@@ -46,10 +20,24 @@ pub enum Term {
     Ended(Date),
 }
 
-/// A budget's figures on each day of one stretch. Budget, overdraft and use are those of the live grants.
+/// Days in which neither the month nor the live grants change.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Stretch {
+    first: Date,
+    last: Date,
+}
+
+/// The most that one user may spend of an account's grants.
+#[derive(Clone)]
+pub struct Cap {
+    pub user: Name,
+    pub limit: Amount,
+}
+
+/// A budget's figures on each day of one stretch. `budget`, `overdraft` and `used` are those of the live grants.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Standing {
-    stretch: (Date, Date),
+    stretch: Stretch,
     pub term: Term,
     pub site_factor: u32,
     pub budget: Amount,
@@ -66,29 +54,6 @@ impl Standing {
     }
 }
 
-/// One grant's part of a budget.
-#[derive(Clone, Debug)]
-pub struct GrantShare {
-    pub start: Date,
-    pub end: Date,
-    pub budget: Amount,
-    pub overdraft: Amount,
-    pub used: Amount,
-    pub held: Amount,
-    pub quota: Amount,
-    pub quota_used: Amount,
-}
-
-impl GrantShare {
-    pub fn covers(&self, day: Date) -> bool {
-        (self.start..=self.end).contains(&day)
-    }
-
-    pub fn available(&self) -> Amount {
-        self.budget + self.overdraft - self.used - self.held
-    }
-}
-
 /// A holder is packed, since each queued job has one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(Rust, packed(4))]
@@ -102,14 +67,14 @@ pub struct Budget {
     pub account: AccountId,
     pub mode: Mode,
     pub pool: Name,
-    pub cap: Option<Box<(Name, Amount)>>,
+    pub cap: Option<Box<Cap>>,
     pub held: FundsHold,
     pub claimed: FundsHold,
     standing: Cell<Option<Standing>>,
     /// The grants have nothing used here, and stand in the order in which they pay.
     grants: Vec<GrantShare>,
-    /// Use by the first day of each stretch in which neither the month nor the live grants change.
-    /// Who pays for a day depends on no more, so a balance costs no more with every day and job.
+    /// What was used in each stretch, by its first day. The same grants pay for every day of a stretch, so a balance
+    /// takes no longer with more days or jobs.
     stretches: Vec<(Date, Amount)>,
     holders: BTreeSet<Holder>,
 }
@@ -120,7 +85,7 @@ impl Budget {
         mode: Mode,
         pool: &Name,
         grants: impl Iterator<Item = &'a Grant>,
-        cap: Option<(Name, Amount)>,
+        cap: Option<Cap>,
     ) -> Self {
         let untouched = |grant: &Grant| GrantShare {
             start: grant.start,
@@ -147,25 +112,31 @@ impl Budget {
     }
 
     pub(super) fn limits(&self, pool: &str, user: &str) -> bool {
-        self.pool == pool && self.cap.as_ref().is_none_or(|cap| cap.0 == user)
+        self.pool == pool && self.cap.as_ref().is_none_or(|cap| cap.user == user)
     }
 
-    /// The first and the last day of the stretch that `day` is in.
-    fn stretch(&self, day: Date) -> (Date, Date) {
-        self.grants.iter().fold((day.first_of_month(), day.last_of_month()), |(first, last), grant| match day {
-            _ if day < grant.start => (first, last.min(grant.start.yesterday().unwrap_or(day))),
-            _ if day > grant.end => (first.max(grant.end.tomorrow().unwrap_or(day)), last),
-            _ => (first.max(grant.start), last.min(grant.end)),
-        })
+    fn stretch(&self, day: Date) -> Stretch {
+        let (mut first, mut last) = (day.first_of_month(), day.last_of_month());
+        for grant in &self.grants {
+            if day < grant.start {
+                last = last.min(grant.start.yesterday().unwrap_or(day));
+            } else if day > grant.end {
+                first = first.max(grant.end.tomorrow().unwrap_or(day));
+            } else {
+                first = first.max(grant.start);
+                last = last.min(grant.end);
+            }
+        }
+        Stretch { first, last }
     }
 
     pub(super) fn spend(&mut self, day: Date, amount: Amount, weight: u32) {
-        let (first, _) = self.stretch(day);
+        let first = self.stretch(day).first;
         match self.stretches.binary_search_by_key(&first, |(first, _)| *first) {
             Ok(at) => self.stretches[at].1 += amount,
             Err(at) => self.stretches.insert(at, (first, amount)),
         }
-        // The live grants pay for the latest stretch whatever came before, so it needs no walk through the months.
+        // The live grants pay for the latest stretch whatever came before, so earlier months need not be read.
         let is_latest = self.stretches.last().is_some_and(|(last, _)| *last == first);
         let known = self.known_standing(day).filter(|old| is_latest && matches!(old.term, Term::Live(_)));
         self.standing.set(known.map(|old| {
@@ -175,7 +146,7 @@ impl Budget {
     }
 
     fn known_standing(&self, day: Date) -> Option<Standing> {
-        self.standing.get().filter(|standing| (standing.stretch.0..=standing.stretch.1).contains(&day))
+        self.standing.get().filter(|standing| (standing.stretch.first..=standing.stretch.last).contains(&day))
     }
 
     pub(super) fn hold(&mut self, hold: FundsHold, job: Option<u32>) {
@@ -208,7 +179,7 @@ impl Budget {
         self.holders.iter().rev().map(|&Holder { amount, job }| (job, Amount(amount.into())))
     }
 
-    /// Each grant's figures, and the use that came before them all.
+    /// Returns each grant's figures, and what was used before the first grant began.
     pub fn shares(&self, today: Date, pacing: Pacing) -> (Vec<GrantShare>, Amount) {
         let mut shares = self.grants.clone();
         let mut ungranted = Amount::ZERO;
@@ -257,7 +228,7 @@ impl Budget {
             (None, None) => Term::Ended(shares.last().map_or(today, |share| share.end)),
         };
         let (budget, overdraft, used) = match &self.cap {
-            Some(cap) => (cap.1, Amount::ZERO, self.used_in(self.live_since(today)..=Date::MAX)),
+            Some(cap) => (cap.limit, Amount::ZERO, self.used_in(self.live_since(today)..=Date::MAX)),
             None => (
                 live().map(|share| share.budget).sum(),
                 live().map(|share| share.overdraft).sum(),
@@ -272,30 +243,4 @@ impl Budget {
         self.standing.set(Some(standing));
         standing
     }
-}
-
-/// Shares out `amount` for `day`, and returns what no grant could take.
-/// The live grant that ends first pays until it is empty, and the last takes any excess. A credit undoes that.
-fn pay(shares: &mut [GrantShare], day: Date, mut amount: Amount, enter: impl Fn(&mut GrantShare, Amount)) -> Amount {
-    let (Some(first), Some(last)) =
-        (shares.iter().position(|share| share.covers(day)), shares.iter().rposition(|share| share.covers(day)))
-    else {
-        return shares.iter_mut().rfind(|share| share.end < day).map_or(amount, |latest| {
-            enter(latest, amount);
-            Amount::ZERO
-        });
-    };
-    let is_credit = amount < Amount::ZERO;
-    for step in 0..=last - first {
-        let share = &mut shares[if is_credit { last - step } else { first + step }];
-        let part = match is_credit {
-            _ if step == last - first => amount,
-            _ if !share.covers(day) => continue,
-            true => amount.max(-share.used.max(Amount::ZERO)),
-            false => amount.min((share.budget - share.used).max(Amount::ZERO)),
-        };
-        enter(share, part);
-        amount -= part;
-    }
-    Amount::ZERO
 }

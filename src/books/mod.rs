@@ -1,6 +1,8 @@
 //! Grants, holds, balances and pacing, in memory.
 
 mod budget;
+mod funds_hold;
+mod grant_share;
 mod open_run;
 mod pacing;
 #[cfg(test)]
@@ -11,7 +13,9 @@ use std::sync::Arc;
 
 use jiff::civil::Date;
 
-pub use budget::{Budget, FundsHold, GrantShare, Standing, Term};
+pub use budget::{Budget, Cap, Standing, Term};
+pub use funds_hold::FundsHold;
+pub use grant_share::GrantShare;
 pub use open_run::OpenRun;
 pub use pacing::period;
 
@@ -35,7 +39,7 @@ impl Direction {
 /// What one payer used on one day, as the ledger keeps it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct DayUse {
-    /// Charges less refunds.
+    /// This is the charges less the refunds.
     pub runs: Amount,
     pub adjustments: Amount,
 }
@@ -52,7 +56,7 @@ impl DayUse {
 pub struct Books {
     policy: Arc<Policy>,
     budgets: Vec<Budget>,
-    /// Each account's part of `budgets`.
+    /// Each account owns a range of `budgets`.
     owned: Vec<Range<u32>>,
     changes: u64,
 }
@@ -80,7 +84,7 @@ impl Books {
                         account.mode,
                         pool,
                         grants(),
-                        Some((user.clone(), Amount::from(*units))),
+                        Some(Cap { user: user.clone(), limit: Amount::from(*units) }),
                     ));
                 }
             }
@@ -97,7 +101,7 @@ impl Books {
         &self.budgets
     }
 
-    /// Where in [`Self::budgets`] the limits on a job stand: its account's, its user's cap, then its parents'.
+    /// The places in [`Self::budgets`] of the limits on a job: its account's grants, its user's cap, then its parents'.
     pub fn chain(&self, account: AccountId, pool: &str, user: &str) -> impl Iterator<Item = usize> {
         let owned = |id: AccountId| self.owned[id.index()].clone().map(|at| at as usize);
         self.policy.accounts.lineage(account).flat_map(owned).filter(move |at| self.budgets[*at].limits(pool, user))
@@ -137,12 +141,12 @@ impl Books {
         self.enter(payer, day, DayUse { runs: amount, adjustments: Amount::ZERO });
     }
 
-    /// Adds what jobs hold. A single `job` can be named in a refusal until its negative hold is added.
+    /// Adds what jobs hold. If that is a single `job`, refusals can name it until its hold is taken out.
     pub fn hold(&mut self, payer: &Payer, hold: FundsHold, job: Option<u32>) {
         self.change_for(payer, |budget| budget.hold(hold, job));
     }
 
-    /// Adds what is held for jobs that were accepted, but not yet seen to exist.
+    /// Adds what is held for jobs that have been accepted, but whose records have not been read yet.
     pub fn claim(&mut self, account: AccountId, pool: &str, user: &str, hold: FundsHold) {
         self.change(account, pool, user, |budget| budget.claimed += hold);
     }
@@ -151,7 +155,7 @@ impl Books {
         budget.standing(today, self.policy.pacing)
     }
 
-    /// What is left beside the holds of jobs that exist.
+    /// What is unspent, less what existing jobs hold. Claims do not count here.
     pub fn available(&self, budget: &Budget, today: Date) -> Amount {
         self.standing(budget, today).unspent() - budget.held.amount
     }

@@ -5,11 +5,11 @@ use std::ops::RangeInclusive;
 use jiff::ToSpan;
 use jiff::civil::Date;
 
-use super::GrantShare;
+use super::grant_share::GrantShare;
 use crate::billing::Amount;
 use crate::policy::Period;
 
-/// The least multiple of 28, 29, 30 and 31, so that a day is a whole number of these parts in any month.
+/// This is the least multiple of 28, 29, 30 and 31, so that a day is a whole number of these parts in any month.
 const PARTS_OF_A_MONTH: i128 = 377_580;
 
 /// The days of the period that `today` is in. A period of whole grants has no days of its own.
@@ -24,22 +24,29 @@ pub fn period(today: Date, period: Period) -> Option<RangeInclusive<Date>> {
     Some(first.saturating_sub(before.months())..=first.saturating_add(after.months()).last_of_month())
 }
 
-/// Months since the year 0, in parts, to the start or to the end of `day`.
-fn months_to(day: Date, its_end: bool) -> i128 {
-    let whole = i128::from(day.year()) * 12 + i128::from(day.month());
-    whole * PARTS_OF_A_MONTH
-        + (i128::from(day.day()) - i128::from(!its_end)) * (PARTS_OF_A_MONTH / i128::from(day.days_in_month()))
+fn parts_of_a_day(day: Date) -> i128 {
+    PARTS_OF_A_MONTH / i128::from(day.days_in_month())
 }
 
-/// The budget over the months, where a month covered in part counts as that fraction.
+/// The time from the year 0 to the end of `day`, in parts of a month.
+fn months_through(day: Date) -> i128 {
+    let whole = i128::from(day.year()) * 12 + i128::from(day.month());
+    whole * PARTS_OF_A_MONTH + i128::from(day.day()) * parts_of_a_day(day)
+}
+
+fn months_before(day: Date) -> i128 {
+    months_through(day) - parts_of_a_day(day)
+}
+
+/// A grant's budget is spread evenly over its months. A month that it covers in part counts as that fraction.
 pub fn quota(grant: &GrantShare, today: Date, kind: Period) -> Amount {
     let Some(days) = period(today, kind) else {
         return if grant.covers(today) { grant.budget } else { Amount::ZERO };
     };
-    let (start, end) = (months_to(grant.start, false), months_to(grant.end, true));
-    // As a difference of two running totals, so that rounding cannot keep the quotas from adding up.
+    let (start, end) = (months_before(grant.start), months_through(grant.end));
+    // The quota is a difference of two running totals, so that rounding cannot keep the quotas from adding up.
     let due_by = |months: i128| grant.budget.share(months.clamp(start, end) - start, end - start);
-    due_by(months_to(*days.end(), true)) - due_by(months_to(*days.start(), false))
+    due_by(months_through(*days.end())) - due_by(months_before(*days.start()))
 }
 
 pub fn site_factor(weight: u32, quota: Amount, used: Amount) -> u32 {

@@ -1,4 +1,4 @@
-//! What the controller holds in memory, written down for other processes and for its own successor.
+//! The snapshot is a copy of the controller's holds, parks and open runs, for other processes and for the next controller.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -25,13 +25,13 @@ pub struct ControllerStatus {
     pub mode: Mode,
     /// Why the policy file as it now stands is not the one in force.
     pub policy_problems: Vec<String>,
-    /// When the queue was last walked. An idle one is not.
+    /// When the bookkeeper last made a pass.
     pub last_pass: UnixTime,
     pub pass_seconds: f64,
-    /// The longest that bursar has held Slurm's job lock at a stretch, since the controller started.
+    /// The longest that bursar has kept Slurm's jobs locked at one time, since the controller started.
     pub longest_lock_seconds: f64,
     pub jobs: u64,
-    /// Calls of `job_submit` since the controller started, and their time in all.
+    /// These two count the calls of `job_submit` since the controller started.
     pub hook_calls: u64,
     pub hook_seconds: f64,
     pub panics: u64,
@@ -56,7 +56,7 @@ impl ControllerStatus {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct HoldRow {
-    /// Empty, or the cluster that it was copied from.
+    /// The cluster that the row was copied from. It is empty for this ledger's own rows.
     pub origin: Name,
     pub payer: Payer,
     pub hold: FundsHold,
@@ -95,7 +95,7 @@ impl Ledger {
         Ok(self.meta::<String>(key)?.map(|json| serde_json::from_str(&json)).transpose()?)
     }
 
-    /// Nothing, if no controller has ever written here.
+    /// `None` means that no controller has ever written here.
     pub fn controller_status(&self) -> Result<Option<ControllerStatus>> {
         self.document("controller")
     }
@@ -110,24 +110,29 @@ impl Ledger {
 
     pub fn holds(&self) -> Result<Vec<HoldRow>> {
         self.rows("SELECT * FROM holds", [], |row| {
-            let hold = FundsHold { amount: row.get(4)?, jobs: row.get(5)? };
-            Ok(HoldRow { origin: columns::name(row, 0)?, payer: columns::payer(row)?, hold, accrued: row.get(6)? })
+            let hold = FundsHold { amount: row.get("held")?, jobs: row.get("jobs")? };
+            Ok(HoldRow {
+                origin: columns::name(row, "origin")?,
+                payer: columns::payer(row)?,
+                hold,
+                accrued: row.get("accrued")?,
+            })
         })
     }
 
     pub fn open_runs(&self) -> Result<Vec<(u32, OpenRun)>> {
         self.rows("SELECT job, run FROM open_runs", [], |row| {
-            Ok((row.get(0)?, serde_json::from_str(&row.get::<_, String>(1)?)?))
+            Ok((row.get("job")?, serde_json::from_str(&row.get::<_, String>("run")?)?))
         })
     }
 
     pub fn parked_jobs(&self) -> Result<Vec<ParkedJob>> {
         self.rows("SELECT * FROM parks", [], |row| {
             Ok(ParkedJob {
-                job: row.get(0)?,
-                account: columns::name(row, 1)?,
-                user: columns::name(row, 2)?,
-                reason: row.get(3)?,
+                job: row.get("job")?,
+                account: columns::name(row, "account")?,
+                user: columns::name(row, "user")?,
+                reason: row.get("reason")?,
             })
         })
     }
@@ -169,10 +174,10 @@ impl Writer<'_> {
         .map(drop)
     }
 
-    pub fn set_snapshot_entry(&self, job: u32, sighting: &SnapshotEntry) -> Result<()> {
+    pub fn set_snapshot_entry(&self, job: u32, entry: &SnapshotEntry) -> Result<()> {
         self.execute("DELETE FROM open_runs WHERE job = ?", [job])?;
         self.execute("DELETE FROM parks WHERE job = ?", [job])?;
-        match sighting {
+        match entry {
             SnapshotEntry::Open(run) => {
                 self.execute("INSERT INTO open_runs VALUES (?, ?)", params![job, serde_json::to_string(run)?])
             }

@@ -318,7 +318,7 @@ fn book_steps(admission: &Admission<'_>, review: &Review, offer: &Offer) -> Vec<
             budget.held.amount + budget.claimed.amount,
         );
         let Term::Live(end) = standing.term else { continue };
-        let owner = budget.cap.as_ref().map_or(account.to_string(), |cap| format!("{}'s cap in {account}", cap.0));
+        let owner = budget.cap.as_ref().map_or(account.to_string(), |cap| format!("{}'s cap in {account}", cap.user));
         let figures = format!("{} less {} used and {held} held", standing.budget + standing.overdraft, standing.used);
         let force = match budget.mode {
             Mode::Enforce => "",

@@ -13,14 +13,14 @@ use super::tally::Tally;
 use super::trace::Job;
 use crate::admission::{Admission, Decision, Occasion, Refusal, Review, Verdict};
 use crate::billing::{Amount, Payer, PricedRun, Source};
-use crate::books::{Books, FundsHold, OpenRun};
+use crate::books::{Books, Direction, FundsHold, OpenRun};
 use crate::calendar::Moment;
 use crate::job::{Cluster, GresCounts, Name, Outcome, Resources, Roster, Run, RunKey, Submission, Text, UnixTime};
 use crate::policy::Policy;
 
 struct Queued<'a> {
     job: &'a Job,
-    /// As the rules left it.
+    /// The request is as the rules left it.
     request: Submission<'a>,
     review: Review,
     /// The day of its submission, unless it was parked then and so holds nothing.
@@ -32,14 +32,14 @@ struct Running<'a> {
     open: OpenRun,
     payer: Payer,
     outcome: Outcome,
-    /// What it has in the books, as of this time.
+    /// The books have the run's use up to this time.
     entered_until: UnixTime,
     held: Amount,
     accrued: SmallVec<[(Date, Amount); 2]>,
 }
 
 impl Running<'_> {
-    /// Turns as much of the hold into use as the run has lasted by `time`, which ends a stretch of `day`.
+    /// Moves what the run has cost up to `time` from its hold to its use, and enters that on `day`.
     fn accrue(&mut self, books: &mut Books, day: Date, time: UnixTime) {
         let time = time.min(self.open.read_at + self.outcome.seconds as i64);
         let more = self.open.accrued(time) - self.open.accrued(std::mem::replace(&mut self.entered_until, time));
@@ -53,7 +53,7 @@ impl Running<'_> {
     }
 }
 
-/// At one second, ends come first: they let go of funds.
+/// Within one second the ends come first, because they free funds.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
     End,
@@ -63,13 +63,13 @@ enum Event {
 struct Timeline<'a> {
     policy: &'a Policy,
     cluster: Option<&'a Cluster>,
-    /// Empty: a trace names every job's account and QOS.
+    /// The roster is empty, because a trace names every job's account and QOS.
     roster: Roster,
     books: Books,
     now: Moment,
     /// When running jobs are next brought up to date.
     next_pass: UnixTime,
-    /// Each with the job's place in the trace.
+    /// Each event has its time, and the job's place in the trace.
     events: BinaryHeap<Reverse<(UnixTime, Event, usize)>>,
     queued: HashMap<usize, Box<Queued<'a>>>,
     running: HashMap<usize, Box<Running<'a>>>,
@@ -124,7 +124,9 @@ impl<'a> Timeline<'a> {
         let calendar = &self.policy.calendar;
         while self.next_pass <= time {
             let pass = calendar.moment(self.next_pass);
-            self.running.values_mut().for_each(|run| run.accrue(&mut self.books, self.now.day, pass.time));
+            for run in self.running.values_mut() {
+                run.accrue(&mut self.books, self.now.day, pass.time);
+            }
             if pass.day != self.now.day {
                 self.tally.end_day(&self.books, self.now.day);
             }
@@ -150,21 +152,21 @@ impl<'a> Timeline<'a> {
         self.tally.accept(&queued.review, site_factor);
         if matches!(verdict, Verdict::Accept) {
             queued.funded_on = Some(self.now.day);
-            self.hold(&queued.review, |hold| hold);
+            self.hold(&queued.review, Direction::In);
         }
         self.queued.insert(id, queued);
         self.events.push(Reverse((job.start, Event::Start, id)));
     }
 
-    fn hold(&mut self, review: &Review, signed: fn(FundsHold) -> FundsHold) {
+    fn hold(&mut self, review: &Review, direction: Direction) {
         let who = &review.identity;
         for offer in review.paid_offers() {
             let payer = Payer { account: who.account.clone(), pool: offer.terms.pool.clone(), user: who.user.clone() };
-            self.books.hold(&payer, signed(FundsHold::one(offer.cost)), None);
+            self.books.hold(&payer, direction.signed(FundsHold::one(offer.cost)), None);
         }
     }
 
-    /// Whether the controller would have it parked now. Once funded, it has the first call on what later jobs hold.
+    /// Whether the controller would have it parked now. A job that was funded comes before what later jobs hold.
     fn is_parked(&self, queued: &Queued<'_>) -> bool {
         let stands_in_the_way = |refusal: &Refusal| queued.funded_on.is_none() || !refusal.is_for_holds();
         queued.funded_on != Some(self.now.day)
@@ -174,7 +176,7 @@ impl<'a> Timeline<'a> {
     fn start(&mut self, id: usize) -> Option<()> {
         let queued = self.queued.remove(&id)?;
         if queued.funded_on.is_some() {
-            self.hold(&queued.review, |hold| -hold);
+            self.hold(&queued.review, Direction::Out);
         }
         if self.is_parked(&queued) {
             self.tally.park(&queued.review);
@@ -198,7 +200,9 @@ impl<'a> Timeline<'a> {
     fn end(&mut self, id: usize) -> Option<()> {
         let Running { queued, open, payer, outcome, held, accrued, .. } = *self.running.remove(&id)?;
         self.books.hold(&payer, -FundsHold::one(held), None);
-        accrued.into_iter().for_each(|(day, amount)| self.books.charge(&payer, day, -amount));
+        for (day, amount) in accrued {
+            self.books.charge(&payer, day, -amount);
+        }
         let charge = open.priced.close(self.policy, &queued.request, outcome, Source::Import);
         for (day, share) in charge.day_shares(&self.policy.calendar) {
             self.books.charge(&payer, day, share);

@@ -174,7 +174,7 @@ pub unsafe extern "C" fn jobcomp_p_log_record(record: *mut shim::bursar_record) 
 /// Only Slurm may call it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jobcomp_p_record_job_end(record: *mut shim::bursar_record, _event: u32) -> c_int {
-    // SAFETY: the caller's guarantee is the same.
+    // SAFETY: the caller guarantees the same for both.
     unsafe { jobcomp_p_log_record(record) }
 }
 

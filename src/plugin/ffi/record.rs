@@ -21,7 +21,7 @@ pub fn job_digest(digest: shim::bursar_digest) -> JobDigest {
 /// `record` is a live job's, and nothing changes that job during `'a`.
 pub unsafe fn job_record<'a>(record: *const shim::bursar_record, is_ending: bool, now: UnixTime) -> JobRecord<'a> {
     let mut job = MaybeUninit::uninit();
-    // SAFETY: the caller's guarantee. The shim fills every field.
+    // SAFETY: the caller guarantees this. The shim fills every field.
     let job = unsafe {
         shim::bursar_read_job(record, is_ending, now, job.as_mut_ptr());
         job.assume_init_ref()

@@ -23,7 +23,7 @@ const _: () = assert!(RefusalCode::License as u32 == shim::BURSAR_CODE_LICENSE);
 pub unsafe fn submission<'a>(request: &shim::bursar_request, is_update: bool) -> Submission<'a> {
     let mut job = Submission { counts: request.counts.map(count), ..Submission::default() };
     for (slot, pointer) in job.texts.iter_mut().zip(&request.texts).filter(|(_, pointer)| !pointer.is_null()) {
-        // SAFETY: the caller's guarantee.
+        // SAFETY: the caller guarantees this.
         *slot = unsafe { text(*pointer) }.filter(|text| is_update || !text.is_empty());
     }
     job

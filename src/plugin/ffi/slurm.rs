@@ -75,7 +75,7 @@ impl Locked {
     /// # Safety
     /// `record` is a live job's.
     pub unsafe fn read(&self, record: *const shim::bursar_record, is_ending: bool) -> JobRecord<'_> {
-        // SAFETY: the caller's guarantee. The strings last until the job is changed, which takes `&mut self`.
+        // SAFETY: the caller guarantees this. The strings last until the job is changed, which takes `&mut self`.
         unsafe { job_record(record, is_ending, self.now) }
     }
 
@@ -141,12 +141,12 @@ impl Reading for Locked {
 
 impl Writing for Locked {
     fn park(&mut self, id: u32, reason: &str) {
-        // SAFETY: see `change`. The shim copies the reason.
+        // SAFETY: the record is live and locked for writing. The shim copies the reason.
         self.change(id, |record| unsafe { shim::bursar_park(record, c_string(reason).as_ptr()) });
     }
 
     fn release(&mut self, id: u32, fixed_priority: Option<NonZeroU32>) {
-        // SAFETY: see `change`.
+        // SAFETY: the record is live and locked for writing.
         self.change(id, |record| unsafe { shim::bursar_release(record, fixed_priority.map_or(0, NonZeroU32::get)) });
     }
 
@@ -156,23 +156,23 @@ impl Writing for Locked {
     }
 
     fn set_system_comment(&mut self, id: u32, text: &str) {
-        // SAFETY: see `change`. The shim copies the text.
+        // SAFETY: the record is live and locked for writing. The shim copies the text.
         self.change(id, |record| unsafe { shim::bursar_set_system_comment(record, c_string(text).as_ptr()) });
     }
 
     fn set_admin_comment(&mut self, id: u32, text: &str) {
         let (text, prefix) = (c_string(text), c_string(PREFIX));
-        // SAFETY: see `change`. The shim copies the text.
+        // SAFETY: the record is live and locked for writing. The shim copies the text.
         self.change(id, |record| unsafe { shim::bursar_set_admin_comment(record, text.as_ptr(), prefix.as_ptr()) });
     }
 
     fn set_time_limit(&mut self, id: u32, limit: TimeLimit) {
-        // SAFETY: see `change`.
+        // SAFETY: the record is live and locked for writing.
         self.change(id, |record| unsafe { shim::bursar_set_time_limit(record, limit.minutes()) });
     }
 
     fn set_begin_time(&mut self, id: u32, time: UnixTime) {
-        // SAFETY: see `change`.
+        // SAFETY: the record is live and locked for writing.
         self.change(id, |record| unsafe { shim::bursar_set_begin_time(record, time) });
     }
 }

@@ -11,7 +11,7 @@ use crate::job::Name;
 /// # Safety
 /// `pointer` is NULL, or a C string that lasts for `'a`.
 pub unsafe fn text<'a>(pointer: *const c_char) -> Option<Cow<'a, str>> {
-    // SAFETY: the caller's guarantee.
+    // SAFETY: the caller guarantees this.
     (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy())
 }
 
@@ -19,7 +19,7 @@ pub fn count(value: u64) -> Option<u64> {
     (value != shim::BURSAR_UNSET).then_some(value)
 }
 
-/// C has no way to hold a NUL.
+/// A C string cannot contain a NUL, so each is replaced.
 pub fn c_string(text: &str) -> CString {
     CString::new(text.replace('\0', "?")).unwrap_or_default()
 }
@@ -27,7 +27,7 @@ pub fn c_string(text: &str) -> CString {
 /// # Safety
 /// `pointer` is NULL or a C string.
 pub unsafe fn name(pointer: *const c_char) -> Name {
-    // SAFETY: the caller's guarantee.
+    // SAFETY: the caller guarantees this.
     unsafe { text(pointer) }.unwrap_or_default().as_ref().into()
 }
 
@@ -38,7 +38,7 @@ pub unsafe fn list<T>(guess: usize, fill: impl Fn(*mut T, usize) -> usize) -> Ve
     loop {
         let total = fill(items.as_mut_ptr(), items.capacity());
         if total <= items.capacity() {
-            // SAFETY: the caller's guarantee.
+            // SAFETY: the caller guarantees this.
             unsafe { items.set_len(total) };
             return items;
         }

@@ -155,7 +155,7 @@ fn a_job_whose_node_fails_does_not_run_again_on_an_account_in_debt() {
     cluster.bursar("adjust -A a --amount 200 --reason test").exits(0);
     wait_for("the debt", || cluster.sbatch("-p booster -t 1 --test-only").code != 0);
     cluster.root(&format!("scontrol update nodename={} state=down reason=test", cluster.queued(&job, "%N")));
-    wait_for("the park", || cluster.queued(&job, "%T %r").starts_with("PENDING bursar: waiting for funds"));
+    wait_for("the park", || cluster.queued(&job, "%Q %r").starts_with("0 bursar: waiting for funds"));
     settles_at(1, || cluster.statement("a").iter().filter(|run| run["job"] == *job).count());
     assert!(cluster.root(&format!("scontrol show job {job}")).contains("Restarts=1 "));
 }

@@ -1,0 +1,32 @@
+//! Funds that are reserved for jobs.
+
+use std::ops::{AddAssign, Neg};
+
+use crate::billing::Amount;
+
+/// What some jobs can still cost, and how many they are.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct FundsHold {
+    pub amount: Amount,
+    pub jobs: i64,
+}
+
+impl FundsHold {
+    pub fn one(amount: Amount) -> Self {
+        Self { amount, jobs: 1 }
+    }
+}
+
+impl Neg for FundsHold {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self { amount: -self.amount, jobs: -self.jobs }
+    }
+}
+
+impl AddAssign for FundsHold {
+    fn add_assign(&mut self, other: Self) {
+        *self = Self { amount: self.amount + other.amount, jobs: self.jobs + other.jobs };
+    }
+}
