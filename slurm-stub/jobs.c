@@ -27,17 +27,6 @@ void restore_job_licenses(job_record_t *job, bool validate)
 {
 	(void) job, (void) validate;
 }
-
-void slurm_job_state_unset_flag(job_record_t *job, uint32_t flag, const char *caller)
-{
-	(void) caller;
-	job->job_state &= ~flag;
-}
-#elif SINCE(23, 11)
-void job_state_unset_flag(job_record_t *job, uint32_t flag)
-{
-	job->job_state &= ~flag;
-}
 #endif
 
 static void unlock_changed_jobs(void)

@@ -14,7 +14,7 @@ struct bursar_request_id {
 struct bursar_call {
 	struct bursar_request_id request;
 	enum bursar_priority_change priority;
-	bool by_root, is_later_component, is_crontab;
+	bool by_root, is_later_component, is_crontab, sets_begin_time;
 };
 
 /* What Slurm knows of the user who asks for an update. */
@@ -49,7 +49,6 @@ struct bursar_caller bursar_read_caller(const struct bursar_description *from, c
 /* The time limit that follows if the update moves a running job's EndTime. */
 uint64_t bursar_minutes_to_end_time(const struct bursar_description *from, const struct bursar_record *job);
 void bursar_park_at_submission(struct bursar_description *to);
-void bursar_withdraw_release(struct bursar_description *to, struct bursar_record *job);
 void bursar_tell(char **message, const char *text, bool is_update);
 int bursar_error_number(enum bursar_code code);
 

@@ -1,6 +1,7 @@
 //! The verdict on a job: rules, then partition fit, then price, then funds.
 
 mod cheaper;
+mod budget_copies;
 mod decision;
 mod fit;
 mod funds;
@@ -9,7 +10,6 @@ pub mod parking;
 mod refusal;
 mod request;
 mod review;
-mod rooms;
 mod rules;
 mod time_limit;
 pub mod trimming;

@@ -41,6 +41,21 @@ impl Park {
         matches!(self, Self::Throttled(_))
     }
 
+    /// Whether a job can keep the park that it has. A time limit that still fits is kept until one fits that is a
+    /// quarter longer, or the end of every job would rewrite the reasons of all that are too dear.
+    pub fn stands_for(kept: Option<Self>, due: Option<Self>) -> bool {
+        match (kept, due) {
+            (
+                Some(Self::TooDear { limit, cost, fitting_time: Some(kept) }),
+                Some(due @ Self::TooDear { fitting_time: Some(longest), .. }),
+            ) => {
+                due == Self::TooDear { limit, cost, fitting_time: Some(longest) }
+                    && (kept.minutes()..=kept.minutes() + kept.minutes() / 4).contains(&longest.minutes())
+            }
+            _ => kept == due,
+        }
+    }
+
     /// The reason without its [`PREFIX`].
     pub fn reason(self, policy: &Policy) -> String {
         let name = |id: AccountId| &policy.accounts.get(id).name;

@@ -6,9 +6,9 @@ use foldhash::HashMap;
 use jiff::civil::Date;
 use smallvec::SmallVec;
 
+use super::budget_copies::{BudgetCopies, BudgetCopy, PayerLimits};
 use super::funds::affords;
 use super::park::Park;
-use super::rooms::{Gate, Room, Rooms};
 use crate::billing::{Amount, Payer};
 use crate::books::{Books, Direction};
 use crate::job::{Name, TimeLimit, UnixTime};
@@ -70,8 +70,8 @@ pub struct QueuedJob {
     pub is_funded: bool,
     /// Its owner, an admin or Slurm holds it.
     pub has_slurm_hold: bool,
-    /// An operator has let it start whatever its funds are.
-    pub is_overridden: bool,
+    /// It has its nodes already, or an operator has let it start whatever its funds are.
+    pub is_unstoppable: bool,
 }
 
 impl QueuedJob {
@@ -99,9 +99,9 @@ struct QueuedSoFar {
 
 /// A copy of what parking needs from the books, so that the jobs can be sorted and funded without locking them.
 pub struct ParkingPlan {
-    rooms: Rooms,
-    /// Each payer has a gate and an owner.
-    gates: Vec<Gate>,
+    budgets: BudgetCopies,
+    /// These two lists have an entry for each payer.
+    payer_limits: Vec<PayerLimits>,
     owners: Vec<Owner>,
     throttles: Vec<Throttle>,
     /// The key is a throttle's place in the policy, and a user or an account.
@@ -112,28 +112,37 @@ pub struct ParkingPlan {
 impl ParkingPlan {
     pub fn new<'a>(books: &Books, payers: impl Iterator<Item = &'a Payer>, today: Date, funds_known: bool) -> Self {
         let policy = books.policy();
-        let (mut rooms, mut gates, mut owners) = (Rooms::default(), Vec::new(), Vec::new());
+        let (mut budgets, mut payer_limits, mut owners) = (BudgetCopies::default(), Vec::new(), Vec::new());
         for payer in payers {
-            gates.push(rooms.gate(books, payer, today));
+            payer_limits.push(budgets.limits_of(books, payer, today));
             owners.push(Owner { user: payer.user.clone(), account: policy.accounts.canonical(&payer.account).into() });
         }
-        Self { rooms, gates, owners, throttles: policy.throttles.clone(), queued: HashMap::default(), funds_known }
+        Self {
+            budgets,
+            payer_limits,
+            owners,
+            throttles: policy.throttles.clone(),
+            queued: HashMap::default(),
+            funds_known,
+        }
     }
 
     /// The jobs that may have to be parked or released. The rest of a long queue need not be copied or sorted.
     /// Each job comes with whether it is parked.
     pub fn candidates<'a>(&self, jobs: impl Iterator<Item = (&'a QueuedJob, bool)> + Clone) -> Vec<QueuedJob> {
         // A budget is tight if it may not pay for all of its jobs, so that their order matters.
-        let mut is_tight: Vec<bool> = self.rooms.list.iter().map(|room| room.held >= room.unspent).collect();
+        let mut is_tight: Vec<bool> = self.budgets.list.iter().map(|budget| budget.held >= budget.unspent).collect();
         for cost in jobs.clone().filter(|(job, _)| !job.is_funded).flat_map(|(job, _)| &job.costs) {
-            for room in &self.gates[cost.payer()].rooms {
-                is_tight[*room] = true;
+            for budget in &self.payer_limits[cost.payer()].budgets {
+                is_tight[*budget] = true;
             }
         }
-        let may_park = |gate: &Gate| {
-            !self.throttles.is_empty() || gate.closed.is_some() || gate.rooms.iter().any(|room| is_tight[*room])
+        let may_park = |limits: &PayerLimits| {
+            !self.throttles.is_empty()
+                || limits.closed.is_some()
+                || limits.budgets.iter().any(|budget| is_tight[*budget])
         };
-        let may_park: Vec<bool> = self.gates.iter().map(may_park).collect();
+        let may_park: Vec<bool> = self.payer_limits.iter().map(may_park).collect();
         let is_candidate = |(job, is_parked): &(&QueuedJob, bool)| {
             !job.is_funded || *is_parked || job.leader.is_some() || job.costs.iter().any(|cost| may_park[cost.payer()])
         };
@@ -158,19 +167,19 @@ impl ParkingPlan {
         let mut parks = Vec::with_capacity(jobs.len());
         for components in jobs.chunk_by(is_one_job) {
             let park = self.fund(components).or_else(|| self.throttle(components));
-            parks.extend(components.iter().map(|job| park.filter(|_| !job.is_overridden)));
+            parks.extend(components.iter().map(|job| park.filter(|_| !job.is_unstoppable)));
         }
         parks
     }
 
     fn hold(&mut self, job: &QueuedJob, direction: Direction) {
         for cost in &job.costs {
-            self.rooms.hold(&self.gates[cost.payer()], direction.signed(cost.amount()));
+            self.budgets.hold(&self.payer_limits[cost.payer()], direction.signed(cost.amount()));
         }
     }
 
     fn is_exempt(&self, job: &QueuedJob) -> bool {
-        job.is_overridden || self.gates[job.first_payer()].is_in_shadow
+        job.is_unstoppable || self.payer_limits[job.first_payer()].is_in_shadow
     }
 
     /// Holds the costs of all of a job's components, or of none.
@@ -190,29 +199,31 @@ impl ParkingPlan {
     }
 
     /// Each budget that the job draws on, with what the job costs there.
-    fn demands<'a>(&'a self, job: &'a QueuedJob) -> impl Iterator<Item = (&'a Room, Amount)> {
-        let rooms = |cost: &'a Cost| self.rooms.behind(&self.gates[cost.payer()]).map(|room| (room, cost.amount()));
-        job.costs.iter().flat_map(rooms)
+    fn demands<'a>(&'a self, job: &'a QueuedJob) -> impl Iterator<Item = (&'a BudgetCopy, Amount)> {
+        let budgets = |cost: &'a Cost| {
+            self.budgets.binding(&self.payer_limits[cost.payer()]).map(|budget| (budget, cost.amount()))
+        };
+        job.costs.iter().flat_map(budgets)
     }
 
     fn obstacle(&self, job: &QueuedJob) -> Option<Park> {
-        if let Some(closed) = job.costs.iter().find_map(|cost| self.gates[cost.payer()].closed) {
+        if let Some(closed) = job.costs.iter().find_map(|cost| self.payer_limits[cost.payer()].closed) {
             return Some(closed);
         }
         if !self.funds_known {
             // While the ledger is unreadable, no job is parked or released for funds.
-            return self.demands(job).find(|_| !job.is_funded).map(|(room, _)| Park::Unfunded(room.limit));
+            return self.demands(job).find(|_| !job.is_funded).map(|(budget, _)| Park::Unfunded(budget.limit));
         }
-        let (short, _) = self.demands(job).find(|(room, cost)| !affords(room.unspent, room.held, *cost))?;
-        Some(match self.demands(job).find(|(room, cost)| *cost > room.unspent.max(Amount::ZERO)) {
-            Some((room, cost)) => Park::TooDear { limit: room.limit, cost, fitting_time: self.fitting_time(job) },
+        let (short, _) = self.demands(job).find(|(budget, cost)| !affords(budget.unspent, budget.held, *cost))?;
+        Some(match self.demands(job).find(|(budget, cost)| *cost > budget.unspent.max(Amount::ZERO)) {
+            Some((budget, cost)) => Park::TooDear { limit: budget.limit, cost, fitting_time: self.fitting_time(job) },
             None => Park::Unfunded(short.limit),
         })
     }
 
     fn fitting_time(&self, job: &QueuedJob) -> Option<TimeLimit> {
-        let affordable = |(room, cost): (&Room, Amount)| {
-            (room.unspent - room.held).0.saturating_mul(job.minutes.into()).checked_div(cost.0)
+        let affordable = |(budget, cost): (&BudgetCopy, Amount)| {
+            (budget.unspent - budget.held).0.saturating_mul(job.minutes.into()).checked_div(cost.0)
         };
         let minutes = u64::try_from(self.demands(job).filter_map(affordable).min()?).ok()?;
         (minutes >= job.least_charged_minutes.max(1).into()).then_some(TimeLimit::Minutes(minutes))
@@ -244,10 +255,12 @@ impl ParkingPlan {
 /// A plan leaves out the claims, since a claim may stand for no job. But a job that was just accepted may start at
 /// once, so a parked job must not be given the same funds. This says whether claims leave too little for `cost`.
 pub fn shortage_beside_claims(books: &Books, payer: &Payer, cost: Amount, today: Date) -> Option<Park> {
-    let mut rooms = Rooms::default();
-    let gate = rooms.gate(books, payer, today);
-    let is_short = |room: &&Room| room.claimed > Amount::ZERO && !affords(room.unspent, room.held + room.claimed, cost);
-    rooms.behind(&gate).find(is_short).filter(|_| !gate.is_in_shadow).map(|room| Park::Unfunded(room.limit))
+    let mut budgets = BudgetCopies::default();
+    let limits = budgets.limits_of(books, payer, today);
+    let is_short = |budget: &&BudgetCopy| {
+        budget.claimed > Amount::ZERO && !affords(budget.unspent, budget.held + budget.claimed, cost)
+    };
+    budgets.binding(&limits).find(is_short).filter(|_| !limits.is_in_shadow).map(|budget| Park::Unfunded(budget.limit))
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! `on_overspend = "trim"`: how long a job may run that started at a higher cost than was held for it.
 
-use super::rooms::{Gate, Rooms};
+use super::budget_copies::{BudgetCopies, PayerLimits};
 use crate::billing::Amount;
 use crate::books::{Books, OpenRun};
 use crate::calendar::Moment;
@@ -75,23 +75,24 @@ fn minutes(limit: TimeLimit) -> u64 {
 
 /// The time limit that each job should have. Each keeps what is covered for it, and earlier jobs get the rest first.
 pub fn time_limits(books: &Books, now: Moment, jobs: &[Overrun<'_>]) -> Vec<TimeLimit> {
-    let mut rooms = Rooms::default();
-    let gates: Vec<Gate> = jobs.iter().map(|job| rooms.gate(books, &job.run.priced.payer(), now.day)).collect();
-    for (job, gate) in jobs.iter().zip(&gates) {
+    let mut budgets = BudgetCopies::default();
+    let payer_limits: Vec<PayerLimits> =
+        jobs.iter().map(|job| budgets.limits_of(books, &job.run.priced.payer(), now.day)).collect();
+    for (job, payer) in jobs.iter().zip(&payer_limits) {
         let in_books = job.run.accrued(job.accrued_until) + job.run.held(job.accrued_until);
-        rooms.hold(gate, job.covered() - in_books);
+        budgets.hold(payer, job.covered() - in_books);
     }
     let mut limits = Vec::with_capacity(jobs.len());
-    for (job, gate) in jobs.iter().zip(&gates) {
-        let available = rooms.behind(gate).map(|room| room.unspent - room.held - room.claimed).min();
+    for (job, payer) in jobs.iter().zip(&payer_limits) {
+        let available = budgets.binding(payer).map(|budget| budget.unspent - budget.held - budget.claimed).min();
         let more = match available {
-            _ if gate.is_in_shadow || books.policy().on_overspend == OnOverspend::Allow => Amount::MOST,
-            _ if gate.closed.is_some() => Amount::ZERO,
+            _ if payer.is_in_shadow || books.policy().on_overspend == OnOverspend::Allow => Amount::MOST,
+            _ if payer.closed.is_some() => Amount::ZERO,
             Some(available) => available.max(Amount::ZERO),
             None => Amount::MOST,
         };
         let limit = job.limit_for(job.covered() + more, now.time);
-        rooms.hold(gate, job.cost(minutes(limit)) - job.covered());
+        budgets.hold(payer, job.cost(minutes(limit)) - job.covered());
         limits.push(limit);
     }
     limits

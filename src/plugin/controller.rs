@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::num::NonZeroU32;
 
 use super::note::Note;
-use crate::job::{Cluster, Directory, Name, Roster, Submission, TimeLimit, UnixTime};
+use crate::job::{Cluster, Count, Directory, Name, Roster, Submission, TimeLimit, UnixTime};
 
 /// Enough of a job to tell whether it has changed.
 #[derive(Clone, Copy, Debug)]
@@ -98,6 +98,19 @@ impl JobRecord<'_> {
 
     pub fn time_limit(&self) -> TimeLimit {
         self.job.time_limit().unwrap_or(TimeLimit::Unlimited)
+    }
+
+    /// The time limit that a trimmed job asked for, if the job has been requeued. Its next run gets all of that.
+    pub fn limit_to_restore(&self) -> Option<TimeLimit> {
+        self.note.as_ref()?.limit_before_trim(self.time_limit()).filter(|_| self.phase == Phase::Pending)
+    }
+
+    /// The request that a queued job is priced by.
+    pub fn queued_job(&self) -> Cow<'_, Submission<'_>> {
+        let Some(limit) = self.limit_to_restore() else { return Cow::Borrowed(&self.job) };
+        let mut job = self.job.clone();
+        job[Count::TimeLimit] = Some(limit.minutes());
+        Cow::Owned(job)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Every change that bursar makes to a job that exists. The hooks and the bookkeeper both go through here.
 
-use super::controller::{JobRecord, Phase, SlurmHold, Writing};
+use super::controller::{SlurmHold, Writing};
 use super::note::{Note, with_note};
 use crate::admission::park::PREFIX;
 use crate::job::{TimeLimit, UnixTime};
@@ -41,7 +41,7 @@ impl Order {
         let system_comment = with_note(&record.system_comment, note.as_ref());
         let is_trim = |note: &Note| matches!(note, Note::Trimmed { .. });
         let changes_trim = record.note.iter().chain(&note).any(is_trim);
-        if let Some(asked) = limit_before_requeue(&record) {
+        if let Some(asked) = record.limit_to_restore() {
             slurm.set_time_limit(id, asked);
         }
         slurm.set_system_comment(id, &system_comment);
@@ -56,9 +56,4 @@ impl Order {
             Self::SetNote(_) | Self::SetBeginTime(_) => {}
         }
     }
-}
-
-/// A trimmed job that is requeued gets its time back before it loses its note, since its next run is funded anew.
-fn limit_before_requeue(record: &JobRecord<'_>) -> Option<TimeLimit> {
-    record.note.as_ref()?.limit_before_trim(record.time_limit()).filter(|_| record.phase == Phase::Pending)
 }

@@ -36,7 +36,7 @@ fn reasons(settings: &str, funds_known: bool, rows: &[&str]) -> Vec<String> {
             costs: [Cost::new(payers.len(), words[2].parse::<f64>().unwrap().into())].into(),
             is_funded: !words.contains(&"unfunded"),
             has_slurm_hold: words.contains(&"held"),
-            is_overridden: words.contains(&"overridden"),
+            is_unstoppable: words.contains(&"overridden"),
         };
         if job.is_funded {
             books.hold(&payer, FundsHold::one(job.costs[0].amount()), Some(id));

@@ -190,11 +190,11 @@ impl<'a, C: Controller> Pass<'a, C> {
             let done = self.writing(|slurm, state| {
                 let mut done = Vec::new();
                 for &id in some {
-                    let (order, has_started) = with(state, |state| {
+                    let order = with(state, |state| {
+                        is_plan_sound &= !slurm.job(id).is_some_and(|record| state.has_started(&record));
                         state.read_job(slurm, id);
-                        (state.order(id), state.open_run(id).is_some())
+                        state.order(id)
                     })?;
-                    is_plan_sound &= !has_started;
                     if let Some(order) = order.filter(|order| is_plan_sound || !matches!(order, Order::Release(_))) {
                         let was_parked = slurm.job(id).is_some_and(|record| record.hold == SlurmHold::Parked);
                         order.carry_out(slurm, id);

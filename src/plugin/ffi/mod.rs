@@ -110,10 +110,6 @@ pub unsafe extern "C" fn job_modify(
         if result.answer.is_changed {
             description.write(request::changes(&updated, &job));
         }
-        if result.withdraws_release {
-            // SAFETY: Slurm passes a live record.
-            unsafe { description.withdraw_release(record) };
-        }
         for order in &result.orders {
             order.carry_out(&mut slurm, id);
         }

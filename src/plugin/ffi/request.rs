@@ -92,6 +92,7 @@ impl Description {
             by_root: call.by_root,
             is_later_component: call.is_later_component,
             is_crontab: call.is_crontab,
+            sets_begin_time: call.sets_begin_time,
             priority: match call.priority {
                 shim::BURSAR_HOLDS => PriorityChange::Hold,
                 shim::BURSAR_RELEASES => PriorityChange::Release,
@@ -129,13 +130,6 @@ impl Description {
     pub fn park(&mut self) {
         // SAFETY: the request is live.
         unsafe { shim::bursar_park_at_submission(self.request) }
-    }
-
-    /// # Safety
-    /// `job` is the live record that the hook was called with.
-    pub unsafe fn withdraw_release(&mut self, job: *mut shim::bursar_record) {
-        // SAFETY: the request is live, and so is the record by the caller's guarantee.
-        unsafe { shim::bursar_withdraw_release(self.request, job) }
     }
 
     /// Returns the hook's result.

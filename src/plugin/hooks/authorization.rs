@@ -23,7 +23,7 @@ pub enum PriorityChange {
     None,
     Hold,
     Release,
-    /// It gives a priority, a nice value or a site factor.
+    /// It gives a priority or a nice value.
     Set,
 }
 
@@ -31,9 +31,9 @@ pub enum PriorityChange {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Response {
     Nothing,
-    /// Park the job. If the update is a release, the park takes the place of the hold.
     Park,
-    /// Keep the job from starting until the next pass, without holding it.
+    /// Keep the job from starting until the next pass, which parks it. The update itself stays as it is, because Slurm
+    /// passes the same request to each record of an array or a heterogeneous job.
     Delay,
     /// Slurm treats a held job's priority differently. So the job is released and delayed, takes the update as its
     /// unparked twin would, and is parked again by the next pass unless it is then held.
@@ -60,9 +60,9 @@ impl Caller {
             (SlurmHold::Parked, Release) => Response::RefuseRelease,
             (SlurmHold::Parked, Hold | Set) => Response::Unpark,
             _ if may_start => Response::Nothing,
-            (SlurmHold::None, Hold | Set | Release) => Response::Delay,
-            (SlurmHold::None, _) | (SlurmHold::User, Release) => Response::Park,
-            (SlurmHold::Admin, Release) if self.is_operator => Response::Park,
+            (SlurmHold::None, PriorityChange::None) => Response::Park,
+            (SlurmHold::None, _) | (SlurmHold::User, Release) => Response::Delay,
+            (SlurmHold::Admin, Release) if self.is_operator => Response::Delay,
             _ => Response::Nothing,
         }
     }
@@ -102,15 +102,15 @@ mod tests {
         let changes = [PriorityChange::None, PriorityChange::Hold, PriorityChange::Set, PriorityChange::Release];
         for (role, overrides, hold, responses) in [
             ("owner", Overrides::Operators, SlurmHold::None, [Park, Delay, Delay, Delay]),
-            ("owner", Overrides::Operators, SlurmHold::User, [Nothing, Nothing, Nothing, Park]),
+            ("owner", Overrides::Operators, SlurmHold::User, [Nothing, Nothing, Nothing, Delay]),
             ("owner", Overrides::Operators, SlurmHold::Admin, [Nothing; 4]),
             ("owner", Overrides::Operators, SlurmHold::Parked, [Nothing, Unpark, Unpark, RefuseRelease]),
-            ("coordinator", Overrides::Operators, SlurmHold::User, [Nothing, Nothing, Nothing, Park]),
+            ("coordinator", Overrides::Operators, SlurmHold::User, [Nothing, Nothing, Nothing, Delay]),
             ("coordinator", Overrides::Operators, SlurmHold::Admin, [Nothing; 4]),
             ("coordinator", Overrides::Operators, SlurmHold::Parked, [Nothing, Unpark, Unpark, RefuseRelease]),
-            ("operator", Overrides::Nobody, SlurmHold::Admin, [Nothing, Nothing, Nothing, Park]),
+            ("operator", Overrides::Nobody, SlurmHold::Admin, [Nothing, Nothing, Nothing, Delay]),
             ("operator", Overrides::Nobody, SlurmHold::Parked, [Nothing, Unpark, Unpark, RefuseRelease]),
-            ("operator", Overrides::Operators, SlurmHold::Admin, [Nothing, Nothing, Nothing, Park]),
+            ("operator", Overrides::Operators, SlurmHold::Admin, [Nothing, Nothing, Nothing, Delay]),
             ("operator", Overrides::Operators, SlurmHold::Parked, [Nothing, Unpark, Unpark, Override]),
             ("stranger", Overrides::Operators, SlurmHold::None, [Nothing; 4]),
             ("stranger", Overrides::Operators, SlurmHold::User, [Nothing; 4]),

@@ -26,6 +26,7 @@ pub struct Call {
     /// The job is a component of a heterogeneous job, and not the first.
     pub is_later_component: bool,
     pub is_crontab: bool,
+    pub sets_begin_time: bool,
     pub priority: PriorityChange,
 }
 

@@ -28,8 +28,6 @@ pub struct UpdateAnswer {
     pub answer: Answer,
     /// These are carried out before Slurm applies the update.
     pub orders: Vec<Order>,
-    /// The orders take the place of the release that the caller asked for.
-    pub withdraws_release: bool,
 }
 
 impl From<Answer> for UpdateAnswer {
@@ -63,10 +61,18 @@ pub fn modify(
     result
 }
 
-/// Without a policy nothing can be checked, so jobs stay in their owners' hands. Only an operator can lift a park.
+/// Without a policy nothing can be checked, so jobs stay in their owners' hands. But only an operator can lift a park,
+/// and a hold must not be taken for the park once there is a policy again.
 pub fn modify_without_policy(update: &UpdateCall<'_>) -> UpdateAnswer {
-    let lifts_park = update.record.hold == SlurmHold::Parked && update.call.priority == PriorityChange::Release;
-    if lifts_park && !update.caller.is_operator { refuse_release(update.record).into() } else { Default::default() }
+    let (record, caller) = (update.record, update.caller);
+    let order = match update.call.priority {
+        _ if record.hold != SlurmHold::Parked || !caller.may_update() => return UpdateAnswer::default(),
+        PriorityChange::Hold => Order::Release(None),
+        PriorityChange::Release if caller.is_operator => Order::Release(None),
+        PriorityChange::Release => return refuse_release(record).into(),
+        PriorityChange::None | PriorityChange::Set => return UpdateAnswer::default(),
+    };
+    UpdateAnswer { answer: Answer::default(), orders: vec![order] }
 }
 
 fn judge(
@@ -105,7 +111,7 @@ fn judge(
         }
     };
     let answer = answer(state, slurm, Case { job, occasion, review: &review, verdict, id: Some(record.id()) });
-    UpdateAnswer { answer, orders, withdraws_release: false }
+    UpdateAnswer { answer, orders }
 }
 
 /// What the job cost the same account before the update. A job that has its nodes is not priced by `examine`, so this
@@ -156,8 +162,22 @@ fn log_override(state: &mut PluginState, update: &UpdateCall<'_>, review: &Revie
 fn guard_park(state: &mut PluginState, slurm: &dyn Reading, update: &UpdateCall<'_>, answer: Answer) -> UpdateAnswer {
     let (record, now) = (update.record, state.moment(slurm.now()));
     let id = record.id();
-    let may_start = !answer.must_wait && state.may_start(slurm, record, now);
-    let response = update.caller.response(record.hold, update.call.priority, may_start, state.policy().overrides);
+    let is_parked = record.hold == SlurmHold::Parked;
+    let may_start = !is_parked && !answer.must_wait && state.may_start_after_recheck(slurm, record, &update.call);
+    // A job that is delayed until its park cannot be released either.
+    let awaits_park = !may_start && record.hold == SlurmHold::None && state.is_delayed(id);
+    let change = update.call.priority;
+    let hold = if awaits_park && change == PriorityChange::Release { SlurmHold::Parked } else { record.hold };
+    let response = match update.caller.response(hold, change, may_start, state.policy().overrides) {
+        // The update could overwrite the site factor that marks a job which was parked at its submission.
+        Response::Nothing if is_parked && !record.is_fully_parked => Response::Park,
+        // The update would undo the delay, and only the site factor hook could renew it.
+        Response::Delay | Response::Unpark if update.call.sets_begin_time && !state.counters().sets_site_factors => {
+            let message = format!("Job {id} may not start now. Change its priority and its StartTime in two commands.");
+            return Answer::refuse(RefusalCode::Policy, message).into();
+        }
+        response => response,
+    };
     let mut orders = Vec::new();
     match response {
         Response::Nothing => orders.extend(state.order(id).filter(|order| *order == Order::SetNote(None))),
@@ -173,13 +193,11 @@ fn guard_park(state: &mut PluginState, slurm: &dyn Reading, update: &UpdateCall<
         }
         Response::RefuseRelease => return refuse_release(record).into(),
         Response::Override => {
-            let review = state.admission(slurm, now).appraise(&record.job);
+            let review = state.admission(slurm, now).appraise(&record.queued_job());
             orders.push(Order::Release(Some(log_override(state, update, &review, "release"))));
         }
     }
-    let withdraws_release =
-        update.call.priority == PriorityChange::Release && matches!(response, Response::Park | Response::Override);
-    UpdateAnswer { answer, orders, withdraws_release }
+    UpdateAnswer { answer, orders }
 }
 
 fn refuse_release(record: &JobRecord<'_>) -> Answer {

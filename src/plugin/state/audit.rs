@@ -7,6 +7,7 @@ use super::claims::Claims;
 use super::ended_runs::EndedRuns;
 use super::jobs::JobTable;
 use super::{PluginState, SnapshotChanges};
+use crate::admission::park::Park;
 use crate::admission::parking::QueuedJob;
 use crate::books::Books;
 
@@ -69,7 +70,8 @@ impl Audit {
         let parks = self.jobs.parking_plan(books, self.today, self.funds_known).decide(&mut jobs);
         jobs.iter().zip(parks).find_map(|(job, due)| {
             let kept = self.jobs.pending(job.id)?.park();
-            (kept != due).then(|| format!("job {} has the park {kept:?}, and should have {due:?}", job.id))
+            (!Park::stands_for(kept, due))
+                .then(|| format!("job {} has the park {kept:?}, and should have {due:?}", job.id))
         })
     }
 }

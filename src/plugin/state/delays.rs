@@ -46,6 +46,10 @@ impl Delays {
         }
     }
 
+    pub fn contains(&self, id: u32) -> bool {
+        self.0.contains_key(&id)
+    }
+
     pub fn is_planned(&self, id: u32) -> bool {
         self.0.get(&id).is_some_and(|delay| delay.is_planned)
     }

@@ -55,12 +55,26 @@ impl PluginState {
     /// Whether a pending job that has just been read may start, as far as can be told without a new parking plan.
     pub fn may_start(&mut self, directory: &dyn Directory, record: &JobRecord<'_>, now: Moment) -> bool {
         match self.jobs.pending(record.id()) {
-            Some(job) if job.is_overridden() => true,
+            Some(job) if job.is_unstoppable() => true,
             Some(job) if job.park().is_some() => false,
             _ => self.without_jobs(directory, now, Replaced::Job(record.id()), |admission| {
-                admission.obstacle(&admission.appraise(&record.job)).is_none()
+                admission.obstacle(&admission.appraise(&record.queued_job())).is_none()
             }),
         }
+    }
+
+    /// Like [`Self::may_start`], but the job is not kept back by a claim or a hold that is out of date. That may be
+    /// the job's own claim.
+    pub fn may_start_after_recheck(&mut self, slurm: &dyn Reading, record: &JobRecord<'_>, call: &Call) -> bool {
+        let now = self.moment(slurm.now());
+        let may_start = self.may_start(slurm, record, now);
+        if may_start || self.park_of(record.id()).is_some() {
+            return may_start;
+        }
+        let review = self.admission(slurm, now).appraise(&record.queued_job());
+        self.recheck_claims(slurm, &review, call);
+        self.recheck_holds(slurm, &review);
+        self.may_start(slurm, record, now)
     }
 
     /// Why the latest parking plan keeps the job from starting.

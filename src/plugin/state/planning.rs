@@ -5,7 +5,7 @@ use crate::admission::park::Park;
 use crate::admission::parking::{ParkingPlan, QueuedJob, shortage_beside_claims};
 use crate::admission::trimming;
 use crate::job::{TimeLimit, UnixTime};
-use crate::plugin::controller::{JobRecord, SiteFactor};
+use crate::plugin::controller::{JobRecord, Phase, SiteFactor};
 use crate::plugin::orders::Order;
 
 /// A running job whose time limit has to change.
@@ -72,7 +72,7 @@ impl PluginState {
 
     /// Enters a plan's decision on one job. Those that take funds from a job must be entered before the others.
     pub fn decide_park(&mut self, planned: &QueuedJob, mut park: Option<Park>) {
-        if !planned.is_funded && !planned.is_overridden && park.is_none_or(Park::holds_funds) {
+        if !planned.is_funded && !planned.is_unstoppable && park.is_none_or(Park::holds_funds) {
             let (books, today) = (&self.books, self.today.first.day);
             let mut costs = self.jobs.costs(planned.id);
             park = costs.find_map(|(payer, cost)| shortage_beside_claims(books, payer, cost, today)).or(park);
@@ -85,6 +85,13 @@ impl PluginState {
         self.jobs.with_orders()
     }
 
+    /// Whether a pending job, or a task of it, has got nodes since it was last read.
+    pub fn has_started(&self, record: &JobRecord<'_>) -> bool {
+        matches!(record.phase, Phase::Booting | Phase::Running | Phase::Suspended)
+            || (record.phase == Phase::Pending
+                && self.jobs.pending(record.id()).is_some_and(|job| record.digest.array_tasks < job.array_tasks()))
+    }
+
     pub fn order(&self, id: u32) -> Option<Order> {
         self.jobs.pending(id)?.order(self.policy())
     }
@@ -92,6 +99,10 @@ impl PluginState {
     /// The order that keeps a job from starting before the next pass, if it needs one.
     pub fn delay(&mut self, id: u32, begin_time: UnixTime, now: UnixTime) -> Option<Order> {
         self.delays.begin(id, begin_time, now).map(Order::SetBeginTime)
+    }
+
+    pub fn is_delayed(&self, id: u32) -> bool {
+        self.delays.contains(id)
     }
 
     pub fn delayed_jobs(&self) -> Vec<u32> {

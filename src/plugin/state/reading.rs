@@ -5,10 +5,11 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::PluginState;
+use super::claims::Claim;
 use super::jobs::{Findings, HeldFunds, JobReading};
 use crate::admission::Review;
 use crate::job::{Cluster, Count, Directory, Shown, Text, UnixTime, folded};
-use crate::plugin::controller::{JobDigest, JobRecord, Phase, Reading};
+use crate::plugin::controller::{JobDigest, JobRecord, Phase, Reading, RequestId};
 use crate::plugin::log::Event;
 
 pub struct Progress {
@@ -145,9 +146,13 @@ impl PluginState {
             self.read_with_tasks(directory, &whole, array_tasks, now);
             return self.invalidate_job(record.id());
         }
+        if record.phase != Phase::Pending && array_tasks > 1 {
+            self.claim_for_tasks(record.id(), array_tasks, now);
+        }
         let moment = self.moment(now);
         let is_queued = matches!(record.phase, Phase::Pending | Phase::Booting);
-        let review: Option<Review> = is_queued.then(|| self.admission(directory, moment).appraise(&record.job));
+        let review: Option<Review> =
+            is_queued.then(|| self.admission(directory, moment).appraise(&record.queued_job()));
         let reading = JobReading {
             record,
             review: review.as_ref(),
@@ -160,16 +165,35 @@ impl PluginState {
         self.take_in(findings);
     }
 
-    /// What was held for a job that has started since it was last read. `None` means that it has not, or that it
+    /// An array's record has left the queue, so claims stand for its tasks until the next scan.
+    fn claim_for_tasks(&mut self, id: u32, array_tasks: u32, now: UnixTime) {
+        for (payer, cost) in self.jobs.funded_costs(id) {
+            let claim = Claim {
+                account: self.books.policy().accounts.id(&payer.account),
+                pool: payer.pool.clone(),
+                user: payer.user.clone(),
+                amount: cost,
+                array_tasks: array_tasks.into(),
+                request: RequestId::default(),
+                made: now,
+                job: Some(id),
+                last_scan: Some(self.progress.next_scan()),
+            };
+            self.claims.add(&mut self.books, claim);
+        }
+    }
+
+    /// What was held for a job that has got its nodes since it was last read. `None` means that it has not, or that it
     /// started while the plugin was not watching.
     fn held_for_start(&self, record: &JobRecord<'_>) -> Option<HeldFunds> {
-        let is_running = matches!(record.phase, Phase::Running | Phase::Suspended);
+        let has_nodes = matches!(record.phase, Phase::Booting | Phase::Running | Phase::Suspended);
+        let was_watched = self.progress.has_scanned && record.started >= self.progress.watched_since;
         let is_known = self.jobs.open_run(record.id()).is_some_and(|run| run.priced.run.key.start >= record.started);
-        if !is_running || is_known || record.started < self.progress.watched_since || record.resized > record.started {
+        if !has_nodes || is_known || !was_watched || record.resized > record.started {
             return None;
         }
-        if let Some(held) = self.jobs.held_for_one_task(record.id()).filter(|_| self.is_pending(record.id())) {
-            return Some(held);
+        if self.is_pending(record.id()) {
+            return self.jobs.held_for_one_task(record.id());
         }
         if record.is_requeued() {
             return Some(SmallVec::new());

@@ -159,7 +159,8 @@ impl World {
         queue.sort_by_key(|job| job.turn());
         let mut counts: HashMap<&str, usize> = HashMap::new();
         for job in queue {
-            if let Some(reason) = self.obstacle(&books, job.account, job.cost()) {
+            if let Some(reason) = self.obstacle(&books, job.account, job.cost()).filter(|_| job.state == State::Pending)
+            {
                 books.kept_back.insert(job.id, reason);
                 continue;
             }

@@ -77,6 +77,30 @@ fn in_the_stub_a_job_that_costs_no_more_than_was_held_is_never_trimmed() {
 }
 
 #[test]
+fn in_the_stub_a_job_keeps_what_was_held_for_it_while_its_nodes_boot() {
+    let mut stub = Stub::start(&cpu_policy(TRIM, 100.0));
+    let job = stub.submit("-t 60 -n100");
+    stub.ask(&format!("boot {job}"));
+    stub.tick(1);
+    adjust(&mut stub, 10);
+    stub.refusal("-t 60 -n80");
+    start(&mut stub, job, 1);
+    assert_eq!(minutes(&mut stub, job), 60);
+}
+
+#[test]
+fn in_the_stub_an_arrays_tasks_keep_their_funds_when_its_own_record_ends_at_once() {
+    let mut stub = Stub::start(&cpu_policy(TRIM, 100.0));
+    let array = stub.submit("-t 60 -n25 --array=1-4");
+    stub.tick(1);
+    let tasks = [array; 4].map(|job| stub.ask(&format!("start {job}")).result);
+    stub.ask(&format!("end {array}"));
+    assert!(stub.refusal("-t 60 -n26").contains("25 are available"));
+    adjust(&mut stub, 500);
+    assert_eq!(minutes(&mut stub, tasks[0]), 60);
+}
+
+#[test]
 fn in_the_stub_only_an_enforced_grant_trims_and_only_when_the_policy_says_so() {
     for settings in ["", "on_overspend = 'trim'\nmode = 'shadow'", "on_overspend = 'trim'\nmode = 'pace'"] {
         let mut stub = Stub::start(&cpu_policy(settings, 100.0));

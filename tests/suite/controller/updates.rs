@@ -112,6 +112,42 @@ fn in_the_stub_an_override_is_logged_with_who_made_it() {
 }
 
 #[test]
+fn in_the_stub_a_job_that_is_released_at_once_does_not_wait_for_its_own_claim() {
+    let mut stub = Stub::start(&cpu_policy("", 100.0));
+    let job = stub.submit("-t 60 -n60 --hold");
+    stub.ask(&format!("update user1 {job} --release"));
+    assert_eq!(stub.ask(&format!("show {job}")).message, "None");
+}
+
+#[test]
+fn in_the_stub_a_hold_on_a_parked_job_counts_while_there_is_no_policy() {
+    let mut stub = Stub::start(&cpu_policy("", 100.0));
+    let job = stub.submit("-t 60 -n60");
+    stub.set_policy(&cpu_policy("", 0.0));
+    stub.stop();
+    stub.write("bursar.toml", "version = ");
+    std::fs::remove_file(stub.path("state/bursar.policy")).unwrap();
+    stub.boot();
+    assert_ne!(stub.ask(&format!("update user1 {job} --release")).error, 0);
+    assert_eq!(stub.ask(&format!("update root {job} --hold")).error, 0);
+    stub.set_policy(&cpu_policy("", 100.0));
+    assert_eq!(stub.ask(&format!("show {job}")).message, "JobHeldAdmin");
+}
+
+#[test]
+fn a_release_reaches_every_task_of_an_array_whether_or_not_it_is_funded() {
+    let cluster = Cluster::start_with(&cpu_policy("", 100.0), &Setup { with_nodes: false, ..Setup::default() });
+    let array = cluster.submit("-t 60 -n20 --array=1-4 --hold");
+    cluster.root(&format!("scontrol update job {array}_[2-4] Comment=split"));
+    cluster.set_policy(&cpu_policy("", 50.0));
+    cluster.run("user1", &format!("scontrol release {array}")).exits(0);
+    let reasons = || cluster.root("squeue -h -o %r");
+    settles_at((2, 0), || (reasons().matches("bursar: waiting").count(), reasons().matches("JobHeld").count()));
+    cluster.set_policy(&cpu_policy("", 100.0));
+    settles_at(false, || cluster.root("squeue -h -o %Q").lines().any(|priority| priority == "0"));
+}
+
+#[test]
 fn an_update_that_slurm_applies_by_half_starts_no_job_that_is_too_dear() {
     // Without the site factor role, only the second update can show the record to bursar before a pass does.
     for conf in [ALL_ROLES, "JobSubmitPlugins=bursar"] {
@@ -126,6 +162,13 @@ fn an_update_that_slurm_applies_by_half_starts_no_job_that_is_too_dear() {
             let shown = cluster.queued(&job, "%T %l %r");
             assert!(!shown.starts_with("RUNNING 1-"), "{shown}");
             shown.starts_with("PENDING 1-00:00:00 bursar: waiting for funds") || shown.starts_with("RUNNING 10:00")
+        });
+        // Nor does an update that touches the priority of the parked job let it start.
+        cluster.run("user1", &format!("scontrol update job {job} Nice=1 StartTime=now"));
+        wait_for("the park", || {
+            let shown = cluster.queued(&job, "%T %l %r");
+            assert!(!shown.starts_with("RUNNING 1-"), "{shown}");
+            !shown.ends_with("BeginTime") && !shown.ends_with("None")
         });
     }
 }

@@ -44,7 +44,7 @@ static enum bursar_priority_change priority_change(const job_desc_msg_t *from)
 		return BURSAR_HOLDS;
 	if (from->priority == INFINITE)
 		return BURSAR_RELEASES;
-	if (from->priority != NO_VAL || from->nice != NO_VAL || from->site_factor != NO_VAL)
+	if (from->priority != NO_VAL || from->nice != NO_VAL)
 		return BURSAR_SETS_PRIORITY;
 	return BURSAR_KEEPS_PRIORITY;
 }
@@ -58,6 +58,7 @@ struct bursar_call bursar_read_call(const struct bursar_description *description
 		.priority = priority_change(from),
 		.by_root = !caller || caller == slurm_conf.slurm_user_id,
 		.is_later_component = from->het_job_offset && from->het_job_offset != NO_VAL,
+		.sets_begin_time = from->begin_time,
 		.is_crontab = from->bitflags & CRON_JOB,
 	};
 }
@@ -107,16 +108,6 @@ void bursar_park_at_submission(struct bursar_description *description)
 		/* A hold would lose the priority that was given. */
 		to->begin_time = MAX(to->begin_time, time(NULL) + DELAY_SECONDS);
 	}
-}
-
-/* The job loses what Slurm's own release would take from it, but not its priority of 0. */
-void bursar_withdraw_release(struct bursar_description *description, struct bursar_record *record)
-{
-	job_record_t *job = (job_record_t *) record;
-
-	((job_desc_msg_t *) description)->priority = NO_VAL;
-	job->exit_code = 0;
-	job_state_unset_flag(job, JOB_SPECIAL_EXIT);
 }
 
 void bursar_tell(char **message, const char *text, bool is_update)

@@ -48,12 +48,9 @@ typedef struct xlist list_t;
 
 #if SINCE(26, 5)
 #include "src/slurmctld/read_config.h"
-#define RELEASE_SYMBOLS(X) X(restore_job_licenses) X(slurm_job_state_unset_flag)
-#elif SINCE(23, 11)
-#define RELEASE_SYMBOLS(X) X(job_state_unset_flag)
+#define RELEASE_SYMBOLS(X) X(restore_job_licenses)
 #else
 #define RELEASE_SYMBOLS(X)
-#define job_state_unset_flag(job, flag) ((job)->job_state &= ~(flag))
 #endif
 
 void slurm_error(const char *format, ...);

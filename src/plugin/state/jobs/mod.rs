@@ -68,7 +68,7 @@ pub struct JobReading<'a> {
     pub record: &'a JobRecord<'a>,
     /// The job's appraisal, if it has yet to run.
     pub review: Option<&'a Review>,
-    /// What was held for the job, if it has just started.
+    /// What was held for the job, if it has just got its nodes.
     pub held: Option<HeldFunds>,
     pub cluster: &'a Cluster,
     pub scan: u32,
@@ -103,7 +103,7 @@ impl JobTable {
     pub fn read(&mut self, books: &mut Books, reading: JobReading<'_>) -> Findings {
         let JobReading { record, review, held, cluster, scan, now } = reading;
         let policy = books.policy().clone();
-        let pending = review.map(|review| self.new_pending(&policy, record, review));
+        let pending = review.map(|review| self.new_pending(&policy, record, review, held.clone()));
         self.change(books, record.id(), |job| {
             let before = std::mem::take(&mut job.state);
             let mut runs = RunFollower::new(&policy, &mut job.last_charged, now);
@@ -212,11 +212,10 @@ impl JobTable {
     /// What is held for one run of a pending job, or was held for a job whose start has not been checked yet.
     pub fn held_for_one_task(&self, id: u32) -> Option<HeldFunds> {
         match &self.jobs.get(&id)?.state {
-            JobState::Pending(job) => {
+            JobState::Pending(job) => job.held_before_boot().cloned().or_else(|| {
                 let share = |amount: Amount| amount.share(1, job.array_tasks().max(1).into());
-                let costs = self.costs(id).filter(|_| job.is_funded());
-                Some(costs.map(|(payer, cost)| (payer.pool.clone(), share(cost))).collect())
-            }
+                Some(self.funded_costs(id).map(|(payer, cost)| (payer.pool.clone(), share(cost))).collect())
+            }),
             JobState::Running(job) => job.held_at_start(),
             JobState::Idle | JobState::Resized { .. } => None,
         }

@@ -3,7 +3,7 @@
 use jiff::civil::Date;
 use smallvec::SmallVec;
 
-use super::{JobState, JobTable, user_of};
+use super::{HeldFunds, JobState, JobTable, user_of};
 use crate::admission::park::{PREFIX, Park};
 use crate::admission::parking::{Cost, ParkingPlan, QueuedJob, Turn};
 use crate::admission::{Offer, Review};
@@ -18,8 +18,8 @@ use crate::policy::Policy;
 #[derive(Clone)]
 pub struct PendingJob {
     queued: QueuedJob,
-    /// Why the latest plan keeps the job from starting. Few jobs have one, so it is kept out of line.
-    park: Option<Box<Park>>,
+    /// Few jobs have one, so it is kept out of line.
+    detail: Option<Box<Detail>>,
     array_tasks: u32,
     uid: u32,
     hold: SlurmHold,
@@ -31,6 +31,14 @@ pub struct PendingJob {
     has_stale_note: bool,
 }
 
+#[derive(Clone)]
+enum Detail {
+    /// The latest plan keeps the job from starting.
+    Park(Park),
+    /// The job's nodes are booting, and this was held for it when it got them.
+    Booting(HeldFunds),
+}
+
 enum Need {
     Park(Park),
     Release,
@@ -39,7 +47,17 @@ enum Need {
 
 impl PendingJob {
     pub fn park(&self) -> Option<Park> {
-        self.park.as_deref().copied()
+        if let Some(Detail::Park(park)) = self.detail.as_deref() { Some(*park) } else { None }
+    }
+
+    pub(super) fn held_before_boot(&self) -> Option<&HeldFunds> {
+        if let Some(Detail::Booting(held)) = self.detail.as_deref() { Some(held) } else { None }
+    }
+
+    fn set_park(&mut self, park: Option<Park>) {
+        if self.held_before_boot().is_none() {
+            self.detail = park.map(Detail::Park).map(Box::new);
+        }
     }
 
     pub fn array_tasks(&self) -> u32 {
@@ -50,8 +68,8 @@ impl PendingJob {
         self.queued.is_funded
     }
 
-    pub fn is_overridden(&self) -> bool {
-        self.queued.is_overridden
+    pub fn is_unstoppable(&self) -> bool {
+        self.queued.is_unstoppable
     }
 
     pub(super) fn hold(&self) -> SlurmHold {
@@ -106,7 +124,13 @@ fn least_charged_minutes(offer: &Offer) -> u32 {
 
 impl JobTable {
     /// The state that a queued job's record gives it. What the latest plan decided stays until the next plan.
-    pub(super) fn new_pending(&mut self, policy: &Policy, record: &JobRecord<'_>, review: &Review) -> PendingJob {
+    pub(super) fn new_pending(
+        &mut self,
+        policy: &Policy,
+        record: &JobRecord<'_>,
+        review: &Review,
+        held: Option<HeldFunds>,
+    ) -> PendingJob {
         let account = &review.identity.account;
         let mut cost_in = |pool: Name, amount: Amount| {
             Cost::new(self.sums.place_of(Payer { account: account.clone(), pool, user: user_of(record) }), amount)
@@ -121,16 +145,16 @@ impl JobTable {
         let cost = dearest.map_or(Amount::ZERO, |offer| offer.cost);
         let is_overridden = record.note.as_ref().is_some_and(|note| note.overrides(cost, record.restarts, account));
         let is_booting = record.phase == Phase::Booting;
-        // A job that has its nodes cannot be parked, and neither can one that an admin holds.
-        let hold = if is_booting { SlurmHold::Admin } else { record.hold };
+        let is_unstoppable = is_booting || is_overridden;
+        let hold = record.hold;
         let has_slurm_hold = matches!(hold, SlurmHold::User | SlurmHold::Admin);
         let turn = match record.is_requeued() {
-            _ if is_booting || is_overridden => Turn::UNSTOPPABLE,
+            _ if is_unstoppable => Turn::UNSTOPPABLE,
             true if !has_slurm_hold => Turn::REQUEUED,
             _ => Turn::submitted_at(record.submitted),
         };
         let earlier = self.pending(record.id());
-        let park = earlier.and_then(PendingJob::park).filter(|_| !is_overridden);
+        let park = earlier.and_then(PendingJob::park).filter(|_| !is_unstoppable);
         // If a hook or an earlier controller has parked the job, no plan has given it funds.
         let is_newly_parked = hold == SlurmHold::Parked && park.is_none() && earlier.is_none_or(|job| job.hold != hold);
         let queued = QueuedJob {
@@ -141,14 +165,14 @@ impl JobTable {
             minutes: dearest.map_or(0, |offer| within_32_bits(offer.time_limit.minutes())),
             least_charged_minutes: review.paid_offers().map(least_charged_minutes).max().unwrap_or(0),
             costs,
-            is_funded: is_overridden || (!is_newly_parked && earlier.is_none_or(PendingJob::is_funded)),
+            is_funded: is_unstoppable || (!is_newly_parked && earlier.is_none_or(PendingJob::is_funded)),
             has_slurm_hold,
-            is_overridden,
+            is_unstoppable,
         };
         let is_reason = |park: Park| record.reason.strip_prefix(PREFIX) == Some(&park.reason(policy));
         PendingJob {
             queued,
-            park: park.map(Box::new),
+            detail: held.map(Detail::Booting).or(park.map(Detail::Park)).map(Box::new),
             array_tasks: record.digest.array_tasks,
             uid: within_32_bits(record.job[Count::Uid].unwrap_or(0)),
             hold,
@@ -172,7 +196,7 @@ impl JobTable {
     /// Each pending job, with whether it is parked or due to be.
     pub fn queued(&self) -> impl Iterator<Item = (&QueuedJob, bool)> + Clone {
         self.jobs.values().filter_map(|job| match &job.state {
-            JobState::Pending(job) => Some((&job.queued, job.park.is_some() || job.hold == SlurmHold::Parked)),
+            JobState::Pending(job) => Some((&job.queued, job.park().is_some() || job.hold == SlurmHold::Parked)),
             _ => None,
         })
     }
@@ -180,6 +204,12 @@ impl JobTable {
     /// What a pending job costs each of its payers.
     pub fn costs(&self, id: u32) -> impl Iterator<Item = (&Payer, Amount)> {
         let costs = self.pending(id).into_iter().flat_map(|job| &job.queued.costs);
+        costs.map(|cost| (self.sums.payer(cost.payer()), cost.amount()))
+    }
+
+    /// The part of a pending job's costs that is held.
+    pub fn funded_costs(&self, id: u32) -> impl Iterator<Item = (&Payer, Amount)> {
+        let costs = self.pending(id).into_iter().flat_map(PendingJob::held_costs);
         costs.map(|cost| (self.sums.payer(cost.payer()), cost.amount()))
     }
 
@@ -196,12 +226,12 @@ impl JobTable {
         let is_funded = park.is_none_or(Park::holds_funds);
         let is_news = |job: &PendingJob| {
             job.queued.costs == planned.costs
-                && job.is_overridden() == planned.is_overridden
-                && (job.park() != park || job.is_funded() != is_funded)
+                && job.is_unstoppable() == planned.is_unstoppable
+                && (!Park::stands_for(job.park(), park) || job.is_funded() != is_funded)
         };
         if self.pending(planned.id).is_some_and(is_news) {
             self.change_pending(books, planned.id, |job| {
-                job.park = park.map(Box::new);
+                job.set_park(park);
                 job.queued.is_funded = is_funded;
                 job.is_park_shown = false;
             });
@@ -212,7 +242,7 @@ impl JobTable {
     pub fn forget_parks(&mut self, books: &mut Books) {
         let parked: Vec<u32> = self.queued().filter(|(_, is_parked)| *is_parked).map(|(job, _)| job.id).collect();
         for id in parked {
-            self.change_pending(books, id, |job| job.park = None);
+            self.change_pending(books, id, |job| job.set_park(None));
         }
     }
 

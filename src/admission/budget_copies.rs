@@ -10,42 +10,42 @@ use crate::billing::{Amount, Payer};
 use crate::books::{Books, Term};
 use crate::policy::Mode;
 
-/// How much room one budget has.
-pub struct Room {
+/// The figures of one budget.
+pub struct BudgetCopy {
     pub limit: Limit,
     pub unspent: Amount,
     pub held: Amount,
     pub claimed: Amount,
 }
 
-/// What stands between one payer's jobs and their start.
+/// What may keep one payer's jobs from starting.
 #[derive(Default)]
-pub struct Gate {
+pub struct PayerLimits {
     /// The account is in shadow mode, so its jobs count, but are never parked or trimmed.
     pub is_in_shadow: bool,
     /// A cause that no amount of funds can remove.
     pub closed: Option<Park>,
-    /// These are places in [`Rooms::list`].
-    pub rooms: SmallVec<[usize; 2]>,
+    /// These are places in [`BudgetCopies::list`].
+    pub budgets: SmallVec<[usize; 2]>,
 }
 
 #[derive(Default)]
-pub struct Rooms {
-    pub list: Vec<Room>,
+pub struct BudgetCopies {
+    pub list: Vec<BudgetCopy>,
     /// The place in `list` of each budget that has been copied, by its place in the books.
     copied: HashMap<usize, usize>,
 }
 
-impl Rooms {
+impl BudgetCopies {
     /// Copies the budgets that bind the payer. A payer with an empty pool is one whose jobs are free.
-    pub fn gate(&mut self, books: &Books, payer: &Payer, today: Date) -> Gate {
+    pub fn limits_of(&mut self, books: &Books, payer: &Payer, today: Date) -> PayerLimits {
         let accounts = &books.policy().accounts;
         let account = accounts.id(&payer.account);
         let mode = accounts.get(account).mode;
-        let mut gate = Gate { is_in_shadow: mode == Mode::Shadow, ..Gate::default() };
+        let mut limits = PayerLimits { is_in_shadow: mode == Mode::Shadow, ..PayerLimits::default() };
         let mut chain = books.chain(account, &payer.pool, &payer.user).peekable();
         if chain.peek().is_none() && mode == Mode::Enforce && !payer.pool.is_empty() {
-            gate.closed = Some(Park::NoGrant);
+            limits.closed = Some(Park::NoGrant);
         }
         for index in chain {
             let budget = &books.budgets()[index];
@@ -53,13 +53,13 @@ impl Rooms {
                 continue;
             }
             let standing = books.standing(budget, today);
-            gate.closed = gate.closed.or(match standing.term {
+            limits.closed = limits.closed.or(match standing.term {
                 Term::Live(_) => None,
                 Term::NotStarted(start) => Some(Park::NotStarted(budget.account, start)),
                 Term::Ended(end) => Some(Park::Expired(budget.account, end)),
             });
-            gate.rooms.push(*self.copied.entry(index).or_insert_with(|| {
-                self.list.push(Room {
+            limits.budgets.push(*self.copied.entry(index).or_insert_with(|| {
+                self.list.push(BudgetCopy {
                     limit: Limit { account: budget.account, is_cap: budget.cap.is_some() },
                     unspent: standing.unspent(),
                     held: budget.held.amount,
@@ -68,16 +68,16 @@ impl Rooms {
                 self.list.len() - 1
             }));
         }
-        gate
+        limits
     }
 
-    pub fn behind<'a>(&'a self, gate: &'a Gate) -> impl Iterator<Item = &'a Room> + Clone {
-        gate.rooms.iter().map(|index| &self.list[*index])
+    pub fn binding<'a>(&'a self, limits: &'a PayerLimits) -> impl Iterator<Item = &'a BudgetCopy> + Clone {
+        limits.budgets.iter().map(|index| &self.list[*index])
     }
 
     /// A negative amount frees funds.
-    pub fn hold(&mut self, gate: &Gate, amount: Amount) {
-        for index in &gate.rooms {
+    pub fn hold(&mut self, limits: &PayerLimits, amount: Amount) {
+        for index in &limits.budgets {
             self.list[*index].held += amount;
         }
     }
