@@ -1,6 +1,7 @@
 //! bursar inside slurmctld. The hooks work on the [`PluginState`], in memory, and the bookkeeper does all the rest.
 
 mod bookkeeper;
+mod call;
 mod controller;
 #[allow(unsafe_code)]
 mod ffi;

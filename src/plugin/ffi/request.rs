@@ -6,8 +6,9 @@ use std::mem::MaybeUninit;
 use super::shim;
 use super::values::{c_string, count, text};
 use crate::job::{Count, Submission, Text};
+use crate::plugin::call::{Call, PriorityChange};
 use crate::plugin::controller::RequestId;
-use crate::plugin::hooks::{Answer, Call, Caller, PriorityChange};
+use crate::plugin::hooks::{Answer, Caller};
 use crate::policy::RefusalCode;
 
 const _: () =

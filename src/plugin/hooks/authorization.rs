@@ -1,6 +1,7 @@
 //! Who may change a job, and what an update does to its hold. Most releases call `job_modify` before they check the
 //! caller, so the hook must know what Slurm will allow.
 
+use crate::plugin::call::PriorityChange;
 use crate::plugin::controller::SlurmHold;
 use crate::policy::Overrides;
 
@@ -14,17 +15,6 @@ pub struct Caller {
     pub coordinates_account: bool,
     /// `None` means that the update names no account.
     pub coordinates_new_account: Option<bool>,
-}
-
-/// What a request does to a job's priority.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum PriorityChange {
-    #[default]
-    None,
-    Hold,
-    Release,
-    /// It gives a priority or a nice value.
-    Set,
 }
 
 /// What bursar does to a pending job before Slurm applies an update to it.

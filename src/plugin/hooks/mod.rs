@@ -5,37 +5,17 @@ mod modify;
 mod records;
 mod submit;
 
-pub use authorization::{Caller, PriorityChange};
+pub use authorization::Caller;
 pub use modify::{UpdateCall, modify, modify_without_policy};
 pub use records::{end_job, set_site_factor, update_site_factors};
 pub use submit::submit;
 
-use super::controller::{Reading, RequestId};
+use super::controller::Reading;
 use super::log::{Event, VerdictEvent};
 use super::state::PluginState;
 use crate::admission::{Occasion, Review, Verdict};
 use crate::job::Submission;
 use crate::policy::RefusalCode;
-
-/// What a call of `job_submit` or `job_modify` says beside the job.
-#[derive(Clone, Copy, Default)]
-pub struct Call {
-    pub request: RequestId,
-    /// The caller is root or `SlurmUser`.
-    pub by_root: bool,
-    /// The job is a component of a heterogeneous job, and not the first.
-    pub is_later_component: bool,
-    pub is_crontab: bool,
-    pub sets_begin_time: bool,
-    pub priority: PriorityChange,
-}
-
-impl Call {
-    /// One request can bring several jobs, with a call for each.
-    pub fn may_follow_own_jobs(&self) -> bool {
-        self.is_later_component || self.is_crontab
-    }
-}
 
 #[must_use]
 #[derive(Default)]

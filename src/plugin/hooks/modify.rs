@@ -3,11 +3,12 @@
 use smallvec::SmallVec;
 
 use super::authorization::Response;
-use super::{Answer, Call, Caller, Case, PriorityChange, answer};
+use super::{Answer, Caller, Case, answer};
 use crate::admission::park::PREFIX;
 use crate::admission::{Occasion, Offer, Review, Update, Verdict};
 use crate::billing::Amount;
 use crate::job::{Name, Shown, Submission, Text, TimeLimit};
+use crate::plugin::call::{Call, PriorityChange};
 use crate::plugin::controller::{JobRecord, Phase, Reading, SlurmHold};
 use crate::plugin::log::{Event, OverrideEvent};
 use crate::plugin::note::Note;

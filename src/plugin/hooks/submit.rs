@@ -1,8 +1,9 @@
 //! `job_submit`: the verdict on a new job.
 
-use super::{Answer, Call, Case, answer};
+use super::{Answer, Case, answer};
 use crate::admission::{Occasion, Review, Verdict};
 use crate::job::{Count, Submission};
+use crate::plugin::call::Call;
 use crate::plugin::controller::Reading;
 use crate::plugin::state::{PluginState, Replaced};
 

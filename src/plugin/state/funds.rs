@@ -12,8 +12,8 @@ use crate::billing::Amount;
 use crate::books::OpenRun;
 use crate::calendar::Moment;
 use crate::job::{Directory, Name, UnixTime};
+use crate::plugin::call::Call;
 use crate::plugin::controller::{JobRecord, Reading, Thread};
-use crate::plugin::hooks::Call;
 
 /// So many of a budget's largest holds are checked before a job is refused for them. That takes under a millisecond.
 const MOST_CHECKED_HOLDS: usize = 2000;
