@@ -57,7 +57,7 @@ test:
 # These are the tests that can be made longer, at their full length.
 soak:
 	@BURSAR_CRASHES=100 BURSAR_JOBS=1000000 BURSAR_SEEDS=100 BURSAR_REQUESTS=5000 $(MAKE) --no-print-directory test \
-		ONLY='--nocapture crashes_at_random memory_stays_flat simple_model generated_requests'
+		ONLY='--nocapture crashes_at_random memory_stays_flat simple_model generated_requests like_its_twin no_history_overdraws'
 
 # The demo uses cargo's unoptimised build, which is also the one for editing and testing. Slurm is fetched meanwhile.
 demo:

@@ -94,7 +94,6 @@ fn shortfall(books: &Books, who: &Identity, offer: &Offer, budget: &Budget, stan
 }
 
 /// Rules see the lowest `available` and the highest `quota_spent` of the job's budgets.
-
 pub fn summary(admission: &Admission<'_>, who: &Identity, partition: &str) -> Funds {
     let books = admission.books;
     let pool = admission.policy().tariffs.partition(partition).map_or("", |tariff| &tariff.pool);

@@ -1,7 +1,7 @@
 //! The verdict on a job: rules, then partition fit, then price, then funds.
 
-mod cheaper;
 mod budget_copies;
+mod cheaper;
 mod decision;
 mod fit;
 mod funds;
