@@ -176,77 +176,58 @@ impl Round<'_> {
     }
 }
 
-/// Each list describes its requests.
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Tally {
     started: usize,
     with_one_price: usize,
     /// These have no price, and must be refused.
     unlimited: usize,
-    refused: Vec<String>,
-    too_low: Vec<String>,
-    too_high: Vec<String>,
-    hold_differs: Vec<String>,
-    quote_differs: Vec<String>,
+    refused: usize,
+    too_low: usize,
+    too_high: usize,
+    held_otherwise: usize,
+    quoted_otherwise: usize,
 }
 
 impl Tally {
     fn add(&mut self, site: &Site, trial: &Trial) {
         let Trial { request, user, got, refusal, at_submission, while_queued, quoted } = trial;
-        let Some(cost) = site.cost(got) else {
+        let cost = site.cost(got);
+        let note = |count: &mut usize, fault: &str| {
+            *count += 1;
+            println!("{fault}: {user}: {}\n  got {got:?}, which costs {cost:?}", request.options);
+            println!("  priced at {at_submission:?}, holds {while_queued}, quoted at {quoted:?}");
+            println!("{}\n  {}", site.lines_about(&got.partition), refusal.as_deref().unwrap_or("").trim());
+        };
+        let Some(cost) = cost else {
             self.unlimited += 1;
             if refusal.is_none() {
-                self.too_low.push(format!("{user}: {} has no time limit, and was accepted", request.options));
+                note(&mut self.too_low, "too low");
             }
             return;
-        };
-        let story = || {
-            format!(
-                "{user}: {}\n  got {got:?}, which costs {cost}\n  priced at {at_submission:?}, holds {while_queued}, \
-                 quoted at {quoted:?} {}\n{}",
-                request.options,
-                refusal.as_deref().unwrap_or(""),
-                site.lines_about(&got.partition)
-            )
         };
         self.started += 1;
         self.with_one_price += usize::from(request.has_one_price);
         let Some(price) = at_submission.filter(|_| refusal.is_none()) else {
-            return self.refused.push(story());
+            return note(&mut self.refused, "refused");
         };
         if price.min(*while_queued) < cost - TOLERANCE {
-            self.too_low.push(story());
+            note(&mut self.too_low, "too low");
         } else if request.has_one_price && price > cost + TOLERANCE {
-            self.too_high.push(story());
+            note(&mut self.too_high, "too high");
         }
         if (while_queued - price).abs() > TOLERANCE {
-            self.hold_differs.push(story());
+            note(&mut self.held_otherwise, "held at another price");
         }
         if quoted.is_none_or(|quoted| (quoted - price).abs() > TOLERANCE) {
-            self.quote_differs.push(story());
+            note(&mut self.quoted_otherwise, "quoted at another price");
         }
     }
 
     fn check(&self) {
-        let lists = [
-            ("refused", &self.refused, 0),
-            ("priced too low", &self.too_low, 0),
-            ("priced too high", &self.too_high, self.with_one_price.div_ceil(100)),
-            ("held at another price", &self.hold_differs, 0),
-            ("quoted at another price", &self.quote_differs, 0),
-        ];
-        for (fault, stories, _) in lists {
-            for story in stories {
-                println!("{fault}: {story}");
-            }
-        }
-        let counts = lists.map(|(fault, stories, _)| format!("{} {fault}", stories.len())).join(", ");
-        let summary = format!(
-            "Slurm started {} requests, {} with one price, and {} more without a time limit: {counts}",
-            self.started, self.with_one_price, self.unlimited
-        );
-        println!("{summary}");
-        assert!(lists.iter().all(|(_, stories, allowed)| stories.len() <= *allowed), "{summary}");
+        println!("{self:#?}");
+        let faults = [self.refused, self.too_low, self.held_otherwise, self.quoted_otherwise];
+        assert!(faults == [0; 4] && self.too_high <= self.with_one_price.div_ceil(100), "{self:?}");
     }
 }
 

@@ -28,7 +28,7 @@ const SELECTIONS: &[(&str, &str)] = &[
     ("cons_tres", "CR_CPU"),
     ("cons_tres", "CR_Socket"),
     ("cons_tres", "CR_Core_Memory,CR_Pack_Nodes"),
-    ("linear", ""),
+    ("linear", "CR_ONE_TASK_PER_CORE"),
     ("cons_tres", "CR_Socket_Memory,CR_CORE_DEFAULT_DIST_BLOCK"),
     ("cons_tres", "CR_Core_Memory,CR_LLN"),
 ];
