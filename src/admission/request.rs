@@ -211,7 +211,7 @@ impl<'a> Placer<'a, '_> {
             let Some(tariff) = policy.tariffs.partition(name) else { return 0 };
             let tasks = job[Count::Tasks].unwrap_or(resources.nodes);
             let facts = Facts { resources, tasks, ..admission.facts(job, identity, &placement) };
-            Terms::fix(&policy.tariffs, tariff, &facts).accrued(3600).0
+            Terms::new(&policy.tariffs, tariff, &facts).accrued(3600).0
         };
         placement.sizing = Sizing::of(job, &context, &hourly_price);
         if !policy.rules.is_empty() {
@@ -305,7 +305,7 @@ impl<'a> Request<'a> {
                 refusal.get_or_insert_with(|| Box::new(Refusal::NoTariff { partition }));
                 continue;
             };
-            let terms = Terms::fix(tariffs, tariff, &admission.facts(job, &self.identity, placement));
+            let terms = Terms::new(tariffs, tariff, &admission.facts(job, &self.identity, placement));
             let array_tasks = job.array_tasks();
             let cost = terms.charge(time_limit.seconds().unwrap_or(0)).times(array_tasks);
             if time_limit == TimeLimit::Unlimited

@@ -30,8 +30,8 @@ impl std::fmt::Display for Value {
     }
 }
 
-/// The first of `rules` whose condition holds on any of the job's partitions, with the facts of the first such.
-#[inline(always)]
+/// Finds the first of `rules` whose condition is true for any of the job's partitions and QOS. The facts are those of
+/// the first placement for which it is true.
 fn first_match<'f>(
     rules: &[Rule],
     admission: &Admission<'f>,
@@ -49,7 +49,6 @@ fn first_match<'f>(
     next
 }
 
-#[inline(never)]
 pub fn apply<'a>(
     admission: &Admission<'a>,
     job: &mut Submission<'_>,
@@ -73,7 +72,9 @@ pub fn apply<'a>(
         let warning = action.warn.as_ref().map(|text| text.message(&facts));
         let nodes = facts.resources.nodes;
         if !values.is_empty() {
-            values.iter().for_each(|(edit, value)| write(job, edit, value, nodes));
+            for (edit, value) in &values {
+                write(job, edit, value, nodes);
+            }
             *request = Request::new(admission, job, false);
             review.changed = true;
         }
@@ -94,9 +95,8 @@ fn refusal(action: &Action, message: String) -> Box<Refusal> {
     })
 }
 
-/// Judges the user's own edit, before rules add theirs. A freeze holds if its condition does before the edit or after
-/// it: otherwise one could change a field by also stepping outside the condition.
-#[cold]
+/// Judges the user's own edit, before rules add theirs. A freeze applies if its condition is true before the edit or
+/// after it. Otherwise a user could change a field by also making the condition false.
 fn keep_frozen<'a>(
     admission: &Admission<'a>,
     before: &Submission<'_>,
@@ -135,13 +135,13 @@ fn differs(target: Target, before: &Submission<'_>, after: &Submission<'_>) -> b
         Target::Count(field) => (&[], std::slice::from_ref(field)),
         Target::Nodes => (&[], &[Count::MinNodes, Count::MaxNodes]),
         Target::Memory => (&[Text::MemoryPerGres], &[Count::MemoryPerNode, Count::MemoryPerCpu]),
-        Target::Gpus => (GPU_FIELDS, &[]),
+        Target::Gpus => (Text::GRES, &[]),
     };
     texts.iter().any(|field| before[*field] != after[*field])
         || counts.iter().any(|field| before[*field] != after[*field])
 }
 
-/// The field's new value, or nothing if the edit leaves it as it is.
+/// The field's new value. `None` means that the edit leaves it as it is.
 fn value(edit: &Edit, facts: &Facts<'_>) -> Option<Value> {
     let is_given = edit.field.is_given(facts.job);
     if edit.only_if_not_given && (is_given || is_given_otherwise(edit.target, facts.job)) {
@@ -177,7 +177,7 @@ fn value(edit: &Edit, facts: &Facts<'_>) -> Option<Value> {
     number.map(|number| Value::Number(edit.field.kind, number))
 }
 
-/// The job asks for the same thing by another option, which a default must not undo.
+/// Whether the job asks for the same thing by another option, which a default must not undo.
 fn is_given_otherwise(target: Target, job: &Submission<'_>) -> bool {
     let any = |fields: &[Count]| fields.iter().any(|field| job[*field].is_some());
     match target {
@@ -193,7 +193,7 @@ fn is_given_otherwise(target: Target, job: &Submission<'_>) -> bool {
     }
 }
 
-/// The parts of a list, apart from those within brackets or parentheses.
+/// Splits a list, but not within brackets or parentheses.
 fn parts<'a>(list: &'a str, separators: &'static [char]) -> impl Iterator<Item = &'a str> {
     let mut depth = 0_i32;
     let ends_part = move |letter: char| {
@@ -203,7 +203,7 @@ fn parts<'a>(list: &'a str, separators: &'static [char]) -> impl Iterator<Item =
     list.split(ends_part).filter(|part| !part.is_empty())
 }
 
-/// The list with those of the new items that it lacks, if any. A licence or a GRES keeps the count that it has.
+/// Adds the new items that the list lacks. `None` means that it lacks none. A licence or a GRES keeps the count that it has.
 fn appended(list: &str, new: &str, target: Target, separator: char) -> Option<String> {
     let is_counted = matches!(target, Target::List(Text::Licenses | Text::GresPerNode, _));
     let alike = |old: &str, new: &str| if is_counted { items(old).next() == items(new).next() } else { old == new };
@@ -219,8 +219,6 @@ fn appended(list: &str, new: &str, target: Target, separator: char) -> Option<St
     let whole = [list.as_str()].into_iter().filter(|list| !list.is_empty()).chain(lacking.iter().copied());
     (!lacking.is_empty()).then(|| whole.collect::<Vec<&str>>().join(&separator.to_string()))
 }
-
-const GPU_FIELDS: &[Text] = &[Text::GresPerJob, Text::GresPerNode, Text::GresPerSocket, Text::GresPerTask];
 
 fn write(job: &mut Submission<'_>, edit: &Edit, value: &Value, nodes: u64) {
     let number = match (value, edit.target) {
@@ -263,12 +261,14 @@ fn write(job: &mut Submission<'_>, edit: &Edit, value: &Value, nodes: u64) {
             }
         }
         Target::Gpus => {
-            let asked = GPU_FIELDS
+            let asked = Text::GRES
                 .iter()
                 .flat_map(|field| spelling::gres(job.text(*field)))
                 .find(|(name, _)| name.starts_with("gpu:"));
             let total = format!("{}:{count}", asked.map_or("gpu", |(typed, _)| typed));
-            GPU_FIELDS.iter().for_each(|field| drop_entries(job, *field, "gpu"));
+            for &field in Text::GRES {
+                drop_entries(job, field, "gpu");
+            }
             job[Text::GresPerJob] = (number > 0.0).then(|| total.into());
         }
         Target::Text(_) | Target::List(..) => {}
@@ -278,7 +278,7 @@ fn write(job: &mut Submission<'_>, edit: &Edit, value: &Value, nodes: u64) {
     }
 }
 
-/// Also mends what sbatch derived from the old value.
+/// Sets a count, and fixes what sbatch derived from its old value.
 fn set_count(job: &mut Submission<'_>, field: Count, count: u64) {
     job.set_count(field, count);
     match field {

@@ -41,7 +41,8 @@ impl Time {
         let limit = match (job.time_limit(), default) {
             (Some(asked), _) if !may_be_cut => asked,
             (Some(limit), _) | (None, Some(limit)) => limit.min(most),
-            (None, None) => partition.default_minutes.map_or(partition.max_time(), TimeLimit::Minutes),
+            // The backfill scheduler gives such a job the MaxTime, even on a partition that has a DefaultTime.
+            (None, None) => partition.max_time(),
         };
         Self { limit, most, has_long_default: !may_be_cut && default > Some(most) }
     }

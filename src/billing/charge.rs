@@ -69,7 +69,7 @@ impl PricedRun {
     pub fn new(policy: &Policy, cluster: Option<&Cluster>, run: Run, job: &Submission<'_>) -> Result<Self, Name> {
         let tariff = policy.tariffs.partition(&run.partition).ok_or_else(|| run.partition.clone())?;
         let preemptible = cluster.is_some_and(|cluster| cluster.is_preemptible(&run.partition, &run.qos));
-        let terms = Terms::fix(&policy.tariffs, tariff, &facts(policy, &run, job, preemptible));
+        let terms = Terms::new(&policy.tariffs, tariff, &facts(policy, &run, job, preemptible));
         Ok(Self { run, terms, preemptible })
     }
 

@@ -31,17 +31,15 @@ fn largest_share(node: &NodeShape, job: &Resources) -> Millionths {
 }
 
 impl Terms {
-    /// Works out the terms, with the discounts that do not depend on how the run ends. If the job lists several QOS,
-    /// the dearest counts.
-    pub fn fix(tariffs: &Tariffs, tariff: &Tariff, facts: &Facts<'_>) -> Self {
+    /// Works out the terms, with the discounts that do not depend on how the run ends.
+    pub fn new(tariffs: &Tariffs, tariff: &Tariff, facts: &Facts<'_>) -> Self {
         let factor = |name: &str| match tariffs.qos(name) {
             Some(qos) if qos.free => None,
             qos => Some(
                 qos.and_then(|qos| qos.factor.as_ref()).map_or(Millionths::ONE, |factor| factor.number(facts).into()),
             ),
         };
-        let qos_factor =
-            if tariffs.qos.is_empty() { Some(Millionths::ONE) } else { facts.qos.split(',').filter_map(factor).max() };
+        let qos_factor = if tariffs.qos.is_empty() { Some(Millionths::ONE) } else { factor(facts.qos) };
         let free = tariff.free || qos_factor.is_none();
         let rate = match (&tariff.rate, &tariff.node) {
             (Some(rate), _) if !free => rate.number(facts).into(),

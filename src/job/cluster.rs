@@ -45,11 +45,14 @@ pub struct Behaviour {
     /// An exclusive job that asks for shards gets all the shards of its nodes, in place of the GPUs.
     pub shares_whole_nodes: bool,
     /// A `--spread-job` gets one more node than it asks for, for each further scheduling weight among the nodes.
+    /// Its tasks are spread evenly.
     pub spreads_over_weights: bool,
     /// `--gpus-per-socket` goes by the job's sockets. Older releases count its cores, if gres.conf gives GPUs no type.
     pub counts_sockets_for_gres: bool,
     /// sbatch drops `--hint` if the job gives `--sockets-per-node` or `--cores-per-socket`.
     pub prefers_layout_to_hint: bool,
+    /// `select/linear` gives `--mem-per-cpu` only for the threads of `--threads-per-core`.
+    pub linear_counts_threads: bool,
 }
 
 impl Behaviour {
@@ -64,6 +67,7 @@ impl Behaviour {
         spreads_over_weights: true,
         counts_sockets_for_gres: true,
         prefers_layout_to_hint: true,
+        linear_counts_threads: true,
     };
 }
 
@@ -140,7 +144,7 @@ pub struct Partition {
     pub one_task_per_core: bool,
     pub grain: Grain,
     pub preemptible: bool,
-    /// In the order of their first nodes.
+    /// They are in the order of their first nodes.
     pub shapes: Vec<NodeShape>,
 }
 
@@ -166,7 +170,7 @@ pub enum Grain {
 #[serde(default)]
 pub struct NodeShape {
     pub count: u64,
-    /// Without the specialised CPUs, which are kept for the system. The same goes for the memory.
+    /// This leaves out the specialised CPUs, which are kept for the system. So does `memory_mb` for memory.
     pub cpus: u64,
     pub threads_per_core: u64,
     pub sockets: u64,
@@ -181,12 +185,12 @@ pub struct NodeShape {
     pub gpu_sockets: u64,
     /// How many different scheduling weights they can have at one time.
     pub weights: u64,
-    /// Empty where no controller has described the nodes, as for a tariff's `node`.
+    /// It is empty where no controller has described the nodes, as for a tariff's `node`.
     pub nodes: NodeSet,
 }
 
 impl NodeShape {
-    /// What one of them has.
+    /// The resources of one node.
     pub fn resources(&self) -> Resources {
         Resources { nodes: 1, cpus: self.cpus, memory_mb: self.memory_mb, gres: self.gres.clone() }
     }

@@ -148,10 +148,11 @@ impl NodeNames {
         self.0.is_empty()
     }
 
-    fn index_of(&self, name: &str) -> Option<u32> {
+    /// The node with this name, and the rest of its series.
+    fn series_from(&self, name: &str) -> Option<Range<u32>> {
         let name = Numbered::of(name);
         let series = self.0[..self.0.partition_point(|series| series.first <= name)].last()?;
-        series.nodes.clone().nth(series.first.distance_to(&name)? as usize)
+        Some(series.nodes.clone().nth(series.first.distance_to(&name)? as usize)?..series.nodes.end)
     }
 
     /// The nodes of a list such as `a[1-3],b`. `None` if a name is unknown, or the list is longer than the cluster.
@@ -160,8 +161,19 @@ impl NodeNames {
         if spelling::hosts(list)? > self.len().max(1024) {
             return None;
         }
-        let names = spelling::host_names(list)?;
-        names.iter().map(|name| self.index_of(name).map(|index| index..index + 1)).collect()
+        let mut found = Vec::new();
+        for range in spelling::host_ranges(list)? {
+            let has_later_number = range.suffix.contains(|letter: char| letter.is_ascii_digit());
+            let mut number = *range.numbers.start();
+            while range.numbers.contains(&number) {
+                let series = self.series_from(&range.name(number))?;
+                let last = if has_later_number { number } else { range.last_as_wide_as(number) };
+                let count = (last - number + 1).min(series.len() as u64);
+                found.push(series.start..series.start + count as u32);
+                number += count;
+            }
+        }
+        Some(found.into_iter().collect())
     }
 
     /// A list that `--exclude` takes.
@@ -200,7 +212,8 @@ mod tests {
         let found = names.find("n[9-10],login,r[1-2]c02,g[1-2]-ib,n9").unwrap();
         assert_eq!(found, NodeSet(vec![1..3, 4..5, 6..7, 8..11]));
         assert_eq!(names.list(&found), "g[1-2]-ib,login,n9,n10,r1c02,r2c02");
-        for unknown in ["n12", "n09", "r1c1", "n[1-4000000]", "n[9"] {
+        assert_eq!(names.find("r[1-2]c01,n1[0-1]"), Some(NodeSet(vec![2..4, 5..6, 7..8])));
+        for unknown in ["n12", "n[8-12]", "n1[0-10]", "n09", "r1c1", "n[1-4000000]", "n[9"] {
             assert_eq!(names.find(unknown), None, "{unknown}");
         }
     }

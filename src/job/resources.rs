@@ -31,7 +31,7 @@ impl Resources {
     }
 }
 
-/// In the spelling that [`spelling::tres`] reads.
+/// It uses the spelling that [`spelling::tres`] reads.
 impl fmt::Display for Resources {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "cpu={},mem={}M,node={}", self.cpus, self.memory_mb, self.nodes)?;

@@ -1,4 +1,4 @@
-//! One stay of a job on one set of resources.
+//! A run: the time that a job spends on one set of resources.
 
 use serde::{Deserialize, Serialize};
 
@@ -24,7 +24,7 @@ pub const STATES: &[&str] = &[
 /// What makes two reports one run. Job ids wrap and requeued jobs keep theirs, so the id is not enough.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RunKey {
-    /// Empty for the ledger's own cluster.
+    /// It is empty for the ledger's own cluster.
     pub cluster: Name,
     /// Slurm's raw job id.
     pub job: Name,
@@ -55,7 +55,7 @@ impl Run {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outcome {
     pub end: UnixTime,
-    /// Without suspension.
+    /// The time that it ran, without any time that it was suspended.
     pub seconds: u64,
     /// One of [`STATES`], or empty where nobody saw the end.
     pub state: Name,

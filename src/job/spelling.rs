@@ -1,5 +1,7 @@
 //! How Slurm writes times, sizes, generic resources, arrays and host lists.
 
+use std::ops::RangeInclusive;
+
 use compact_str::format_compact;
 
 use super::{GresCounts, Name, Resources, TimeLimit};
@@ -156,43 +158,63 @@ pub fn hosts(list: &str) -> Option<u64> {
     total.checked_add(product)
 }
 
-/// Each name of a host list. The caller bounds their number with [`hosts`].
-pub fn host_names(list: &str) -> Option<Vec<Name>> {
+/// The names that one range of a host list stands for, such as `gpu[01-04]-ib`.
+pub struct HostRange {
+    prefix: Name,
+    pub numbers: RangeInclusive<u64>,
+    /// The least digits of a number. It is 0 for a name without brackets.
+    width: usize,
+    pub suffix: Name,
+}
+
+impl HostRange {
+    pub fn name(&self, number: u64) -> Name {
+        let Self { prefix, width, suffix, .. } = self;
+        if *width == 0 { suffix.clone() } else { format_compact!("{prefix}{number:0width$}{suffix}") }
+    }
+
+    /// The last number of the range that has as many digits as `number`.
+    pub fn last_as_wide_as(&self, number: u64) -> u64 {
+        let digits = (number.checked_ilog10().unwrap_or(0) + 1).max(self.width as u32);
+        (10_u64.saturating_pow(digits) - 1).clamp(number, *self.numbers.end())
+    }
+}
+
+/// Splits a host list into ranges. Where a name has several brackets, all but the last are expanded, so the caller
+/// bounds the number of names with [`hosts`].
+pub fn host_ranges(list: &str) -> Option<Vec<HostRange>> {
     const LONGEST_NAME: usize = 255;
-    let (mut names, mut stems, mut rest) = (Vec::new(), vec![Name::default()], list);
+    let no_name = || vec![HostRange { prefix: Name::default(), numbers: 0..=0, width: 0, suffix: Name::default() }];
+    let (mut all, mut entry, mut rest) = (Vec::new(), no_name(), list);
     loop {
         let (text, after) = rest.split_at(rest.find([',', '[']).unwrap_or(rest.len()));
-        if stems.first()?.len() + text.len() > LONGEST_NAME {
-            return None;
-        }
-        for stem in &mut stems {
-            stem.push_str(text);
+        for range in &mut entry {
+            range.suffix = (range.prefix.len() + range.width + text.len() <= LONGEST_NAME).then(|| text.into())?;
         }
         if let Some(after) = after.strip_prefix('[') {
             let (numbers, after) = after.split_once(']')?;
-            (stems, rest) = (numbered(&stems, numbers)?, after);
+            (entry, rest) = (with_numbers(&entry, numbers)?, after);
             continue;
         }
-        names.append(&mut stems);
+        all.append(&mut entry);
         match after.strip_prefix(',') {
-            Some(after) => (stems, rest) = (vec![Name::default()], after),
-            None => return Some(names),
+            Some(after) => (entry, rest) = (no_name(), after),
+            None => return Some(all),
         }
     }
 }
 
-/// Each stem with each number of `01-03,7`. The first number of a range gives its width.
-fn numbered(stems: &[Name], numbers: &str) -> Option<Vec<Name>> {
-    let mut names = Vec::new();
-    for range in numbers.split(',') {
+/// Each name of `stems`, followed by each range of `01-03,7`. The first number of a range gives its width.
+fn with_numbers(stems: &[HostRange], ranges: &str) -> Option<Vec<HostRange>> {
+    let mut longer = Vec::new();
+    for range in ranges.split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        for number in whole(first)?..=whole(last)? {
-            names.extend(
-                stems.iter().map(|stem| format_compact!("{stem}{number:0width$}", width = first.len().min(20))),
-            );
+        let (numbers, width) = (whole(first)?..=whole(last)?, first.len());
+        for prefix in stems.iter().flat_map(|stem| stem.numbers.clone().map(|number| stem.name(number))) {
+            longer.push(HostRange { prefix, numbers: numbers.clone(), width, suffix: Name::default() });
         }
     }
-    Some(names)
+    Some(longer)
 }
 
 #[cfg(test)]

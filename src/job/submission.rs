@@ -62,7 +62,7 @@ fields! {
     /// The fields that hold a number. A flag is 1 or 0.
     Count {
         Uid,
-        /// Minutes. 0 is no limit, as for sbatch.
+        /// In minutes. 0 means no limit, as for sbatch.
         TimeLimit,
         TimeMin,
         /// An operator gave the time limit, so the partition's `MaxTime` does not apply.
@@ -90,7 +90,7 @@ fields! {
         PlaneSize,
         Contiguous,
         EnforcesBinding,
-        /// Megabytes. 0 is all that the node has, as for sbatch.
+        /// In megabytes. 0 means all that the node has, as for sbatch.
         MemoryPerNode,
         MemoryPerCpu,
         Exclusive,
@@ -211,7 +211,7 @@ impl IndexMut<Count> for Submission<'_> {
     }
 }
 
-/// Ordered by length.
+/// Limits are ordered by their length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum TimeLimit {
     Minutes(u64),

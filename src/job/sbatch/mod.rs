@@ -31,14 +31,14 @@ pub enum Error {
 /// A command line: the options of each component of the job, then the script and its arguments.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CommandLine {
-    /// It began with `salloc` or `srun`.
+    /// The line began with `salloc` or `srun`.
     is_interactive: bool,
     components: Vec<Vec<Setting>>,
     pub script: Vec<String>,
 }
 
 impl CommandLine {
-    /// From the matches of a command that [`declare`] has extended. The program's own name may come first.
+    /// Reads the matches of a command that [`declare`] has extended. The program's own name may come first.
     pub fn from_matches(matches: &ArgMatches) -> Result<Self, Error> {
         let mut line = Self::default();
         line.add(matches)?;
@@ -65,10 +65,14 @@ impl CommandLine {
     pub fn words(&self) -> Vec<String> {
         let mut words = vec![if self.is_interactive { "salloc" } else { "sbatch" }.to_owned()];
         for (index, settings) in self.components.iter().enumerate() {
-            words.extend((index > 0).then(|| ":".into()));
+            if index > 0 {
+                words.push(":".into());
+            }
             words.extend(settings.iter().map(options::written));
         }
-        words.extend((!self.script.is_empty()).then(|| "--".into()));
+        if !self.script.is_empty() {
+            words.push("--".into());
+        }
         [words, self.script.clone()].concat()
     }
 
@@ -78,7 +82,7 @@ impl CommandLine {
         within_bounds(self.components.len())
     }
 
-    /// A submission for each component. The command line overrides the environment, which overrides the script.
+    /// Returns a submission for each component. The command line overrides the environment, which overrides the script.
     pub fn submissions(
         &self,
         script: &str,

@@ -81,7 +81,7 @@ pub fn declare(command: Command) -> Command {
         .arg(rest.help("A batch script, whose #SBATCH lines are read, and its arguments"))
 }
 
-/// In the order typed, since the last of two that clash wins.
+/// The settings are in the order typed, since the last of two that clash wins.
 pub(super) fn settings(matches: &ArgMatches) -> Vec<Setting> {
     let given = OPTIONS.split_whitespace().map(long_name).filter_map(|name| {
         Some((matches.indices_of(name)?.next_back()?, (name, matches.get_many::<String>(name)?.next_back()?.clone())))

@@ -69,7 +69,9 @@ fn words(directive: &str) -> Result<Vec<String>, Error> {
             }
             _ => Some(letter),
         };
-        words.last_mut().into_iter().for_each(|word| word.extend(kept));
+        if let (Some(word), Some(letter)) = (words.last_mut(), kept) {
+            word.push(letter);
+        }
     }
     words.retain(|word| !word.is_empty());
     quote.map_or(Ok(words), |open| Err(Error::Usage(format!("the quote {open} is not closed"))))

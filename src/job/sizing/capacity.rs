@@ -63,8 +63,10 @@ impl NodeShape {
 }
 
 impl Demand<'_> {
+    /// `--hint=multithread` sets no limit, in place of the site's one task to a core.
     pub fn tasks_per_core(&self) -> Option<u64> {
-        self.given(Count::TasksPerCore).or(self.partition.one_task_per_core.then_some(1))
+        let limit = self.given(Count::TasksPerCore).or(self.partition.one_task_per_core.then_some(1));
+        limit.filter(|tasks| *tasks < u16::MAX.into())
     }
 
     fn threads_used(&self, shape: &NodeShape) -> u64 {
@@ -161,8 +163,7 @@ impl<'a> Capacity<'a> {
 
     fn cpus_under_linear(&self, demand: &Demand<'_>) -> Option<u64> {
         // Slurm takes --ntasks-per-core at its word, whatever threads the cores have.
-        let by_tasks = demand.given(Count::TasksPerCore).filter(|tasks| *tasks < u16::MAX.into());
-        let each = by_tasks.map_or(0, |tasks| demand.cpus_of(tasks)).max(self.shape.threads());
+        let each = demand.tasks_per_core().map_or(0, |tasks| demand.cpus_of(tasks)).max(self.shape.threads());
         let all = self.shape.all_cores().saturating_mul(each);
         (all >= demand.min_cpus_per_node)
             .then(|| demand.tasks_per_node.map_or(all, |tasks| all.min(demand.cpus_of(tasks))))
@@ -242,7 +243,9 @@ impl<'a> Capacity<'a> {
     /// Slurm takes sockets until their GPUs are enough for the job.
     fn limit_to_gpu_sockets(&mut self, demand: &Demand<'_>) -> Option<()> {
         let shape = self.shape;
-        let cpus_in_socket = shape.cores_per_socket() * shape.threads();
+        let by_tasks =
+            demand.given(Count::TasksPerSocket).map(|tasks| demand.cpus_of(tasks).div_ceil(self.threads_used));
+        let cpus_in_socket = shape.cores_per_socket().min(by_tasks.unwrap_or(PLENTY)) * shape.threads();
         let by_cpus = cpus_in_socket.checked_div(demand.cpus_per_gpu).unwrap_or(PLENTY);
         let gpus_in_socket = shape.gres.count("gpu").div_ceil(shape.gpu_sockets).min(by_cpus).max(1);
         let wanted = demand.gpus().map(|gres| if gres.per_node > 0 { gres.per_node } else { gres.per_job });
@@ -274,7 +277,8 @@ impl<'a> Capacity<'a> {
         let per_socket =
             demand.given(Count::TasksPerSocket).map(|tasks| tasks.saturating_mul(self.shape.socket_count()));
         let per_core = demand.tasks_per_core().map(|tasks| tasks.saturating_mul(self.cores));
-        let is_fixed = demand.max_nodes == Some(demand.min_nodes);
+        let most_nodes = demand.max_nodes.or(demand.tasks.filter(|_| demand.behaviour.keeps_task_count));
+        let is_fixed = most_nodes == Some(demand.min_nodes);
         let by_count = match demand.tasks {
             Some(tasks) if demand.job.flag(Count::TasksPerGpu) && (is_fixed || !demand.behaviour.keeps_task_count) => {
                 Some((tasks / demand.min_nodes).max(1))

@@ -4,7 +4,9 @@
 //! sbatch or from a job's record has been through some of them already.
 
 use super::SizingContext;
-use crate::job::{Behaviour, Count, GresCounts, Name, Partition, Submission, Text, folded, is_gres_of, spelling};
+use crate::job::{
+    Behaviour, Count, Grain, GresCounts, Name, Partition, Submission, Text, folded, is_gres_of, spelling,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Memory {
@@ -299,7 +301,8 @@ impl<'a> Demand<'a> {
                 self.extra_nodes = context.shapes.iter().map(|shape| shape.weights).sum::<u64>().saturating_sub(1);
             }
         }
-        if let (Some(tasks), Some(each)) = (self.tasks, self.tasks_per_node.filter(|_| self.max_nodes != Some(1))) {
+        let may_add_nodes = self.max_nodes != Some(1) && self.partition.grain != Grain::Node;
+        if let (Some(tasks), Some(each)) = (self.tasks, self.tasks_per_node.filter(|_| may_add_nodes)) {
             self.min_nodes = self.min_nodes.max(tasks.div_ceil(each));
             self.fewest_nodes = self.fewest_nodes.max(tasks.div_ceil(each));
         }
@@ -311,15 +314,16 @@ impl<'a> Demand<'a> {
 
     /// The job takes this many nodes if it can, even if fewer would do.
     pub fn wanted_nodes(&self, context: &SizingContext<'_>) -> u64 {
-        if self.max_nodes.is_some() { self.most_nodes(context) } else { self.min_nodes + self.extra_nodes }
+        let by_gres = self.gres.iter().map(|gres| gres.per_job).filter(|count| *count > 0).min();
+        let top = self.max_nodes.unwrap_or(0).min(by_gres.unwrap_or(u64::MAX)).max(self.min_nodes);
+        top.saturating_add(self.extra_nodes).min(self.most_nodes(context))
     }
 
-    /// The most nodes that Slurm would give. Each must have a task, and one of a GRES that is asked for the whole job.
+    /// The most nodes that Slurm would give. Each must have a task.
     pub fn most_nodes(&self, context: &SizingContext<'_>) -> u64 {
         let by_tasks = self.tasks.filter(|_| self.tasks_per_node.is_none());
-        let by_gres = self.gres.iter().map(|gres| gres.per_job).filter(|count| *count > 0).min();
         let by_partition = self.partition.max_nodes.filter(|_| !context.lifts_max_nodes);
-        let limits = [self.max_nodes, by_tasks, by_gres, by_partition];
-        limits.into_iter().flatten().fold(u64::from(u32::MAX), u64::min).max(self.min_nodes) + self.extra_nodes
+        let most = [self.max_nodes, by_tasks, by_partition].into_iter().flatten().fold(u64::from(u32::MAX), u64::min);
+        most.max(self.min_nodes).saturating_add(self.extra_nodes)
     }
 }

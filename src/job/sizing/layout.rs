@@ -63,7 +63,10 @@ pub fn last_passing(mut first: u64, mut last: u64, mut test: impl FnMut(u64) -> 
 impl Share<'_> {
     /// The CPUs that the job uses on each node, before Slurm rounds them up to cores or sockets.
     pub fn cpus(&self, demand: &Demand<'_>) -> u64 {
-        demand.cpus_of(self.tasks).max(self.node.least_cpus).min(self.offered_cpus)
+        let for_tasks = demand.cpus_of(self.tasks);
+        // Older releases squeeze tasks into fewer CPUs than they asked for.
+        let most = if demand.behaviour.keeps_task_count { self.offered_cpus.max(for_tasks) } else { self.offered_cpus };
+        for_tasks.max(self.node.least_cpus).min(most)
     }
 }
 
@@ -116,7 +119,8 @@ impl<'a> Layout<'a> {
     fn portion(&self, node: &Capacity<'_>, nodes_taken: u64, cpus_taken: u64, count: NodeCount) -> Portion {
         let demand = self.demand;
         let all = Portion { offered_cpus: node.cpus, counted_cpus: node.counted_cpus.min(node.most_counted_cpus) };
-        if demand.is_exclusive || demand.partition.grain == Grain::Node {
+        let spreads_evenly = demand.job.flag(Count::Spread) && demand.behaviour.spreads_over_weights;
+        if demand.is_exclusive || demand.partition.grain == Grain::Node || spreads_evenly {
             return all;
         }
         let (mut total, mut least) = (demand.min_cpus, demand.min_cpus_per_node);

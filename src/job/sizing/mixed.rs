@@ -14,8 +14,10 @@ use crate::job::Resources;
 /// Indices of the kinds.
 type Order = SmallVec<[usize; 8]>;
 
-/// A job that needs several nodes is tried with its last node of each of this many of the dearest kinds.
-const LAST_NODES: usize = 4;
+/// A job on several nodes is also tried on mixes of this many of the dearest kinds.
+const MIXED_KINDS: usize = 4;
+/// Up to this many nodes, each proportion of two kinds is tried.
+const FEW_NODES: u64 = 8;
 
 /// What the job would get if all its nodes were of one kind.
 struct Alone {
@@ -60,7 +62,7 @@ pub fn search(search: &mut Search<'_>, required: &[Supply<'_>], kinds: &[Supply<
     ];
 
     let named: u64 = required.iter().map(|supply| supply.count).sum();
-    // The job takes up to `first` nodes in `order`, then one of the kind `then[0]`, and any more in the order `then`.
+    // The job takes up to `first` nodes in `order`, and any more in the order `then`.
     let lay_out = |order: &[usize], first: u64, then: &[usize]| {
         let mut left: SmallVec<[u64; 8]> = kinds.iter().map(|kind| kind.count).collect();
         let mut supplies: SmallVec<[_; 8]> = required.iter().map(|supply| (&supply.node, supply.count)).collect();
@@ -75,15 +77,17 @@ pub fn search(search: &mut Search<'_>, required: &[Supply<'_>], kinds: &[Supply<
         }
         Layout::new(demand, count, supplies)
     };
+    let mut most_nodes = 0;
     for (index, order) in orders.iter().enumerate() {
         if orders[..index].contains(order) {
             continue;
         }
         if let Some(layout) = lay_out(order, u64::MAX, &[]) {
             search.consider(&layout);
+            most_nodes = most_nodes.max(layout.nodes - named.min(layout.nodes));
             // A job that stops when it has enough may end on a node that is far larger than it needs.
             if layout.nodes > count.wanted.max(named) {
-                for last in dearest.iter().take(LAST_NODES) {
+                for last in dearest.iter().take(MIXED_KINDS) {
                     search.consider_any(lay_out(order, layout.nodes - named - 1, &[*last]));
                 }
             }
@@ -93,6 +97,18 @@ pub fn search(search: &mut Search<'_>, required: &[Supply<'_>], kinds: &[Supply<
         for larger in [&most_cpus, &most_gres] {
             let first = last_passing(0, count.most, |first| lay_out(order, first, larger).is_some());
             search.consider_any(lay_out(order, first, larger));
+        }
+    }
+
+    // What a shared node gives depends on the nodes that are taken before it, so the dearest mix may be no pure order.
+    if (demand.is_exclusive && most_nodes <= count.wanted) || most_nodes > FEW_NODES {
+        return;
+    }
+    let few = &dearest[..dearest.len().min(MIXED_KINDS)];
+    for (one, other) in few.iter().flat_map(|one| few.iter().map(move |other| (*one, *other))) {
+        let then: Order = [other].into_iter().chain(dearest.iter().copied()).collect();
+        for first in (1..most_nodes.min(kinds[one].count + 1)).filter(|_| one != other) {
+            search.consider_any(lay_out(&[one], first, &then));
         }
     }
 }

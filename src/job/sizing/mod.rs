@@ -239,7 +239,7 @@ impl Sizing {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::{Grain, GresCounts, sbatch};
+    use crate::job::{Grain, Text, sbatch};
 
     fn booster() -> Partition {
         let gres = GresCounts::parse("gpu:a100:4");
@@ -315,6 +315,73 @@ mod tests {
         for (options, cpus) in [("-n16", 32), ("-n32 --hint=multithread", 32), ("--gres=gpu:4 --cpus-per-gpu=8", 32)] {
             let got = size(options, &partition).resources;
             assert_eq!((got.nodes, got.cpus), (1, cpus), "{options}");
+        }
+    }
+
+    /// Four kinds of node, with from one to three of each.
+    fn mixed(random: &mut fastrand::Rng) -> Partition {
+        let mut next = 0;
+        let mut shape = |gres: &str| {
+            let count = random.u32(1..=3);
+            next += count;
+            NodeShape {
+                count: count.into(),
+                cpus: 8 << random.u64(..4),
+                threads_per_core: 1 << random.u64(..2),
+                sockets: 2,
+                memory_mb: 16_000 << random.u64(..4),
+                gres: GresCounts::parse(gres),
+                gpu_sockets: random.u64(..3),
+                nodes: std::iter::once(next - count..next).collect(),
+                ..NodeShape::default()
+            }
+        };
+        let shapes = ["gpu:a100:4", "gpu:l40s:8", "gpu:a100:1,gpu:l40s:2", ""].map(&mut shape).into();
+        Partition { grain: Grain::Core, shapes, ..Partition::default() }
+    }
+
+    #[test]
+    fn an_exclusive_job_is_priced_on_the_dearest_of_all_the_sets_of_nodes_that_could_hold_it() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..300 {
+            let partition = mixed(&mut random);
+            let weights = [random.u64(..9), random.u64(..3), random.u64(..90), random.u64(..40)];
+            let price = |all: &Resources| {
+                let figures = [all.cpus, all.memory_mb / 1000, all.gres.count("gpu:a100"), all.gres.count("gpu:l40s")];
+                i128::from(figures.iter().zip(weights).map(|(figure, weight)| figure * weight).sum::<u64>())
+            };
+            let nodes = partition.shapes.iter().flat_map(|shape| vec![price(&shape.resources()); shape.count as usize]);
+            let mut prices: Vec<i128> = nodes.collect();
+            prices.sort();
+            let count = random.usize(1..=prices.len());
+            let job = &sbatch::from_line(&format!("--exclusive -N{count}")).unwrap()[0];
+            let context =
+                SizingContext { partition: &partition, shapes: &partition.shapes, ..SizingContext::default() };
+            let got = Sizing::of(job, &context, &price).resources;
+            assert_eq!(price(&got), prices.iter().rev().take(count).sum::<i128>(), "{count} of {:?}", partition.shapes);
+        }
+    }
+
+    #[test]
+    fn any_figures_give_a_size_without_overflow_or_a_long_search() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..3000 {
+            let grain = [Grain::Cpu, Grain::Core, Grain::Socket, Grain::Node][random.usize(..4)];
+            let mut partition =
+                Partition { grain, max_mb_per_cpu: random.bool().then_some(2000), ..mixed(&mut random) };
+            partition.shapes.truncate(random.usize(..=4));
+            let mut figure = || [0, 1, 2, 3, 7, 65_533, u32::MAX.into(), u64::MAX][random.usize(..8)];
+            let mut job = Submission::default();
+            for &field in Count::ALL {
+                job[field] = (figure() == 1).then(&mut figure);
+            }
+            for &field in Text::GRES.iter().chain(&[Text::CpusPerGres, Text::MemoryPerGres]) {
+                job[field] = (figure() < 2).then(|| format!("gpu:{}", figure()).into());
+            }
+            let context =
+                SizingContext { partition: &partition, shapes: &partition.shapes, ..SizingContext::default() };
+            let got = Sizing::of(&job, &context, &|all| all.cpus.into()).resources;
+            assert!(got.nodes > 0 && got.cpus > 0, "{got} for {job:?}");
         }
     }
 

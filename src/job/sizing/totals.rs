@@ -64,7 +64,8 @@ fn node_total(demand: &Demand<'_>, share: &Share<'_>) -> NodeTotal {
         _ if shape.cpus == 0 => NodeTotal { cpus: used, cpus_with_memory: used },
         Grain::Node => {
             let cpus = shape.cpus + shape.specialised_cpus;
-            NodeTotal { cpus, cpus_with_memory: cpus }
+            let by_threads = of_cores(shape.all_cores()).cpus_with_memory;
+            NodeTotal { cpus, cpus_with_memory: if demand.behaviour.linear_counts_threads { by_threads } else { cpus } }
         }
         // The record has the node's usual CPUs, whatever `--core-spec` says.
         _ if demand.is_exclusive => {
@@ -129,13 +130,18 @@ fn gpus_with_memory(demand: &Demand<'_>, layout: &Layout<'_>, allocated: u64) ->
 /// A count for each socket or task goes by the sockets and tasks that Slurm has placed, which can be more than were asked for.
 fn gres_total(demand: &Demand<'_>, layout: &Layout<'_>, gres: &GresDemand) -> u64 {
     let asked = demand.total_on(gres, layout.nodes);
-    if gres.per_node > 0 || (gres.per_socket, gres.per_task) == (0, 0) {
+    // If the job has more nodes than it has use for, each may give as much as the whole job asked for.
+    let has_idle_nodes = demand.job.flag(Count::TasksPerGpu) && (1..layout.nodes).contains(&gres.per_job);
+    let for_idle_node = if has_idle_nodes && demand.behaviour.spreads_over_weights { gres.per_job } else { 0 };
+    if gres.per_node > 0 || [gres.per_socket, gres.per_task, for_idle_node] == [0; 3] {
         return asked;
     }
     let on_nodes = |share: &Share<'_>| {
         let for_sockets = gres.per_socket.saturating_mul(sockets_counted(demand, share, gres));
-        let each =
-            for_sockets.max(gres.per_task.saturating_mul(share.tasks)).min(share.node.shape.gres_count(&gres.name));
+        let each = for_sockets
+            .max(for_idle_node)
+            .max(gres.per_task.saturating_mul(share.tasks))
+            .min(share.node.shape.gres_count(&gres.name));
         each.max(demand.least_on_node(gres)).saturating_mul(share.nodes)
     };
     layout.shares.iter().map(on_nodes).fold(0, u64::saturating_add).max(asked)

@@ -14,7 +14,7 @@ use crate::job::{
 /// Every node of the cluster.
 #[derive(Default)]
 struct NodeTable {
-    /// In the order of their first nodes.
+    /// They are in the order of their first nodes.
     shapes: Vec<NodeShape>,
     names: NodeNames,
     features: BTreeMap<Name, NodeSet>,
@@ -227,6 +227,7 @@ impl Locked {
                 spreads_over_weights: release.spreads_over_weights,
                 counts_sockets_for_gres: release.counts_sockets_for_gres,
                 prefers_layout_to_hint: release.prefers_layout_to_hint,
+                linear_counts_threads: release.linear_counts_threads,
             },
             priority_weights: weights
                 .into_iter()

@@ -44,7 +44,9 @@ impl Allocation {
 /// squeue writes a limit as `[[DAYS-]HOURS:]MINUTES:SECONDS`.
 fn minutes(limit: &str) -> Option<f64> {
     let parts = limit.rsplit(['-', ':']).skip(1).zip([1.0, 60.0, 1440.0]);
-    (limit != "UNLIMITED").then(|| parts.map(|(part, unit)| part.parse::<f64>().unwrap() * unit).sum())
+    // The backfill scheduler writes a year for no limit.
+    (limit != "UNLIMITED" && limit != "365-00:00:00")
+        .then(|| parts.map(|(part, unit)| part.parse::<f64>().unwrap() * unit).sum())
 }
 
 /// The jobs that have nodes, by name.

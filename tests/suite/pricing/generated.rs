@@ -156,7 +156,7 @@ impl Round<'_> {
         let ask = |program: &str| {
             self.run_each(started().map(|(island, request)| (island, format!("{program} {}", request.options))))
         };
-        let (refusals, quotes) = (ask(&format!("{SBATCH} -H -A poor")), ask("bursar quote --json -A a0"));
+        let (refusals, quotes) = (ask(&format!("{SBATCH} -H -A poor")), ask("bursar 2>/dev/null quote --json -A a0"));
         wait_for("an empty queue", || self.cluster.root("squeue -h").is_empty());
 
         let trial = |(island, request): (usize, Request)| {

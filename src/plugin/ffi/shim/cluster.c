@@ -63,6 +63,7 @@ struct bursar_settings bursar_settings(void)
 			.widens_tasks_for_memory = SINCE(24, 11),
 			.keeps_task_count = SINCE(24, 11),
 			.spreads_over_weights = SINCE(25, 5),
+			.linear_counts_threads = SINCE(23, 11),
 			.prefers_layout_to_hint = SINCE(25, 11),
 		},
 	};
