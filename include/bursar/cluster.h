@@ -37,7 +37,7 @@ struct bursar_reservation {
 struct bursar_behaviour {
 	bool chooses_among_named_nodes, offers_whole_tasks, gives_gpus_their_cpus, counts_cpus_of_gpus;
 	bool widens_tasks_for_memory, keeps_task_count, shares_whole_nodes, spreads_over_weights;
-	bool counts_sockets_for_gres, prefers_layout_to_hint, linear_counts_threads;
+	bool counts_sockets_for_gres, prefers_layout_to_hint, linear_counts_threads, sorts_partitions_by_tier;
 };
 
 struct bursar_settings {

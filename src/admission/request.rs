@@ -135,6 +135,10 @@ struct Placer<'a, 'j> {
 }
 
 impl<'a> Admission<'a> {
+    fn behaviour(&self) -> Behaviour {
+        self.cluster.map_or(Behaviour::LATEST, |cluster| cluster.behaviour)
+    }
+
     /// Without a cluster, every partition exists, and is as its tariff assumes.
     fn partition(&self, name: &str) -> Option<&'a Partition> {
         match self.cluster {
@@ -201,7 +205,7 @@ impl<'a> Placer<'a, '_> {
         let context = SizingContext {
             partition: limits,
             shapes: if limits.shapes.is_empty() { assumed() } else { &limits.shapes },
-            behaviour: admission.cluster.map_or(Behaviour::LATEST, |cluster| cluster.behaviour),
+            behaviour: admission.behaviour(),
             choice: &self.choice,
             may_turn_exclusive: self.has_exclusive_partition,
             lifts_min_nodes: qos.is_some_and(|qos| qos.lifts_min_nodes),
@@ -246,8 +250,9 @@ impl<'a> Request<'a> {
         identity.id = policy.accounts.id(&identity.account);
         identity.mode = policy.accounts.get(identity.id).mode;
 
-        let lacking_time = rights.as_deref().filter(|_| job[Count::TimeLimit].is_none());
-        let default_time = lacking_time.and_then(|rights| time_limit::default_at_submission(&partitions, rights));
+        let lacking_time = rights.as_deref().filter(|_| job[Count::TimeLimit].is_none() && !job.flag(Count::Submitted));
+        let default_time = lacking_time
+            .and_then(|rights| time_limit::default_at_submission(&partitions, rights, admission.behaviour()));
         let has_exclusive_partition = partitions.iter().any(|partition| partition.exclusive);
         let choice = NodeChoice::of(job, admission.cluster);
         let placer = Placer { admission, job, identity: &identity, choice, default_time, has_exclusive_partition };

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 
 use super::request::Rights;
-use crate::job::{Count, Partition, Qos, Submission, TimeLimit};
+use crate::job::{Behaviour, Count, Partition, Qos, Submission, TimeLimit};
 
 /// The limit that Slurm writes into a job without `--time` as it is submitted. It holds on all of the job's partitions.
 ///
 /// That is the `DefaultTime` of the first partition, or else a `MaxWall`. `None` leaves the limit to the job's start.
-pub fn default_at_submission(partitions: &[&Partition], rights: &Rights) -> Option<TimeLimit> {
+pub fn default_at_submission(partitions: &[&Partition], rights: &Rights, behaviour: Behaviour) -> Option<TimeLimit> {
     let qos = rights.qos.iter().min_by_key(|qos| Reverse(qos.priority));
     let own = qos.and_then(|qos| qos.max_minutes);
     let by_qos = |partition: &&Partition| match qos {
@@ -16,10 +16,11 @@ pub fn default_at_submission(partitions: &[&Partition], rights: &Rights) -> Opti
         _ => partition.qos_minutes.or(own),
     };
     // Slurm goes through the partitions in turn. A QOS can lower the limit, but an association can only give the first.
-    let first = partitions.first()?;
+    let tier = |partition: &&&Partition| if behaviour.sorts_partitions_by_tier { partition.priority_tier } else { 0 };
+    let first = partitions.iter().min_by_key(|partition| Reverse(tier(partition)))?;
     let by_association = rights.association.max_minutes.filter(|_| by_qos(first).is_none());
     let by_accounting = partitions.iter().filter_map(by_qos).chain(by_association).min();
-    first.default_minutes.or(by_accounting).map(TimeLimit::Minutes)
+    partitions[0].default_minutes.or(by_accounting).map(TimeLimit::Minutes)
 }
 
 /// The job's time on one partition, under one QOS.

@@ -34,7 +34,7 @@ pub struct Behaviour {
     pub chooses_among_named_nodes: bool,
     /// A node offers a job without GRES only the CPUs of whole tasks.
     pub offers_whole_tasks: bool,
-    /// Each node gives the CPUs that come with its GPUs, however the tasks fall.
+    /// A node's CPUs go with its GPUs: it gives the CPUs that come with them, and takes no more tasks than those can run.
     pub gives_gpus_their_cpus: bool,
     /// The job's least number of CPUs is raised to what its GPUs need.
     pub counts_cpus_of_gpus: bool,
@@ -53,6 +53,8 @@ pub struct Behaviour {
     pub prefers_layout_to_hint: bool,
     /// `select/linear` gives `--mem-per-cpu` only for the threads of `--threads-per-core`.
     pub linear_counts_threads: bool,
+    /// A list of partitions is put in the order of `PriorityTier` before accounting gives the job a default time.
+    pub sorts_partitions_by_tier: bool,
 }
 
 impl Behaviour {
@@ -68,6 +70,7 @@ impl Behaviour {
         counts_sockets_for_gres: true,
         prefers_layout_to_hint: true,
         linear_counts_threads: true,
+        sorts_partitions_by_tier: true,
     };
 }
 

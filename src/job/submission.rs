@@ -99,6 +99,8 @@ fields! {
         Spread,
         Requeue,
         Interactive,
+        /// The job has a record, so Slurm has given it any default time that it gives at submission.
+        Submitted,
         /// The tasks that a queued array still has to start.
         ArrayTasks,
         Arguments,

@@ -6,11 +6,11 @@ use crate::job::{Count, Grain, NodeShape, Text};
 /// Stands for a figure that is not known, and so limits nothing.
 const PLENTY: u64 = 1 << 48;
 
-/// Slurm first tries a job with GPUs on the sockets that its GPUs are bound to, and then on all.
+/// Slurm first tries to keep a job's CPUs beside its GPUs. If that fails, it tries again with any CPUs.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Sockets {
-    NearGpus,
-    All,
+pub enum Pass {
+    First,
+    Second,
 }
 
 #[derive(Clone, Copy)]
@@ -94,6 +94,14 @@ impl Demand<'_> {
         own.unwrap_or(shape.specialised_cores)
     }
 
+    /// Follows `_estimate_cpus_per_gres`: if the tasks and the GPUs of a job divide evenly, each GPU gets its share of CPUs.
+    pub fn estimated_cpus_per_gpu(&self) -> Option<u64> {
+        let is_estimated = self.behaviour.gives_gpus_their_cpus && self.cpus_per_gpu == 0;
+        let gpus = self.gpus().map(|gres| gres.per_job).find(|count| is_estimated && *count > 0)?;
+        let tasks = self.tasks.filter(|tasks| tasks.is_multiple_of(gpus) || gpus.is_multiple_of(*tasks))?;
+        self.cpus_of(tasks).is_multiple_of(gpus).then(|| self.cpus_of(tasks) / gpus)
+    }
+
     /// The tasks that the job must be able to run on one node.
     fn least_tasks_on_node(&self) -> u64 {
         let all = self.tasks.filter(|_| self.max_nodes == Some(1) && !self.overcommits);
@@ -124,7 +132,7 @@ impl<'a> Capacity<'a> {
     }
 
     /// `None` means that Slurm would not put the job on such a node.
-    pub fn of(demand: &Demand<'_>, shape: &'a NodeShape, sockets: Sockets) -> Option<Self> {
+    pub fn of(demand: &Demand<'_>, shape: &'a NodeShape, pass: Pass) -> Option<Self> {
         let mut node = Self::at_least_enough(demand, shape);
         let is_described = !shape.nodes.is_empty();
         if is_described && !node.has_the_hardware(demand) {
@@ -140,12 +148,12 @@ impl<'a> Capacity<'a> {
         if !demand.partition.ignores_memory && shape.memory_mb > 0 {
             node.limit_by_memory(demand)?;
         }
-        if sockets == Sockets::NearGpus && shape.gpu_sockets > 0 && demand.partition.grain != Grain::Node {
+        if pass == Pass::First && shape.gpu_sockets > 0 && demand.partition.grain != Grain::Node {
             node.limit_to_gpu_sockets(demand)?;
         }
         node.counted_cpus = node.cpus;
         if !demand.gres.is_empty() {
-            node.limit_by_gres(demand)?;
+            node.limit_by_gres(demand, pass)?;
         }
         (node.counted_cpus > 0).then_some(node)
     }
@@ -298,12 +306,12 @@ impl<'a> Capacity<'a> {
     }
 
     /// Follows `gres_select_filter_remove_unusable` and `gres_filter_sock_core`.
-    fn limit_by_gres(&mut self, demand: &Demand<'_>) -> Option<()> {
+    fn limit_by_gres(&mut self, demand: &Demand<'_>, pass: Pass) -> Option<()> {
         let shape = self.shape;
         let tasks_per_gpu = demand.given(Count::TasksPerGpu);
         let cpus_per_gpu = match tasks_per_gpu {
             Some(tasks) if demand.given_per_gpu(Text::CpusPerGres).is_none() => demand.cpus_of(tasks),
-            _ => demand.cpus_per_gpu,
+            _ => demand.estimated_cpus_per_gpu().filter(|_| pass == Pass::First).unwrap_or(demand.cpus_per_gpu),
         };
         let by_memory = shape.memory_mb.checked_div(demand.mb_per_gpu);
         let by_memory = by_memory.filter(|_| !demand.partition.ignores_memory && shape.memory_mb > 0);
@@ -323,6 +331,11 @@ impl<'a> Capacity<'a> {
                 let usable = match (gres.per_job, gres.per_node) {
                     (0, 0) => gres.per_socket.saturating_mul(self.sockets).min(has),
                     (0, per_node) => per_node,
+                    // Later releases keep a GPU back for each of the job's other nodes.
+                    (per_job, _) if demand.behaviour.gives_gpus_their_cpus => {
+                        let for_others = gres.per_task.max(1).saturating_mul(demand.min_nodes - 1);
+                        self.gres(demand, gres).min(per_job.saturating_sub(for_others).max(demand.least_on_node(gres)))
+                    }
                     (per_job, _) => self.gres(demand, gres).min(per_job),
                 };
                 gpus = gpus.saturating_add(usable);
@@ -334,7 +347,7 @@ impl<'a> Capacity<'a> {
             let most = for_job.map(|gres| shape.gres_count(&gres.name).min(self.most_gpus).saturating_mul(each)).max();
             self.most_counted_cpus = most.unwrap_or(PLENTY);
         }
-        if demand.partition.grain != Grain::Node && !demand.is_exclusive {
+        if demand.partition.grain != Grain::Node {
             self.keep_cpus_near_gres(demand, tasks, gpus.saturating_mul(cpus_per_gpu), tasks_per_gpu.is_some());
         }
         Some(())
@@ -347,11 +360,12 @@ impl<'a> Capacity<'a> {
         if behaviour.gives_gpus_their_cpus && gpu_cpus > 0 {
             let by_layout = demand.given(Count::TasksPerSocket).or(demand.tasks_per_core());
             let least = demand.tasks_per_node.or(by_layout).unwrap_or(demand.least_tasks_on_node());
-            let is_short = gpu_cpus < demand.cpus_of(least).max(demand.min_cpus_per_node);
-            let is_by_socket = demand.gpus().any(|gres| gres.per_socket > 0);
-            if !is_by_socket {
-                tasks = if is_short { least } else { tasks.min(gpu_cpus / demand.cpus_per_task) };
-            }
+            // With a count for each socket, Slurm plans tasks for all of the node's GPUs.
+            let for_all_gpus = self.shape.gres_count("gpu").min(self.most_gpus).saturating_mul(demand.cpus_per_gpu);
+            let is_by_socket = demand.gpus().any(|gres| gres.per_socket > 0 && gres.per_node == 0 && gres.per_job == 0);
+            let for_tasks = if is_by_socket { for_all_gpus.max(gpu_cpus) } else { gpu_cpus };
+            let is_short = for_tasks < demand.cpus_of(least).max(demand.min_cpus_per_node);
+            tasks = if is_short { least } else { tasks.min(for_tasks / demand.cpus_per_task) };
         }
         let in_core = demand.given(Count::ThreadsPerCore).unwrap_or(PLENTY).min(self.shape.threads());
         let task_cores = match demand.tasks_per_core() {
@@ -361,7 +375,8 @@ impl<'a> Capacity<'a> {
         let cores = task_cores.max(gpu_cpus.div_ceil(in_core));
         if demand.partition.grain != Grain::Socket || !behaviour.gives_gpus_their_cpus {
             self.kept_cores = cores;
-            self.cpus = self.cpus.min(cores.saturating_mul(self.shape.threads()));
+            let each = if behaviour.gives_gpus_their_cpus { in_core } else { self.shape.threads() };
+            self.cpus = self.cpus.min(cores.saturating_mul(each));
         }
         self.counted_cpus = self.cpus;
         if !has_cpus_per_gpu {

@@ -129,7 +129,7 @@ impl<'a> Demand<'a> {
         if let Some(most) = partition.max_mb_per_cpu.filter(|most| *most > 0) {
             demand.add_cpus_for_memory(most, context.shapes.first().map_or(0, |shape| shape.memory_mb));
         }
-        if demand.gpus().next().is_some() {
+        if demand.gpus().next().is_some() && partition.grain != Grain::Node {
             demand.take_gpu_defaults();
         }
         demand.settle_node_range(context);
@@ -301,10 +301,13 @@ impl<'a> Demand<'a> {
                 self.extra_nodes = context.shapes.iter().map(|shape| shape.weights).sum::<u64>().saturating_sub(1);
             }
         }
-        let may_add_nodes = self.max_nodes != Some(1) && self.partition.grain != Grain::Node;
+        let may_add_nodes = self.max_nodes.is_none_or(|most| most > 1 && self.partition.grain != Grain::Node);
         if let (Some(tasks), Some(each)) = (self.tasks, self.tasks_per_node.filter(|_| may_add_nodes)) {
+            // Slurm may ignore --ntasks-per-node for a job that it tries on one node.
+            if self.max_nodes.is_none() || self.min_nodes > 1 {
+                self.fewest_nodes = self.fewest_nodes.max(tasks.div_ceil(each));
+            }
             self.min_nodes = self.min_nodes.max(tasks.div_ceil(each));
-            self.fewest_nodes = self.fewest_nodes.max(tasks.div_ceil(each));
         }
         // The nodes for each count of a constraint, and the named ones, may or may not be the same nodes.
         if context.choice.counted > 0 && self.max_nodes.is_none() {

@@ -64,8 +64,9 @@ impl Share<'_> {
     /// The CPUs that the job uses on each node, before Slurm rounds them up to cores or sockets.
     pub fn cpus(&self, demand: &Demand<'_>) -> u64 {
         let for_tasks = demand.cpus_of(self.tasks);
-        // Older releases squeeze tasks into fewer CPUs than they asked for.
-        let most = if demand.behaviour.keeps_task_count { self.offered_cpus.max(for_tasks) } else { self.offered_cpus };
+        // Later releases give each task all its CPUs, except a node's first task and the tasks of a plane.
+        let is_whole = demand.behaviour.keeps_task_count && self.tasks > 1 && !demand.job.flag(Count::PlaneSize);
+        let most = if is_whole { self.offered_cpus.max(for_tasks) } else { self.offered_cpus };
         for_tasks.max(self.node.least_cpus).min(most)
     }
 }

@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 
 use super::{Behaviour, Count, GresCounts, NodeShape, Partition, Resources, Submission, gres_kind};
 pub use bounds::Unfit;
-use capacity::{Capacity, Sockets};
+use capacity::{Capacity, Pass};
 pub use choice::NodeChoice;
 use demand::Demand;
 use layout::{Layout, NodeCount, Supply};
@@ -128,16 +128,19 @@ impl Search<'_> {
 
     /// Tries the nodes that the job may get. Returns how many kinds could serve, or `None` if its choice leaves no node.
     fn on_chosen_nodes(&mut self, context: &SizingContext<'_>, choice: &NodeChoice) -> Option<usize> {
-        if self.demand.gpus().next().is_some() && context.shapes.iter().any(|shape| shape.gpu_sockets > 0) {
-            let kinds = self.on_sockets(context, choice, Sockets::NearGpus);
+        let is_bound = |shape: &NodeShape| shape.gpu_sockets > 0;
+        if self.demand.gpus().next().is_some()
+            && (context.shapes.iter().any(is_bound) || self.demand.estimated_cpus_per_gpu().is_some())
+        {
+            let kinds = self.in_pass(context, choice, Pass::First);
             if self.dearest.is_some() && context.shapes.len() == 1 {
                 return kinds;
             }
         }
-        self.on_sockets(context, choice, Sockets::All)
+        self.in_pass(context, choice, Pass::Second)
     }
 
-    fn on_sockets(&mut self, context: &SizingContext<'_>, choice: &NodeChoice, sockets: Sockets) -> Option<usize> {
+    fn in_pass(&mut self, context: &SizingContext<'_>, choice: &NodeChoice, pass: Pass) -> Option<usize> {
         let (mut required, mut kinds) = (SmallVec::<[Supply<'_>; 1]>::new(), SmallVec::<[Supply<'_>; 4]>::new());
         let (mut all_named, mut all_allowed, mut serving) = (0, 0_u64, 0);
         for shape in context.shapes {
@@ -147,7 +150,7 @@ impl Search<'_> {
                 _ => shape.count,
             };
             (all_named, all_allowed) = (all_named + named, all_allowed.saturating_add(allowed));
-            let Some(node) = Capacity::of(self.demand, shape, sockets).filter(|_| allowed > 0) else { continue };
+            let Some(node) = Capacity::of(self.demand, shape, pass).filter(|_| allowed > 0) else { continue };
             serving += 1;
             if named > 0 {
                 required.push(Supply { node, count: named });
@@ -168,9 +171,9 @@ impl Search<'_> {
         let (demand, unknown) = (self.demand, [NodeShape::default()]);
         let shapes = if context.shapes.is_empty() { &unknown } else { context.shapes };
         let wanted = demand.wanted_nodes(context);
-        let any_serves = shapes.iter().any(|shape| Capacity::of(demand, shape, Sockets::All).is_some());
+        let any_serves = shapes.iter().any(|shape| Capacity::of(demand, shape, Pass::Second).is_some());
         for shape in shapes {
-            let node = match Capacity::of(demand, shape, Sockets::All) {
+            let node = match Capacity::of(demand, shape, Pass::Second) {
                 None if any_serves => continue,
                 node => node.unwrap_or_else(|| Capacity::at_least_enough(demand, shape)),
             };

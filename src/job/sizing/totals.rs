@@ -69,14 +69,22 @@ fn node_total(demand: &Demand<'_>, share: &Share<'_>) -> NodeTotal {
         }
         // The record has the node's usual CPUs, whatever `--core-spec` says.
         _ if demand.is_exclusive => {
-            let kept_threads =
-                demand.job[Count::ThreadSpec].filter(|_| demand.partition.allows_core_spec && shape.threads() > 1);
-            let usable = (node.cores * shape.threads()).saturating_sub(kept_threads.unwrap_or(0));
-            NodeTotal { cpus: shape.cpus, cpus_with_memory: of_cores(node.cores).cpus_with_memory.min(usable) }
+            NodeTotal { cpus: shape.cpus, cpus_with_memory: exclusive_cpus_with_memory(demand, share) }
         }
         Grain::Cpu => NodeTotal { cpus: used, cpus_with_memory: used },
         Grain::Core => of_cores(cores),
         Grain::Socket => of_cores(sockets_used(demand, share).saturating_mul(shape.cores_per_socket())),
+    }
+}
+
+/// Follows `_set_task_dist`. Where cores are allocated, Slurm multiplies by `--threads-per-core` twice.
+fn exclusive_cpus_with_memory(demand: &Demand<'_>, share: &Share<'_>) -> u64 {
+    let (threads, partition) = (share.node.shape.threads(), demand.partition);
+    let kept = demand.job[Count::ThreadSpec].filter(|_| partition.allows_core_spec && threads > 1);
+    match demand.given(Count::ThreadsPerCore).filter(|own| *own < threads) {
+        Some(own) if partition.grain == Grain::Cpu => share.node.cores * own,
+        Some(own) => share.node.cores * own * own,
+        None => (share.node.cores * threads).saturating_sub(kept.unwrap_or(0)),
     }
 }
 

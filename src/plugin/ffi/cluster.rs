@@ -228,6 +228,7 @@ impl Locked {
                 counts_sockets_for_gres: release.counts_sockets_for_gres,
                 prefers_layout_to_hint: release.prefers_layout_to_hint,
                 linear_counts_threads: release.linear_counts_threads,
+                sorts_partitions_by_tier: release.sorts_partitions_by_tier,
             },
             priority_weights: weights
                 .into_iter()

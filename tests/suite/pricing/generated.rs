@@ -216,7 +216,7 @@ impl Tally {
         } else if request.has_one_price && price > cost + TOLERANCE {
             note(&mut self.too_high, "too high");
         }
-        if (while_queued - price).abs() > TOLERANCE {
+        if *while_queued > price + TOLERANCE || (*while_queued < price - TOLERANCE && !request.may_turn_exclusive) {
             note(&mut self.held_otherwise, "held at another price");
         }
         if quoted.is_none_or(|quoted| (quoted - price).abs() > TOLERANCE) {

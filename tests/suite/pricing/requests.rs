@@ -7,6 +7,8 @@ pub struct Request {
     pub options: String,
     /// The request leaves Slurm no choice of partition, QOS, kind of node, type of GPU, number of nodes or time.
     pub has_one_price: bool,
+    /// Slurm may make the job exclusive on all its partitions as it is submitted. That leaves fewer placements to hold for.
+    pub may_turn_exclusive: bool,
 }
 
 impl Request {
@@ -34,8 +36,9 @@ impl Request {
             || (last("--spread-job").is_some() && site.release >= 2505)
             || (counts > 1 || (counts == 1 && last("--nodelist=").is_some()))
             || last("--time-min=").or(last("--deadline=")).is_some();
+        let may_turn_exclusive = partitions.len() > 1 && partitions.iter().any(|partition| partition.is_exclusive);
         let quoted = options.iter().map(|option| format!("'{option}'"));
-        Self { options: quoted.collect::<Vec<_>>().join(" "), has_one_price: !has_choice }
+        Self { options: quoted.collect::<Vec<_>>().join(" "), has_one_price: !has_choice, may_turn_exclusive }
     }
 }
 

@@ -62,6 +62,7 @@ pub struct Partition {
     pub name: String,
     /// Indices into the island's kinds.
     pub kinds: Vec<usize>,
+    pub is_exclusive: bool,
     pub tariff: Option<Tariff>,
 }
 
@@ -228,7 +229,8 @@ impl Site {
         let gpus = match dice.between(1, 10) {
             _ if !may_have_gpus => vec![],
             1 => vec![],
-            2 | 3 => vec![("", dice.pick(&[2, 4]))],
+            // Under select/linear, slurmctld crashes in its own code if a job has nodes with and without a type of GPU.
+            2 | 3 if !self.is_linear => vec![("", dice.pick(&[2, 4]))],
             4 => vec![("a100", dice.pick(&[1, 2])), ("l40s", dice.pick(&[2, 4]))],
             _ => vec![(dice.pick(&["a100", "l40s"]), dice.pick(&[2, 4, 4, 8]))],
         };
@@ -310,9 +312,7 @@ impl Site {
         maybe(95, "MaxTime", &["240", "600", "1440"]);
         maybe(35, "DefaultTime", &["10", "45", "120"]);
         maybe(25, "QOS", &["hour", "shift"]);
-        // slurmctld 26.05 crashes in its own GRES code when select/linear gives a GPU to a job on a shared node.
-        let forced = if self.is_linear && self.release >= 2302 { "NO" } else { "FORCE:2" };
-        maybe(20, "OverSubscribe", &["EXCLUSIVE", "EXCLUSIVE", "YES", forced]);
+        maybe(20, "OverSubscribe", &["EXCLUSIVE", "EXCLUSIVE", "YES", "FORCE:2"]);
         maybe(6, "MinNodes", &["2"]);
         maybe(10, "MaxNodes", &["2", "3"]);
         maybe(8, "MaxCPUsPerNode", &["6", "12", "24"]);
@@ -326,7 +326,8 @@ impl Site {
             maybe(5, "MaxCPUsPerSocket", &["4", "8"]);
         }
         writeln!(self.nodes, "PartitionName={name} Nodes={} {}", nodes.join(","), settings.join(" ")).unwrap();
-        Partition { name, kinds, tariff: dice.percent(25).then(|| Tariff::new(dice)) }
+        let is_exclusive = settings.iter().any(|setting| setting == "OverSubscribe=EXCLUSIVE");
+        Partition { name, kinds, is_exclusive, tariff: dice.percent(25).then(|| Tariff::new(dice)) }
     }
 
     fn partitions(&self) -> impl Iterator<Item = &Partition> {

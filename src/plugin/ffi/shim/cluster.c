@@ -62,6 +62,7 @@ struct bursar_settings bursar_settings(void)
 			.counts_cpus_of_gpus = SINCE(24, 5),
 			.widens_tasks_for_memory = SINCE(24, 11),
 			.keeps_task_count = SINCE(24, 11),
+			.sorts_partitions_by_tier = SINCE(24, 11),
 			.spreads_over_weights = SINCE(25, 5),
 			.linear_counts_threads = SINCE(23, 11),
 			.prefers_layout_to_hint = SINCE(25, 11),

@@ -226,6 +226,7 @@ void read_record(const job_record_t *from, struct bursar_request *request)
 	request->texts[BURSAR_USER] = from->assoc_ptr ? from->assoc_ptr->user : NULL;
 	request->counts[BURSAR_UID] = from->user_id;
 	request->counts[BURSAR_INTERACTIVE] = !from->batch_flag;
+	request->counts[BURSAR_SUBMITTED] = 1;
 	request->counts[BURSAR_TIME_LIMIT] = minutes(from->time_limit);
 	request->counts[BURSAR_TIME_MIN] = minutes(from->time_min);
 	if (from->limit_set.time == ADMIN_SET_LIMIT)
