@@ -54,7 +54,7 @@ pub fn spellings(text: &str) {
     if let Some(seconds) = spelling::seconds(text) {
         assert_eq!(spelling::seconds(&spelling::clock(seconds)), Some(seconds));
     }
-    // A float holds every count up to here.
+    // A float represents every count up to this one exactly.
     if let Some(megabytes) = spelling::megabytes(text).filter(|megabytes| *megabytes < 1 << 53) {
         assert_eq!(spelling::megabytes(&spelling::memory(megabytes)), Some(megabytes));
     }

@@ -32,7 +32,7 @@ pub struct Setup<'a> {
     pub nodes: &'a str,
     /// gres.conf, in which `GPUS` stands for the stem of eight device files.
     pub gres: &'a str,
-    /// Every user is in each, and the first is their default.
+    /// Every user is in each of these accounts, and the first is their default.
     pub accounts: &'a str,
     /// Lines for sacctmgr, run before the controller starts.
     pub accounting: &'a [&'a str],
@@ -64,7 +64,7 @@ fn with_own_addresses(line: &str) -> String {
 }
 
 pub struct Cluster {
-    // First, so that the daemons end before their folder goes.
+    // This field is first, so that the daemons end before their folder is removed.
     pub sandbox: Sandbox,
     pub workspace: Workspace,
 }
@@ -91,7 +91,7 @@ impl Cluster {
         cluster
     }
 
-    /// With accounting up, but no controller yet.
+    /// Starts accounting, but no controller.
     pub fn prepare(policy: &str, setup: &Setup<'_>) -> Self {
         let workspace = Workspace::new(policy);
         fs::set_permissions(workspace.path(""), Permissions::from_mode(0o755)).unwrap();
@@ -102,7 +102,7 @@ impl Cluster {
         cluster
     }
 
-    /// The build's own folder may be closed to ordinary users.
+    /// Copies the command and the plugin, since ordinary users may be unable to read the build's own folder.
     fn install(&self) {
         for folder in ["bin", "state"] {
             fs::create_dir(self.path(folder)).unwrap();
@@ -185,7 +185,7 @@ impl Cluster {
                 Err(self.read("slurmctld.out"))
             }
         });
-        // It answers a ping before it has loaded its jobs.
+        // The controller answers a ping before it has loaded its jobs.
         self.root("squeue");
     }
 
@@ -224,7 +224,7 @@ impl Cluster {
     /// Slurm writes its jobs to disk within seconds of a change, and a crash before that forgets them.
     pub fn await_saved_state(&self) {
         let asked = std::time::SystemTime::now();
-        // It is held, since a crash during its launch would leave it requeued.
+        // The job is held, since a crash during its launch would leave it requeued.
         self.root(&format!("sbatch -J {SAVER} --hold -o /dev/null -p serial -t 1 --wrap true"));
         wait_for("Slurm's state file", || {
             fs::metadata(self.path("state/job_state")).and_then(|file| file.modified()).is_ok_and(|time| time > asked)
@@ -235,18 +235,18 @@ impl Cluster {
         self.sandbox.run(user, line)
     }
 
-    /// The command where it can reach Slurm.
+    /// Runs the command inside the sandbox, where it can reach Slurm.
     pub fn bursar_inside(&self, line: &str) -> Said {
         self.run("root", &format!("bursar {line}"))
     }
 
-    /// What a command that must succeed prints.
+    /// Runs a command that must succeed, and returns what it printed.
     #[track_caller]
     pub fn root(&self, line: &str) -> String {
         self.run("root", line).ok()
     }
 
-    /// A job that runs until it is cancelled, unless `options` has a `--wrap` of its own.
+    /// Submits a job that runs until it is cancelled, unless `options` has a `--wrap` of its own.
     pub fn sbatch_as(&self, user: &str, options: &str) -> Said {
         let script = if options.contains("--wrap") { "" } else { "--wrap 'sleep 3600'" };
         self.run(user, &format!("sbatch --parsable -o /dev/null -D /tmp {options} {script}"))

@@ -1,6 +1,6 @@
 //! What the tests, the demo and the benchmarks share: a private Slurm, and the command run as a user would.
 
-// Each of them uses a part.
+// Each of those programs uses only a part of this module.
 #![allow(dead_code)]
 
 pub mod built;

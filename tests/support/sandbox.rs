@@ -84,7 +84,7 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        // Its `cat` ends, and with that everything inside.
+        // This ends the keeper's `cat`, and the kernel then ends every process in the namespace.
         drop(self.keeper.stdin.take());
         for child in self.daemons.get_mut().unwrap().iter_mut().chain([&mut self.keeper]) {
             let _ = child.wait();

@@ -185,7 +185,7 @@ impl Stub {
         self.ask("round");
     }
 
-    /// A file must rest for a round before it is read.
+    /// The plugin reads a file only after it has been unchanged for a round.
     pub fn notice_files(&mut self) {
         (0..2).for_each(|_| self.tick(0));
     }

@@ -32,17 +32,17 @@ impl Workspace {
         fs::write(self.path(name), content).unwrap();
     }
 
-    /// Empty if there is no such file.
+    /// The text is empty if there is no such file.
     pub fn read(&self, name: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into_owned()
     }
 
-    /// For each later run of the command.
+    /// Sets an environment variable for each later run of the command.
     pub fn set_variable(&self, name: &'static str, value: &str) {
         self.variables.lock().unwrap().insert(name, value.into());
     }
 
-    /// It finds the policy beside a slurm.conf in the folder, and so never looks at the machine's own.
+    /// The command finds the policy beside a slurm.conf in the folder, and so never reads the machine's own.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(command_path());
         command

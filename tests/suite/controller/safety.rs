@@ -41,7 +41,7 @@ fn in_the_stub_hard_requests_get_a_right_verdict_or_a_clear_refusal() {
         ("-A", b"\xff\x07%s".to_vec(), "Account \u{fffd}?%s is not known"),
         ("-A", megabyte("a"), "is not known"),
         ("-p", megabyte("dcgp,"), "more than 256 partitions"),
-        ("-q", megabyte("low,"), "refused by Slurm"),
+        ("-q", megabyte("low,"), "more than 16 QOS"),
         ("--gres=", megabyte("gpu:1,"), "more than 1024 characters"),
         ("--array=", megabyte("1,"), "more than 4096 characters"),
         ("--array=", b"0-x".to_vec(), "cannot be read"),

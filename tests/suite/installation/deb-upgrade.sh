@@ -13,7 +13,8 @@ done
 
 # These print what must outlast the upgrade.
 entries() { bursar statement --json -A "$1" | jq -c 'map([.kind, .job, .amount])'; }
-queue() { squeue -h --sort=i -o '%i %T %r'; }
+# The new plugin adds figures to the reason of a park, after a second colon.
+queue() { squeue -h --sort=i -o '%i %T %r' | cut -d: -f1,2; }
 parked_jobs() { bursar status --json | jq -c '[.parked[].job] | sort'; }
 # As a job runs, its held funds become used funds, so only their sum is constant.
 used_and_held() { bursar balance --json -A "$1" | jq '.[0] | .used + .held | floor'; }
