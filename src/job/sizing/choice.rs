@@ -34,6 +34,11 @@ impl NodeChoice {
         choice
     }
 
+    /// It narrows nothing and asks for no node.
+    pub(super) fn is_open(&self) -> bool {
+        self.allowed.is_none() && self.named == 0 && self.counted == 0
+    }
+
     fn keep(&mut self, nodes: &NodeSet) {
         self.allowed = Some(self.allowed.as_ref().map_or_else(|| nodes.clone(), |allowed| allowed.intersection(nodes)));
     }

@@ -77,7 +77,7 @@ fn read_gres(job: &Submission<'_>) -> Vec<GresDemand> {
     all
 }
 
-fn memory(job: &Submission<'_>, partition: &Partition) -> Memory {
+pub fn memory(job: &Submission<'_>, partition: &Partition) -> Memory {
     let asked = (job[Count::MemoryPerNode], job[Count::MemoryPerCpu]);
     let (per_node, per_cpu) =
         if asked == (None, None) { (partition.default_mb_per_node, partition.default_mb_per_cpu) } else { asked };
