@@ -26,6 +26,21 @@ impl Admission<'_> {
         occasion: Occasion<'_>,
         review: &Review,
     ) -> Decision {
+        let has_nothing_to_say = review.steps.is_empty() && !self.policy().warns_users;
+        if matches!(verdict, Verdict::Accept) && review.identity.mode != Mode::Shadow && has_nothing_to_say {
+            return Decision { verdict, waived: None, applies_rules: true, message: None };
+        }
+        self.conclude_in_full(verdict, job, occasion, review)
+    }
+
+    #[inline(never)]
+    fn conclude_in_full(
+        &self,
+        verdict: Verdict,
+        job: &Submission<'_>,
+        occasion: Occasion<'_>,
+        review: &Review,
+    ) -> Decision {
         let is_stranger = || self.is_stranger(job, occasion, review);
         let verdict = match verdict.refusal() {
             Some(refusal) if self.reveals_books(refusal) && is_stranger() => {

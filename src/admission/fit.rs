@@ -21,6 +21,7 @@ pub fn take_alternates<'a>(
     diverts
 }
 
+#[cold]
 fn divert<'a>(admission: &Admission<'a>, job: &mut Submission<'_>, request: &mut Request<'a>) {
     let destination = |placement: &Placement<'a>| {
         let chain =
@@ -60,6 +61,7 @@ pub fn admit<'a>(
     })
 }
 
+#[cold]
 fn was_misfit(admission: &Admission<'_>, before: &Submission<'_>, after: &Submission<'_>) -> bool {
     before[Text::Partition] == after[Text::Partition]
         && keep_fitting(admission, before, &mut Request::new(admission, before, false), false).is_err()
@@ -94,6 +96,7 @@ pub fn keep_fitting<'a>(
     Ok(())
 }
 
+#[cold]
 fn drop_misfits<'a>(
     admission: &Admission<'a>,
     job: &Submission<'_>,
@@ -178,6 +181,7 @@ fn refusal(request: &Request<'_>, placement: &Placement<'_>, limits: &Partition,
     }
 }
 
+#[inline(never)]
 fn admits_account(partition: &Partition, request: &Request<'_>) -> bool {
     let ancestors = request.rights.iter().flat_map(|rights| &rights.association.ancestors);
     let listed = |list: &[Name]| {
@@ -191,6 +195,7 @@ fn admits_account(partition: &Partition, request: &Request<'_>) -> bool {
 }
 
 /// A QOS that was not looked up is empty. It fails any list, and is then looked up.
+#[inline(never)]
 fn admits_qos(partition: &Partition, qos: &Name) -> bool {
     match (&partition.allow_qos[..], &partition.deny_qos[..]) {
         ([], []) => true,

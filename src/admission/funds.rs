@@ -51,6 +51,7 @@ pub fn affords(unspent: Amount, held: Amount, cost: Amount) -> bool {
     if cost == Amount::ZERO { unspent > Amount::ZERO } else { cost <= unspent - held }
 }
 
+#[cold]
 fn outside_term(books: &Books, who: &Identity, offer: &Offer, budget: &Budget, term: Term) -> Box<Refusal> {
     let owner = books.policy().accounts.get(budget.account).name.clone();
     Box::new(Refusal::OutsideTerm {
@@ -61,6 +62,7 @@ fn outside_term(books: &Books, who: &Identity, offer: &Offer, budget: &Budget, t
     })
 }
 
+#[cold]
 fn ungranted(books: &Books, who: &Identity, offer: &Offer) -> Box<Refusal> {
     let accounts = &books.policy().accounts;
     let mut pools: Vec<_> =
@@ -76,6 +78,7 @@ fn ungranted(books: &Books, who: &Identity, offer: &Offer) -> Box<Refusal> {
     Box::new(Refusal::Ungranted { account: who.account.clone(), partition: offer.partition.clone(), why })
 }
 
+#[cold]
 fn shortfall(books: &Books, who: &Identity, offer: &Offer, budget: &Budget, standing: &Standing) -> Box<Refusal> {
     /// More jobs than this would not fit on a line.
     const NAMED: usize = 3;
@@ -94,6 +97,7 @@ fn shortfall(books: &Books, who: &Identity, offer: &Offer, budget: &Budget, stan
 }
 
 /// Rules see the lowest `available` and the highest `quota_spent` of the job's budgets.
+#[inline(never)]
 pub fn summary(admission: &Admission<'_>, who: &Identity, partition: &str) -> Funds {
     let books = admission.books;
     let pool = admission.policy().tariffs.partition(partition).map_or("", |tariff| &tariff.pool);

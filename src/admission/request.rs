@@ -67,6 +67,14 @@ pub struct Request<'a> {
 
 /// The names of a list, each once. It reads one more than `most`, so that a list that is too long can be told.
 pub fn distinct(list: &str, most: usize) -> SmallVec<[&str; 4]> {
+    if list.bytes().any(|byte| byte == b',') {
+        return split_list(list, most);
+    }
+    SmallVec::from_buf_and_len([list; 4], usize::from(!list.is_empty()))
+}
+
+#[inline(never)]
+fn split_list(list: &str, most: usize) -> SmallVec<[&str; 4]> {
     let mut names = SmallVec::new();
     for name in list.split(',').filter(|name| !name.is_empty()).take(most + 1) {
         if !names.contains(&name) {
@@ -77,6 +85,7 @@ pub fn distinct(list: &str, most: usize) -> SmallVec<[&str; 4]> {
 }
 
 impl Rights {
+    #[inline(never)]
     fn look_up(admission: &Admission<'_>, job: &Submission<'_>, identity: &mut Identity) -> Box<Self> {
         let typed = job[Text::Account].as_ref().map(|_| identity.account.as_str());
         let moves_to_default =
@@ -110,6 +119,7 @@ pub fn make_legible(job: &mut Submission<'_>) -> Result<(), Box<Refusal>> {
     if job.texts[Text::Array as usize..].iter().all(Option::is_none) { Ok(()) } else { bound_texts(job) }
 }
 
+#[inline(never)]
 fn bound_texts(job: &mut Submission<'_>) -> Result<(), Box<Refusal>> {
     for &field in &Text::ALL[Text::Array as usize..] {
         let (option, limit) = if field == Text::Array { ("--array", 4096) } else { ("request for GRES", 1024) };
@@ -289,6 +299,7 @@ impl<'a> Request<'a> {
     }
 
     /// Whether any budget could refuse the job, as that of an enforced parent can for an account that is only paced.
+    #[inline(never)]
     fn is_enforced(&self, admission: &Admission<'_>, pool: &str) -> bool {
         let (books, who) = (admission.books, &self.identity);
         who.mode != Mode::Pace

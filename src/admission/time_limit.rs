@@ -8,6 +8,7 @@ use crate::job::{Behaviour, Count, Partition, Qos, Submission, TimeLimit};
 /// The limit that Slurm writes into a job without `--time` as it is submitted. It holds on all of the job's partitions.
 ///
 /// That is the `DefaultTime` of the first partition, or else a `MaxWall`. `None` leaves the limit to the job's start.
+#[inline(never)]
 pub fn default_at_submission(partitions: &[&Partition], rights: &Rights, behaviour: Behaviour) -> Option<TimeLimit> {
     let qos = rights.qos.iter().min_by_key(|qos| Reverse(qos.priority));
     let own = qos.and_then(|qos| qos.max_minutes);

@@ -218,6 +218,7 @@ impl Budget {
         self.known_standing(today).unwrap_or_else(|| self.work_out_standing(today, pacing))
     }
 
+    #[cold]
     fn work_out_standing(&self, today: Date, pacing: Pacing) -> Standing {
         let (shares, _) = self.shares(today, pacing);
         let live = || shares.iter().filter(|share| share.covers(today));

@@ -103,8 +103,16 @@ impl Books {
 
     /// The places in [`Self::budgets`] of the limits on a job: its account's grants, its user's cap, then its parents'.
     pub fn chain(&self, account: AccountId, pool: &str, user: &str) -> impl Iterator<Item = usize> {
-        let owned = |id: AccountId| self.owned[id.index()].clone().map(|at| at as usize);
-        self.policy.accounts.lineage(account).flat_map(owned).filter(move |at| self.budgets[*at].limits(pool, user))
+        let (mut lineage, mut owned) = (self.policy.accounts.lineage(account), 0..0);
+        std::iter::from_fn(move || {
+            loop {
+                match owned.next() {
+                    Some(at) if self.budgets[at as usize].limits(pool, user) => return Some(at as usize),
+                    Some(_) => {}
+                    None => owned = self.owned[lineage.next()?.index()].clone(),
+                }
+            }
+        })
     }
 
     /// It grows with each entry.

@@ -39,10 +39,12 @@ impl NodeChoice {
         self.allowed.is_none() && self.named == 0 && self.counted == 0
     }
 
+    #[inline(never)]
     fn keep(&mut self, nodes: &NodeSet) {
         self.allowed = Some(self.allowed.as_ref().map_or_else(|| nodes.clone(), |allowed| allowed.intersection(nodes)));
     }
 
+    #[inline(never)]
     fn read_node_list(&mut self, list: &str, job: &Submission<'_>, cluster: Option<&Cluster>) {
         let mut nodes = cluster.and_then(|cluster| cluster.node_names.find(list));
         if job.flag(Count::Contiguous) {
@@ -64,6 +66,7 @@ impl NodeChoice {
     }
 
     /// Slurm first tries `--prefer` in place of the constraint.
+    #[inline(never)]
     fn read_constraint(&mut self, wanted: &str, preferred: Option<&str>, cluster: Option<&Cluster>) {
         self.counted = constraint::counted_nodes(wanted);
         let nodes = |text: &str| constraint::nodes(text, &cluster?.features);

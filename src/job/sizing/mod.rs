@@ -192,6 +192,7 @@ impl Sizing {
         }
     }
 
+    #[inline(never)]
     fn search(job: &Submission<'_>, context: &SizingContext<'_>, price: Price<'_>) -> Self {
         let demand = Demand::new(job, context);
         let ignores_gres = context.partition.ignores_gres;
@@ -231,6 +232,7 @@ impl Sizing {
     }
 
     /// The totals as rules see them, if those differ. Rules see all the GRES, but no type that only the price assumes.
+    #[inline(never)]
     pub fn for_rules(&self, job: &Submission<'_>) -> Option<Resources> {
         let gres = self.unrecorded_gres.as_ref().unwrap_or(&self.resources.gres);
         let is_asked = |name: &str| job.asked_gres().any(|asked| asked.eq_ignore_ascii_case(name));

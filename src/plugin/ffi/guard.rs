@@ -46,6 +46,7 @@ pub fn with_state<T>(work: impl FnOnce(&mut PluginState) -> T) -> Option<T> {
     STATE.lock().as_mut().map(work)
 }
 
+#[cold]
 pub fn answer_after_panic() -> Answer {
     match REJECTS_ON_ERROR.load(Ordering::Relaxed) {
         true => Answer::refuse(

@@ -108,6 +108,7 @@ pub fn flush() {
     let _ = wait.recv_timeout(LONGEST_WAIT);
 }
 
+#[cold]
 pub fn answer_without_policy() -> Answer {
     match STARTED.get() {
         Some(Some(Started { policy_path, .. })) => Answer::refuse(

@@ -68,6 +68,7 @@ impl Description {
         }
     }
 
+    #[cold]
     pub fn changes_to(&self, job: &Submission<'_>) -> Changes {
         changes(&self.read(), job)
     }
@@ -117,6 +118,7 @@ impl Description {
         }
     }
 
+    #[cold]
     pub fn write(&mut self, changes: Changes) {
         for (field, text) in changes.texts {
             // SAFETY: the request is live, and the shim copies the string.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::admission::{Decision, Reason, Review, Verdict};
+use crate::admission::{Decision, Reason, Refusal, Review, Verdict};
 use crate::billing::Amount;
 use crate::job::{Count, Name, Submission, Text};
 use crate::ledger::VerdictKey;
@@ -79,21 +79,26 @@ impl Journal {
 
 /// One character more than any name has is kept, so that the result still shows that it was too long.
 fn bounded(name: &str) -> Name {
-    if name.len() <= LONGEST_NAME { name.into() } else { name.chars().take(LONGEST_NAME + 1).collect() }
+    name[..name.ceil_char_boundary(LONGEST_NAME + 1)].into()
+}
+
+impl Objection {
+    #[cold]
+    fn new(policy: &Policy, verdict: &Verdict, refusal: &Refusal) -> Box<Self> {
+        Box::new(Self {
+            is_park: matches!(verdict, Verdict::Park(_)),
+            reason: refusal.reason(),
+            rule: refusal.rule().cloned().unwrap_or_default(),
+            cause: refusal.message(policy).lines().next().unwrap_or_default().into(),
+        })
+    }
 }
 
 impl VerdictEvent {
     pub fn new(policy: &Policy, id: Option<u32>, job: &Submission<'_>, review: &Review, decision: &Decision) -> Self {
         let (who, offer) = (&review.identity, review.dearest());
         let verdict = decision.waived.as_ref().unwrap_or(&decision.verdict);
-        let objection = verdict.refusal().map(|refusal| {
-            Box::new(Objection {
-                is_park: matches!(verdict, Verdict::Park(_)),
-                reason: refusal.reason(),
-                rule: refusal.rule().cloned().unwrap_or_default(),
-                cause: refusal.message(policy).lines().next().unwrap_or_default().into(),
-            })
-        });
+        let objection = verdict.refusal().map(|refusal| Objection::new(policy, verdict, refusal));
         Self {
             job: id,
             uid: job[Count::Uid].unwrap_or(0) as u32,

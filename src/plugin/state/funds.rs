@@ -100,6 +100,7 @@ impl PluginState {
     }
 
     /// Replaces the claims on the job's budgets by the jobs that they have become, if any.
+    #[cold]
     fn recheck_claims(&mut self, slurm: &dyn Reading, review: &Review, call: &Call) {
         let policy = self.policy().clone();
         let root = |account| policy.accounts.lineage(account).last();
@@ -130,6 +131,7 @@ impl PluginState {
 
     /// Reads again the jobs that hold the funds which this job needs. Without jobcomp Slurm does not tell of a job's
     /// end, and it never tells of array tasks that are cancelled in the queue.
+    #[cold]
     fn recheck_holds(&mut self, slurm: &dyn Reading, review: &Review) {
         if !self.jobs_may_have_changed(slurm) {
             return;

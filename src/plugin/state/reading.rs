@@ -69,11 +69,13 @@ impl PluginState {
     }
 
     /// The next scan reads every job again whose price is not yet fixed.
+    #[cold]
     pub(super) fn reprice_jobs(&mut self) {
         self.jobs.invalidate_prices();
         self.progress.demand_scan();
     }
 
+    #[cold]
     pub fn set_cluster(&mut self, slurm: &dyn Reading, cluster: Cluster) {
         self.progress.cluster_read = Watermark::at(slurm.partitions_changed(), slurm.now());
         if cluster != *self.cluster {
@@ -276,6 +278,7 @@ impl PluginState {
     }
 
     /// A whole scan at once, for a hook that cannot wait for the bookkeeper's.
+    #[cold]
     pub(super) fn scan(&mut self, slurm: &dyn Reading) {
         self.moment(slurm.now());
         let scan = self.begin_scan(slurm);
