@@ -12,7 +12,7 @@ pub struct NodeSet(Vec<Range<u32>>);
 
 impl NodeSet {
     pub fn everything() -> Self {
-        Self::from_iter([0..u32::MAX])
+        std::iter::once(0..u32::MAX).collect()
     }
 
     pub fn len(&self) -> u64 {

@@ -274,8 +274,8 @@ impl<'a> Capacity<'a> {
         if gres.is_gpu() {
             count = count.min(self.most_gpus);
         }
-        if gres.per_task > 0 {
-            count = (count / gres.per_task).min(self.most_tasks) * gres.per_task;
+        if let Some(tasks) = count.checked_div(gres.per_task) {
+            count = tasks.min(self.most_tasks) * gres.per_task;
         }
         count.max(demand.least_on_node(gres))
     }
