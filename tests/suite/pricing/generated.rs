@@ -182,6 +182,8 @@ struct Tally {
     with_one_price: usize,
     /// These have no price, and must be refused.
     unlimited: usize,
+    /// These are refused because another partition of their list could run them without a time limit.
+    unlimited_elsewhere: usize,
     refused: usize,
     too_low: usize,
     too_high: usize,
@@ -206,6 +208,10 @@ impl Tally {
             }
             return;
         };
+        if request.may_be_unlimited && refusal.as_ref().is_some_and(|text| text.contains("has no time limit")) {
+            self.unlimited_elsewhere += 1;
+            return;
+        }
         self.started += 1;
         self.with_one_price += usize::from(request.has_one_price);
         let Some(price) = at_submission.filter(|_| refusal.is_none()) else {

@@ -9,6 +9,8 @@ pub struct Request {
     pub has_one_price: bool,
     /// Slurm may make the job exclusive on all its partitions as it is submitted. That leaves fewer placements to hold for.
     pub may_turn_exclusive: bool,
+    /// It gives no time, and one partition of its list has no `MaxTime`. Slurm may start it on another.
+    pub may_be_unlimited: bool,
 }
 
 impl Request {
@@ -37,8 +39,16 @@ impl Request {
             || (counts > 1 || (counts == 1 && last("--nodelist=").is_some()))
             || last("--time-min=").or(last("--deadline=")).is_some();
         let may_turn_exclusive = partitions.len() > 1 && partitions.iter().any(|partition| partition.is_exclusive);
+        let may_be_unlimited = partitions.len() > 1
+            && last("--time=").is_none()
+            && partitions.iter().any(|partition| !partition.has_max_time);
         let quoted = options.iter().map(|option| format!("'{option}'"));
-        Self { options: quoted.collect::<Vec<_>>().join(" "), has_one_price: !has_choice, may_turn_exclusive }
+        Self {
+            options: quoted.collect::<Vec<_>>().join(" "),
+            has_one_price: !has_choice,
+            may_turn_exclusive,
+            may_be_unlimited,
+        }
     }
 }
 

@@ -63,6 +63,7 @@ pub struct Partition {
     /// Indices into the island's kinds.
     pub kinds: Vec<usize>,
     pub is_exclusive: bool,
+    pub has_max_time: bool,
     pub tariff: Option<Tariff>,
 }
 
@@ -327,7 +328,8 @@ impl Site {
         }
         writeln!(self.nodes, "PartitionName={name} Nodes={} {}", nodes.join(","), settings.join(" ")).unwrap();
         let is_exclusive = settings.iter().any(|setting| setting == "OverSubscribe=EXCLUSIVE");
-        Partition { name, kinds, is_exclusive, tariff: dice.percent(25).then(|| Tariff::new(dice)) }
+        let has_max_time = settings.iter().any(|setting| setting.starts_with("MaxTime="));
+        Partition { name, kinds, is_exclusive, has_max_time, tariff: dice.percent(25).then(|| Tariff::new(dice)) }
     }
 
     fn partitions(&self) -> impl Iterator<Item = &Partition> {
