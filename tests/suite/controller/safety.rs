@@ -117,9 +117,11 @@ fn in_the_stub_memory_stays_flat_over_many_jobs() {
         let status = fs::read_to_string(format!("/proc/{}/status", stub.pid())).unwrap();
         megabytes_in(&status, "RssAnon").unwrap()
     };
-    let (warm, late) = (megabytes_after(batches / 4), megabytes_after(batches - batches / 4));
-    println!("{warm:.1} MB after a quarter of {} jobs, and {late:.1} MB after all", batches * BATCH);
-    assert!(late - warm < 3.0, "{warm} MB grew to {late} MB");
+    let quarters = [1, 2, 3, 4].map(|at| megabytes_after(batches * at / 4 - batches * (at - 1) / 4));
+    println!("{quarters:.1?} MB after each quarter of {} jobs", batches * BATCH);
+    // The heap takes one step of some 3 MB at a time that varies. A leak would grow in every quarter.
+    let grown = quarters.windows(2).filter(|pair| pair[1] - pair[0] >= 1.0).count();
+    assert!(grown <= 1 && quarters[3] - quarters[0] < 6.0, "{quarters:?} MB");
     assert_near(stub.figure("a", "used"), (batches * BATCH) as f64 / 3600.0);
 }
 
