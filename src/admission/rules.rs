@@ -111,6 +111,8 @@ fn keep_frozen<'a>(
     let [old, new] = sides.map(|(job, request)| request.facts(admission, job, &request.placements[0], occasion));
     let is_changed = |field: &&&Variable| match field.target {
         Some(target) => differs(target, before, after),
+        // From 24.11, `NumCPUs` changes the record although the job's tasks keep their CPUs.
+        None if field.name == "cpus" && before[Count::MinCpus] != after[Count::MinCpus] => true,
         None => !field.is_alike(&old, &new),
     };
     for (job, request) in sides {
