@@ -15,9 +15,11 @@ pub struct Call {
 }
 
 impl Call {
-    /// One request can bring several jobs, with a call for each.
-    pub fn may_follow_own_jobs(&self) -> bool {
-        self.is_later_component || self.is_crontab
+    /// Whether this request has the thread or the memory of `earlier`, which must then be over.
+    pub fn succeeds(&self, earlier: RequestId) -> bool {
+        // One request can bring several jobs, with a call for each.
+        let may_be_the_same = self.is_later_component || self.is_crontab;
+        !may_be_the_same && (self.request.thread == earlier.thread || self.request.address == earlier.address)
     }
 }
 

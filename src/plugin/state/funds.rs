@@ -106,9 +106,7 @@ impl PluginState {
         let root = |account| policy.accounts.lineage(account).last();
         let is_related = |claim: &Claim| root(claim.account) == root(review.identity.id);
         let is_over = |claim: &Claim| {
-            claim.is_old(slurm.now())
-                || (claim.request.thread == call.request.thread && !call.may_follow_own_jobs())
-                || slurm.has_answered(claim.request)
+            claim.is_old(slurm.now()) || call.succeeds(claim.request) || slurm.has_answered(claim.request)
         };
         // The jobs of a crontab that is being submitted must go on counting while those of the old one do not.
         let has_job = |claim: &Claim| claim.job.is_some() && (!call.is_crontab || is_over(claim));

@@ -19,10 +19,20 @@ int32_t bursar_thread(void)
 	return clock;
 }
 
-/* xmalloc writes a mark two words before each block, and xfree clears it. */
-static const size_t *mark_of(const void *block)
+/* xmalloc writes a constant and the size before each block, and xfree clears the constant. */
+struct block_header {
+	size_t magic, size;
+};
+
+static const struct block_header *header_of(const void *block)
 {
-	return (const size_t *) block - 2;
+	return (const struct block_header *) block - 1;
+}
+
+/* The size is part of the mark, since a busy controller soon uses a freed block for something else. */
+static size_t mark_of(const struct block_header *header)
+{
+	return header->magic ^ header->size;
 }
 
 /* From 24.11 threads are pooled, so the only sign that a request is over is that Slurm has freed it. The kernel reads
@@ -30,12 +40,12 @@ static const size_t *mark_of(const void *block)
  */
 bool bursar_has_answered(struct bursar_request_id request)
 {
-	size_t mark = request.mark;
-	struct iovec to = { &mark, sizeof(mark) }, from = { (void *) mark_of((void *) request.address), sizeof(mark) };
+	struct block_header header = { 0 };
+	struct iovec to = { &header, sizeof(header) }, from = { (void *) header_of((void *) request.address), sizeof(header) };
 
 	if (clock_getres(request.thread, NULL))
 		return true;
-	return process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 ? errno == EFAULT : mark != request.mark;
+	return process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 ? errno == EFAULT : mark_of(&header) != request.mark;
 }
 
 static enum bursar_priority_change priority_change(const job_desc_msg_t *from)
@@ -54,7 +64,7 @@ struct bursar_call bursar_read_call(const struct bursar_description *description
 	const job_desc_msg_t *from = (const job_desc_msg_t *) description;
 
 	return (struct bursar_call) {
-		.request = { .thread = bursar_thread(), .address = (size_t) from, .mark = *mark_of(from) },
+		.request = { .thread = bursar_thread(), .address = (size_t) from, .mark = mark_of(header_of(from)) },
 		.priority = priority_change(from),
 		.by_root = !caller || caller == slurm_conf.slurm_user_id,
 		.is_later_component = from->het_job_offset && from->het_job_offset != NO_VAL,
