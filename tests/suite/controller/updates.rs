@@ -141,10 +141,10 @@ fn a_release_reaches_every_task_of_an_array_whether_or_not_it_is_funded() {
     cluster.root(&format!("scontrol update job {array}_[2-4] Comment=split"));
     cluster.set_policy(&cpu_policy("", 50.0));
     cluster.run("user1", &format!("scontrol release {array}")).exits(0);
-    let reasons = || cluster.root("squeue -h -o %r");
+    let reasons = || cluster.root("squeue -h --array -o %r");
     settles_at((2, 0), || (reasons().matches("bursar: waiting").count(), reasons().matches("JobHeld").count()));
     cluster.set_policy(&cpu_policy("", 100.0));
-    settles_at(false, || cluster.root("squeue -h -o %Q").lines().any(|priority| priority == "0"));
+    settles_at(false, || cluster.root("squeue -h --array -o %Q").lines().any(|priority| priority == "0"));
 }
 
 #[test]
