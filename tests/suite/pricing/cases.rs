@@ -23,6 +23,7 @@ const PARTITIONS: &[(&str, &[(&str, &str)])] = &[
     ("spec", &[("spec1", "CoreSpecCount=4")]),
     ("hourly QOS=hour", &[("hourly1", "")]),
     ("endless", &[("endless1", "")]),
+    ("edits", &[("edits[1-2]", "")]),
     ("kept", &[("ka1", "Gres=gpu:a100:4"), ("kl1", "Gres=gpu:l40s:4")]),
 ];
 
@@ -66,13 +67,14 @@ fn start() -> Cluster {
         let names: Vec<&str> = kinds.iter().map(|(names, _)| *names).collect();
         nodes += &format!("PartitionName={partition} Nodes={}\n", names.join(","));
     }
-    let grants = [("rich", 1e6), ("poor", 0.001), ("small", 1000.0), ("tight", 100.0), ("spent", 0.0)];
+    let grants =
+        [("rich", 1e6), ("poor", 0.001), ("small", 1000.0), ("tight", 100.0), ("spent", 0.0), ("editor", 100.0)];
     let grants: String = grants.iter().map(|(account, budget)| grant(account, "default", *budget)).collect();
     let setup = Setup {
         conf: &cloud::conf("AllowSpecResourcesUsage=yes\nMaxNodeCount=64\nTreeWidth=65533"),
         nodes: &nodes,
         gres: &gres,
-        accounts: "rich,poor,small,tight,spent,child",
+        accounts: "rich,poor,small,tight,spent,child,editor",
         accounting: &[
             "add qos hour MaxWall=60",
             "add qos day MaxWall=1440 Flags=OverPartQOS",
@@ -117,8 +119,12 @@ fn assert_price(cluster: &Cluster, options: &str, expected: f64) {
 #[track_caller]
 fn allocation(cluster: &Cluster, options: &str) -> Allocation {
     let name = options.replace(' ', "_");
-    let job = cluster.submit(&format!("-J {name} {options}"));
-    let got = eventually(|| cloud::allocations(cluster).remove(&name).ok_or_else(|| cluster.queued(&job, "%T %r")));
+    allocation_of(cluster, &cluster.submit(&format!("-J {name} {options}")), &name)
+}
+
+#[track_caller]
+fn allocation_of(cluster: &Cluster, job: &str, name: &str) -> Allocation {
+    let got = eventually(|| cloud::allocations(cluster).remove(name).ok_or_else(|| cluster.queued(job, "%T %r")));
     cluster.root(&format!("scancel {job}"));
     got
 }
@@ -269,6 +275,24 @@ fn root_and_operators_may_give_a_pending_job_more_than_max_time_if_it_is_funded(
     cluster.run("user1", &format!("scontrol update job {job} Name=renamed")).exits(0);
     assert_eq!(cluster.queued(&job, "%l %j"), "3:00:00 renamed");
     cluster.root(&format!("scancel {job}"));
+}
+
+#[test]
+fn a_job_whose_size_is_updated_holds_what_its_twin_is_allocated() {
+    let cluster = shared();
+    // CPUsPerTask is left out, because 26.05 did not start the twin after it.
+    for change in ["NumCPUs=8", "NumTasks=6", "MinCPUsNode=7", "NumNodes=2"] {
+        let [job, twin] = ["editor", "rich"].map(|account| {
+            let job = cluster.submit(&format!("-A {account} -J {change} -p edits --hold -n3 -t 60"));
+            cluster.run("user1", &format!("scontrol update job {job} {change}")).exits(0);
+            job
+        });
+        cluster.root(&format!("scontrol release {twin}"));
+        let cpus = allocation_of(&cluster, &twin, change).count("cpu");
+        settles_at((change, cpus), || (change, cluster.figure("editor", "held")));
+        cluster.root(&format!("scancel {job}"));
+        settles_at(0.0, || cluster.figure("editor", "held"));
+    }
 }
 
 #[test]
