@@ -44,6 +44,12 @@ impl Calendar {
     /// This is the end of the year 9000. Later times are read as this one, so that no date arithmetic can overflow.
     const LAST: UnixTime = 221_876_928_000;
 
+    /// `TZ` is ignored, so that the controller and every user's command agree on the days. Like the C library, it takes
+    /// UTC if the machine has no zone.
+    pub fn of_machine() -> Self {
+        Self { zone: TimeZone::try_system_with_tz_env(None).unwrap_or(TimeZone::UTC) }
+    }
+
     fn instant(time: UnixTime) -> Timestamp {
         Timestamp::from_second(time.clamp(0, Self::LAST)).unwrap_or_default()
     }

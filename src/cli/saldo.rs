@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 
 use clap::CommandFactory;
-use jiff::tz::TimeZone;
 use nix::unistd::Uid;
 
 use super::user::user_name;
@@ -185,7 +184,7 @@ fn usage_table(rows: &[totals::Row], window: &Window) -> anyhow::Result<String> 
             |row| day(row).chars().take(6).collect(),
         ),
     };
-    let days = window.days(&Calendar { zone: TimeZone::system() })?;
+    let days = window.days(&Calendar::of_machine())?;
     let title =
         format!("Resources used from {} to {}", month(days.start(), rows.first()), month(days.end(), rows.last()));
     let line = |[day, user, account, hours, jobs]: [&str; 5]| {

@@ -14,7 +14,7 @@ use crate::reports::status::{self, Status};
 
 fn lines(status: &Status, controller: &ControllerStatus) -> Vec<(&'static str, String)> {
     let zone = status.timezone.as_deref().and_then(|name| TimeZone::get(name).ok());
-    let calendar = Calendar { zone: zone.unwrap_or_else(TimeZone::system) };
+    let calendar = zone.map_or_else(Calendar::of_machine, |zone| Calendar { zone });
     let heard = format!(
         "{}, at {}",
         if status.stale { "SILENT since it was last heard from" } else { "last heard from" },

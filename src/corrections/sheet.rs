@@ -48,6 +48,9 @@ pub fn read(
             Ok(entry) => entries.push(entry),
             Err(error) => errors.push(error),
         }
+        if errors.len() == Problems::MOST {
+            break;
+        }
     }
     Problems::unless_empty(errors)?;
     Ok(entries)

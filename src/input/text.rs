@@ -1,4 +1,4 @@
-//! Turns bytes into text.
+//! Reads files of limited size, and turns bytes into text.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -13,14 +13,23 @@ pub fn decoded<R: Read>(bytes: R) -> DecodeReaderBytes<R, Vec<u8>> {
     DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes)
 }
 
-/// Reads a whole file of limited size.
-pub fn read_text(path: &Path) -> io::Result<String> {
+pub fn read_at_most(path: &Path, most_bytes: u64) -> io::Result<Vec<u8>> {
     // The kind of file is checked first, because opening a pipe would wait for a writer.
     let file = fs::metadata(path)?;
-    if !file.is_file() || file.len() > LARGEST_FILE {
-        return Err(io::Error::other(format!("it is not a file of at most {} MiB", LARGEST_FILE >> 20)));
+    if !file.is_file() || file.len() > most_bytes {
+        return Err(io::Error::other(format!("it is not a file of at most {} MiB", most_bytes >> 20)));
     }
-    text_of(File::open(path)?)
+    let mut bytes = Vec::new();
+    File::open(path)?.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    read_at_most(path, LARGEST_FILE)
+}
+
+pub fn read_text(path: &Path) -> io::Result<String> {
+    text_of(&*read_bytes(path)?)
 }
 
 pub fn text_of(source: impl Read) -> io::Result<String> {

@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use serde::de::DeserializeOwned;
-use toml::de::{DeTable, DeValue, Deserializer};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, ValueDeserializer};
 
 use super::problem::Problems;
 use super::spelling_hints::{nearest, suggestion};
+use super::toml_entries::{Removed, Value, count_values, move_entries, prune, take_entries, with_one_entry};
 
 pub struct Parsed<T> {
     /// The value that remains when the entries with errors are removed.
@@ -25,15 +27,18 @@ pub struct Damage {
     pub lines: Vec<usize>,
 }
 
-/// serde stops at the first error, so the entry that has it is removed, and the rest is read again. A key from
-/// `top_level_keys` that is found inside a table gets a message that says where it belongs.
+/// A table or a list with more values in it than this is searched for errors one entry at a time.
+const MOST_VALUES_AT_ONCE: usize = 64;
+
+/// A key from `top_level_keys` that is found inside a table gets a message that says where it belongs.
 pub fn read<T: DeserializeOwned>(text: &str, top_level_keys: &[&str]) -> Parsed<T> {
     let mut result = Parsed { value: None, errors: Vec::new(), damage: Damage::default() };
     if let Some(at) = text.find(char::REPLACEMENT_CHARACTER) {
         result.errors.push((at, "this is not UTF-8; save the file in that encoding".into()));
         return result;
     }
-    let line = |offset: usize| 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+    let line_ends: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
+    let line = |offset: usize| 1 + line_ends.partition_point(|end| *end < offset);
     let cleared;
     let mut parsed = DeTable::parse_recoverable(text);
     if parsed.1.iter().any(is_left_open) {
@@ -41,10 +46,10 @@ pub fn read<T: DeserializeOwned>(text: &str, top_level_keys: &[&str]) -> Parsed<
         result.damage.lines.extend(result.errors.iter().map(|(at, _)| line(*at)));
         parsed = DeTable::parse_recoverable(&cleared);
     }
-    let (mut document, syntax_errors) = parsed;
+    let (document, syntax_errors) = parsed;
     for error in syntax_errors.iter().take(10 * Problems::MOST) {
         let at = error.span().map_or(0, |span| span.start);
-        if !result.damage.lines.contains(&line(at)) {
+        if result.errors.len() < Problems::MOST && !result.damage.lines.contains(&line(at)) {
             result.damage.lines.push(line(at));
             let hint = match text.get(at..).and_then(|rest| rest.lines().next()) {
                 Some(rest) if rest.contains('\u{a0}') => "; this line has a no-break space",
@@ -55,35 +60,82 @@ pub fn read<T: DeserializeOwned>(text: &str, top_level_keys: &[&str]) -> Parsed<
             result.errors.push((at, format!("{}{hint}", error.message())));
         }
     }
-    let mut removed: Vec<Removed> = Vec::new();
-    // The rounds are limited, because each one reads the whole file again.
-    while result.errors.len() < Problems::MOST && removed.len() < 3 * Problems::MOST {
-        let error = match T::deserialize(Deserializer::from(document.clone())) {
-            Ok(value) => {
-                result.value = Some(value);
-                break;
+    let mut search = Search { result, removed: Vec::new(), line: &line, top_level_keys };
+    search.read_document(Spanned::new(document.span(), DeValue::Table(document.into_inner())));
+    search.result
+}
+
+/// serde stops at the first error. So the entry that has it is removed, and what is around it is read again.
+struct Search<'a, T> {
+    result: Parsed<T>,
+    removed: Vec<Removed>,
+    line: &'a dyn Fn(usize) -> usize,
+    top_level_keys: &'a [&'a str],
+}
+
+fn deserialize<T: DeserializeOwned>(document: Value<'_>) -> Result<T, toml::de::Error> {
+    T::deserialize(ValueDeserializer::from(document))
+}
+
+impl<T: DeserializeOwned> Search<'_, T> {
+    fn has_enough(&self) -> bool {
+        self.result.errors.len() >= Problems::MOST || self.removed.len() >= 3 * Problems::MOST
+    }
+
+    fn read_document(&mut self, mut document: Value<'_>) {
+        let mut has_searched_entries = false;
+        while !self.has_enough() {
+            let error = match deserialize(document.clone()) {
+                Ok(value) => return self.result.value = Some(value),
+                Err(error) => error,
+            };
+            if !std::mem::replace(&mut has_searched_entries, true) {
+                self.search_entries(&mut document, &|document| document);
+            } else if !self.remove(&mut document, &error) {
+                return self.report(&error);
             }
-            Err(error) => error,
-        };
+        }
+    }
+
+    /// Reads each entry of `parent` in a document that has nothing else, so that an error does not cost a reading of the
+    /// whole file. `as_document` puts a value in the parent's place in such a document. What that document lacks is no
+    /// error of the entry, and is passed over.
+    fn search_entries<'t>(&mut self, parent: &mut Value<'t>, as_document: &dyn Fn(Value<'t>) -> Value<'t>) {
+        let span = parent.span();
+        for (key, mut value) in take_entries(parent) {
+            let alone = |value| with_one_entry(span.clone(), key.clone(), value);
+            if !self.has_enough() && count_values(&value) > MOST_VALUES_AT_ONCE {
+                self.search_entries(&mut value, &|value| as_document(alone(value)));
+            }
+            let mut part = alone(value);
+            while !self.has_enough()
+                && let Err(error) = deserialize::<T>(as_document(part.clone()))
+                && self.remove(&mut part, &error)
+            {}
+            move_entries(part, parent);
+        }
+    }
+
+    /// Removes and reports the entry that has the error. It returns false if that is not within `parent`.
+    fn remove(&mut self, parent: &mut Value<'_>, error: &toml::de::Error) -> bool {
+        let Some(entry) = prune(parent, &error.span().unwrap_or_default()) else { return false };
+        self.report(error);
+        self.result.damage.tables.push(entry.table.clone());
+        self.removed.push(entry);
+        true
+    }
+
+    fn report(&mut self, error: &toml::de::Error) {
         let span = error.span().unwrap_or_default();
         let named = error.message().split('`').nth(1).unwrap_or_default();
-        let is_consequence = removed.iter().any(|Removed { table, key }| {
+        let is_consequence = self.removed.iter().any(|Removed { table, key }| {
             *table == span
                 && (key == named || nearest(key, [named]).is_some() || !error.message().starts_with("missing"))
         });
-        if !is_consequence && !result.damage.lines.contains(&line(span.start)) {
-            result.errors.push((span.start, reworded(error.message(), top_level_keys)));
-        }
-        let whole = document.span();
-        match prune(document.get_mut(), whole, &span) {
-            Some(entry) => {
-                result.damage.tables.push(entry.table.clone());
-                removed.push(entry);
-            }
-            None => break,
+        if !is_consequence && !self.result.damage.lines.contains(&(self.line)(span.start)) {
+            self.result.errors.push((span.start, reworded(error.message(), self.top_level_keys)));
         }
     }
-    result
 }
 
 fn is_left_open(error: &toml::de::Error) -> bool {
@@ -117,35 +169,6 @@ fn without_open_tables(text: &str, errors: &mut Vec<(usize, String)>) -> String 
         start = end;
     }
     cleared
-}
-
-/// An entry that was removed because of an error.
-struct Removed {
-    table: Range<usize>,
-    key: String,
-}
-
-/// Removes the innermost entry at `error_span`.
-fn prune(table: &mut DeTable<'_>, own: Range<usize>, error_span: &Range<usize>) -> Option<Removed> {
-    if let Some(removed) = table.iter_mut().find_map(|(_, value)| prune_within(value, error_span)) {
-        return Some(removed);
-    }
-    let key = table.iter().find(|(key, value)| key.span() == *error_span || value.span() == *error_span)?.0.clone();
-    table.remove(&key);
-    Some(Removed { table: own, key: key.get_ref().to_string() })
-}
-
-fn prune_within(value: &mut toml::Spanned<DeValue<'_>>, error_span: &Range<usize>) -> Option<Removed> {
-    let own = value.span();
-    match value.get_mut() {
-        DeValue::Table(table) => prune(table, own, error_span),
-        DeValue::Array(items) => items.iter_mut().find_map(|item| prune_within(item, error_span)).or_else(|| {
-            let at = items.iter().position(|item| item.span() == *error_span)?;
-            *items = items.iter().enumerate().filter(|(index, _)| *index != at).map(|(_, item)| item.clone()).collect();
-            Some(Removed { table: own, key: String::new() })
-        }),
-        _ => None,
-    }
 }
 
 /// serde's messages name fields, variants and Rust's types. This puts them in an admin's words: keys and values.

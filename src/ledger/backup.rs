@@ -66,8 +66,7 @@ impl Archive {
         if !path.try_exists()? {
             return Err(Error::Missing);
         }
-        let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        connection.busy_timeout(LOCK_TIMEOUT)?;
+        let connection = super::connection(path, OpenFlags::SQLITE_OPEN_READ_WRITE, LOCK_TIMEOUT)?;
         let ledger = Ledger { connection, path: path.into(), has_stand_ins: false.into() };
         ledger.read(|| ledger.format(false))?;
         Ok(Self(ledger))

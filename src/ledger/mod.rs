@@ -30,6 +30,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rusqlite::ffi::SQLITE_READONLY_ROLLBACK;
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, ToSql, Transaction, TransactionBehavior};
 use serde::de::DeserializeOwned;
@@ -72,6 +73,11 @@ pub enum Error {
     Newer(usize),
     #[error("another process keeps it locked")]
     Locked,
+    #[error(
+        "a write to it was cut short, and only a user who may write to it can undo that; start the controller, or run \
+         `bursar status` as the ledger's owner, and never delete its journal"
+    )]
+    Interrupted,
     #[error("a run has changed while it was being repriced")]
     RepricingIsOutdated,
     #[error(transparent)]
@@ -87,12 +93,24 @@ impl From<rusqlite::Error> for Error {
         match error.sqlite_error_code() {
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Self::Locked,
             Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => Self::Damaged,
+            _ if error.sqlite_error().is_some_and(|error| error.extended_code == SQLITE_READONLY_ROLLBACK) => {
+                Self::Interrupted
+            }
             _ => Self::Sql(error),
         }
     }
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+fn connection(path: &Path, flags: OpenFlags, lock_timeout: Duration) -> Result<Connection> {
+    let connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    connection.busy_timeout(lock_timeout)?;
+    // A commit removes the journal. Unless the folder is then synced, a loss of power may bring the journal back, and
+    // that undoes the commit.
+    connection.pragma_update(None, "synchronous", "EXTRA")?;
+    Ok(connection)
+}
 
 pub struct Ledger {
     connection: Connection,
@@ -138,11 +156,10 @@ impl Ledger {
 
     fn connect(path: &Path, flags: OpenFlags, lock_timeout: Duration, may_be_empty: bool) -> Result<Self> {
         let ledger = Self {
-            connection: Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?,
+            connection: connection(path, flags, lock_timeout)?,
             path: path.into(),
             has_stand_ins: Cell::new(false),
         };
-        ledger.connection.busy_timeout(lock_timeout)?;
         ledger.connection.set_prepared_statement_cache_capacity(64);
         ledger.take_up_format(may_be_empty)?;
         Ok(ledger)

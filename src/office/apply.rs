@@ -73,6 +73,9 @@ fn read_json(path: &Path, text: &str) -> GrantSheet {
             Ok(table) => sheet.rows.push(GrantRow::of_table(Place::line(path, line), &table)),
             Err(error) => sheet.errors.push(Problem::new(Place::line(path, line), without_place(&error))),
         }
+        if sheet.errors.len() == Problems::MOST {
+            break;
+        }
     }
     sheet
 }

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::sources::{FileVersion, Sources, resolved, version};
+use super::sources::{FileVersion, LARGEST_POLICY, Sources, resolved, version};
+use crate::input::read_at_most;
 
 /// Who put a held-back edit in force, and why.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,7 +58,8 @@ pub fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
         }
         draft.write_all(content)?;
         draft.sync_all()?;
-        fs::rename(&draft_path, path)
+        fs::rename(&draft_path, path)?;
+        File::open(std::path::absolute(path)?.with_file_name(""))?.sync_all()
     };
     replace().inspect_err(|_| drop(fs::remove_file(&draft_path)))
 }
@@ -75,7 +77,9 @@ impl SavedCopy {
     /// Returns `None` if the copy cannot be read, or if it is not a copy of the policy at `policy_path`.
     pub fn read(&mut self, policy_path: &Path) -> Option<Saved> {
         self.known = version(&self.path);
-        let Content::<Sources> { sources, acceptance } = serde_json::from_slice(&fs::read(&self.path).ok()?).ok()?;
+        // JSON's escapes make the copy larger than the files.
+        let json = read_at_most(&self.path, 2 * LARGEST_POLICY as u64).ok()?;
+        let Content::<Sources> { sources, acceptance } = serde_json::from_slice(&json).ok()?;
         let own = resolved(policy_path);
         let main = sources.paths().find(|file| file.file_name() == own.file_name() && resolved(file) == own)?.into();
         Some(Saved { main, sources, acceptance })

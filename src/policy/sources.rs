@@ -12,6 +12,9 @@ use sha2::{Digest, Sha256};
 use super::Candidate;
 use crate::input::read_text;
 
+/// The most bytes that all the files may have together.
+pub(super) const LARGEST_POLICY: usize = 256 << 20;
+
 /// A wildcard skips names that begin with a dot, as an editor's lock and swap files do.
 pub(super) const WILDCARDS: glob::MatchOptions =
     glob::MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
@@ -30,6 +33,8 @@ pub struct Sources {
     empty_wildcards: Vec<Wildcard>,
     #[serde(skip)]
     candidate: Option<Candidate>,
+    #[serde(skip)]
+    bytes_read: usize,
 }
 
 /// An include with a wildcard, and the folder that it starts from.
@@ -153,6 +158,13 @@ impl Sources {
             Some(candidate) if candidate.stands_for(path) => candidate.text.clone(),
             _ => read_text(path)?,
         };
+        self.bytes_read += text.len();
+        if self.bytes_read > LARGEST_POLICY {
+            return Err(io::Error::other(format!(
+                "a policy's files have at most {} MiB together",
+                LARGEST_POLICY >> 20
+            )));
+        }
         self.files.insert(path.into(), text.clone());
         Ok(text)
     }

@@ -11,7 +11,6 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use jiff::tz::TimeZone;
 use serde::Serialize;
 use serde_json::json;
 
@@ -109,7 +108,7 @@ pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
         Refused(format!("{} exists, and is left as it is; --dry-run prints a new one", path.display()))
     );
     let live = LiveCluster::query().context("cannot ask Slurm for its partitions and accounts")?;
-    let today = Calendar { zone: TimeZone::system() }.now().day;
+    let today = Calendar::of_machine().now().day;
     let draft = Draft::new(&live, today);
     let has_grants = !draft.grants.is_empty();
     let grants = has_grants.then(|| NewFile::sheet(&path, grants_stem(&path), draft.grants_sheet()?)).transpose()?;

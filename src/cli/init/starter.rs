@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use jiff::civil::Date;
-use jiff::tz::TimeZone;
 
 use super::draft::Draft;
 use super::tariffs;
 use super::text::{key, quoted, remark};
+use crate::calendar::Calendar;
 use crate::cli::slurm::{Conf, LiveCluster, heaviest_factor, pacing_weight_beside};
 use crate::input::listed;
 use crate::job::{ROOT_ACCOUNT, counted};
@@ -49,7 +49,7 @@ impl Starter<'_> {
     }
 
     fn settings(&self) -> String {
-        let zone = TimeZone::system();
+        let zone = Calendar::of_machine().zone;
         format!(
             r#"# The allocation policy of cluster {cluster}. See `man bursar.toml`, and run `bursar check` after each edit.
 version = 1

@@ -3,15 +3,16 @@
 
 mod dates;
 mod numbers;
+mod other_forms;
 
 use std::path::Path;
 
 use csv::StringRecord;
 use jiff::civil::Date;
 
-use super::MOST_UNITS;
 use super::problem::{Place, Problem};
 use super::spelling_hints::nearest;
+use super::{MOST_UNITS, listed};
 use crate::job::Shown;
 
 pub use dates::read as read_date;
@@ -19,6 +20,9 @@ pub use numbers::read as read_number;
 
 /// The header must be among this many first rows.
 const MOST_TITLE_ROWS: usize = 50;
+/// Excel has the same limits.
+const MOST_ROWS: usize = 1 << 20;
+const MOST_COLUMNS: usize = 1 << 14;
 
 pub struct Column {
     name: &'static str,
@@ -63,6 +67,15 @@ impl Column {
     fn is_like(&self, heading: &str) -> bool {
         let (heading, name) = (plain(heading), plain(self.name));
         nearest(&heading, [name.as_str()]).is_some() || heading.contains(&name)
+    }
+
+    /// Finds a heading that is none of the `columns`, and was probably meant for this one.
+    fn mistyped_in<'h>(&self, header: &'h StringRecord, columns: &[Self]) -> Option<&'h str> {
+        let is_unknown = |heading: &str| !columns.iter().any(|other| other.is(heading));
+        header
+            .iter()
+            .take(MOST_COLUMNS)
+            .find(|heading| !self.was_ignored && self.is_like(heading) && is_unknown(heading))
     }
 
     fn is(&self, heading: &str) -> bool {
@@ -125,10 +138,34 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = (usize, StringReco
     })
 }
 
+/// Says why the sheet cannot be read, if it lacks a column that is needed. A guess at a mistyped heading comes last.
+fn cause_of_missing_columns(text: &str, header: &StringRecord, columns: &[Column]) -> Option<String> {
+    let is_there = |column: &Column| header.iter().take(MOST_COLUMNS).any(|heading| column.is(heading));
+    let missing: Vec<&Column> = columns.iter().filter(|column| column.required && !is_there(column)).collect();
+    if missing.is_empty() {
+        return None;
+    }
+    let names = listed(missing.iter().map(|column| column.name));
+    if let Some(form) = other_forms::name_of(text) {
+        let needed = listed(columns.iter().filter(|column| column.required).map(|column| column.name));
+        return Some(format!("this is {form}, and not a table in CSV; save it as CSV, with the columns {needed}"));
+    }
+    if !columns.iter().any(is_there) {
+        return Some(format!(
+            "the header lacks the columns: {names}; none of the first {MOST_TITLE_ROWS} rows has any of them"
+        ));
+    }
+    let guess = |column: &&Column| {
+        Some(format!("; for `{}`, did you mean `{}`?", Shown(column.mistyped_in(header, columns)?), column.name))
+    };
+    Some(format!("the header lacks the columns: {names}{}", missing.iter().find_map(guess).unwrap_or_default()))
+}
+
 impl<'a> Sheet<'a> {
     pub fn read(path: &'a Path, text: &str, columns: &[Column]) -> Result<Self, Problem> {
         let known = |record: &StringRecord| {
-            columns.iter().filter(|column| record.iter().any(|heading| column.is(heading))).count()
+            let headings = || record.iter().take(MOST_COLUMNS);
+            columns.iter().filter(|column| headings().any(|heading| column.is(heading))).count()
         };
         let candidates = b",;\t|".iter().flat_map(|&separator| {
             records(text, separator).take(MOST_TITLE_ROWS).map(move |(line, record)| (separator, line, record))
@@ -137,17 +174,20 @@ impl<'a> Sheet<'a> {
         let (separator, header_line, header) = best.unwrap_or_default();
         let problem = |cause: String| Problem::new(Place::line(path, header_line.max(1)), cause);
 
+        if let Some(cause) = cause_of_missing_columns(text, &header, columns) {
+            return Err(problem(cause));
+        }
+        if header.len() > MOST_COLUMNS {
+            return Err(problem(format!("a sheet has at most {MOST_COLUMNS} columns")));
+        }
+
         let mut positions = Vec::new();
-        let mut missing = Vec::new();
         for column in columns {
             if column.needs.is_some_and(|other| !positions.iter().any(|(name, _)| *name == other)) {
                 continue;
             }
             let found: Vec<usize> = (0..header.len()).filter(|at| column.is(&header[*at])).collect();
-            let mistyped = header.iter().find(|heading| {
-                !column.was_ignored && column.is_like(heading) && !columns.iter().any(|other| other.is(heading))
-            });
-            match (&found[..], mistyped) {
+            match (&found[..], column.mistyped_in(&header, columns)) {
                 ([only], _) if column.is_amount && is_scaled(&header[*only]) => {
                     return Err(problem(format!(
                         "the column `{}` has scaled figures; write them out in full",
@@ -164,12 +204,8 @@ impl<'a> Sheet<'a> {
                         column.name
                     )));
                 }
-                ([], None) if column.required => missing.push(column.name),
                 ([], None) => {}
             }
-        }
-        if !missing.is_empty() {
-            return Err(problem(format!("the header lacks the columns: {}", missing.join(", "))));
         }
 
         let is_data = |record: &StringRecord| {
@@ -178,8 +214,13 @@ impl<'a> Sheet<'a> {
             });
             !remark && record.iter().any(|cell| !cell.is_empty()) && *record != header
         };
-        let records: Vec<(usize, StringRecord)> =
-            records(text, separator).filter(|(line, record)| *line > header_line && is_data(record)).collect();
+        let records: Vec<(usize, StringRecord)> = records(text, separator)
+            .filter(|(line, record)| *line > header_line && is_data(record))
+            .take(MOST_ROWS + 1)
+            .collect();
+        if let Some((line, _)) = records.get(MOST_ROWS) {
+            return Err(Problem::new(Place::line(path, *line), format!("a sheet has at most {MOST_ROWS} rows")));
+        }
         let is_evidence = |name: &str| columns.iter().any(|column| column.name == name && !column.is_free_text);
         let evidence: Vec<usize> = positions.iter().filter(|(name, _)| is_evidence(name)).map(|(_, at)| *at).collect();
         let cells = || records.iter().flat_map(|(_, record)| evidence.iter().filter_map(|at| record.get(*at)));
@@ -223,11 +264,11 @@ impl<'a> Sheet<'a> {
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Result<Row<'_>, Problem>> {
-        self.records.iter().map(|(line, record)| {
+        let width = (0..self.header.len()).rfind(|at| !self.header[*at].is_empty()).map_or(0, |last| last + 1);
+        self.records.iter().map(move |(line, record)| {
             let row = Row { sheet: self, line: *line, record };
-            let headed = |at: usize| self.header.iter().skip(at).any(|heading| !heading.is_empty());
-            match record.iter().enumerate().find(|(at, cell)| !cell.is_empty() && !headed(*at)) {
-                Some((_, cell)) => Err(row.problem(format!(
+            match record.iter().skip(width).find(|cell| !cell.is_empty()) {
+                Some(cell) => Err(row.problem(format!(
                     "`{}` stands past the last column; is a separator inside a value not quoted?",
                     Shown(cell)
                 ))),

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::billing::Millionths;
 use crate::input::sheet::{Column, Row, Sheet};
-use crate::input::{Place, Problem, suggestion};
+use crate::input::{Place, Problem, Problems, suggestion};
 use crate::job::{Name, Shown, folded};
 use crate::policy::accounts::check_account_name;
 use crate::policy::document::{Every, GrantTable};
@@ -151,6 +151,9 @@ pub fn read_grant_sheet(path: &Path, text: &str) -> GrantSheet {
         match row.and_then(|row| read_row(&row)) {
             Ok(grant) => read.rows.push(grant),
             Err(error) => read.errors.push(error),
+        }
+        if read.errors.len() == Problems::MOST {
+            break;
         }
     }
     read

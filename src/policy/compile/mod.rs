@@ -35,12 +35,15 @@ pub enum Shadow {
 
 fn time_zone(files: &[File], compiler: &mut Compiler<'_>) -> TimeZone {
     let Some((file, name)) = compiler.setting(files, |document| &document.timezone) else {
-        return TimeZone::system();
+        return Calendar::of_machine().zone;
     };
     TimeZone::get(name).unwrap_or_else(|_| {
         let known: Vec<String> = jiff::tz::db().available().map(|zone| zone.to_string()).collect();
-        let hint = suggestion(name, known.iter().map(String::as_str));
-        compiler.error(file, name.span(), format!("unknown time zone `{}`{hint}", **name));
+        let cause = match known.is_empty() {
+            true => "this machine has no database of time zones; install the package tzdata".into(),
+            false => format!("unknown time zone `{}`{}", **name, suggestion(name, known.iter().map(String::as_str))),
+        };
+        compiler.error(file, name.span(), cause);
         TimeZone::UTC
     })
 }
