@@ -2,10 +2,10 @@
 
 CARGO ?= cargo
 BUILD_PACKAGES = gcc libc6-dev libclang-dev
-SLURM_PACKAGES = $(if $(SLURM_PREFIX),,slurmctld slurmd slurmdbd slurm-client)
+SLURM_PACKAGES = $(if $(SLURM_PREFIX),,slurmctld slurmd slurmdbd slurm-client slurm-wlm-jwt-plugin)
 CLUSTER_PACKAGES = $(SLURM_PACKAGES) munge mariadb-server iproute2 util-linux mount tzdata
 STUB_PACKAGES = binutils strace valgrind sqlite3
-TEST_PACKAGES = $(CLUSTER_PACKAGES) $(STUB_PACKAGES) ansible-core bsdutils chromium curl prometheus
+TEST_PACKAGES = $(CLUSTER_PACKAGES) $(STUB_PACKAGES) ansible-core bsdutils chromium curl openssl prometheus socat
 
 ifneq ($(SLURM_PREFIX),)
 $(if $(SLURM_SRC),,$(error SLURM_PREFIX needs SLURM_SRC, the configured tree that this Slurm was built from))

@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use ureq::http::{Method, Request, StatusCode};
-use ureq::tls::{PemItem, RootCerts, TlsConfig};
+use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::input::read_text;
 use crate::office::{self, Order};
@@ -16,20 +16,33 @@ use crate::protocol::{
     API_ROOT, ErrorBody, IDEMPOTENCY_KEY, Link, MUNGE_PAYLOAD, REQUEST_TIMEOUT, munge_command, write_payload,
 };
 use crate::reports::{ErrorKind, Listing, Paging, Report, quote};
-use crate::secret;
+use crate::slurm_token::SlurmToken;
+use crate::{certificates, secret};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_ANSWER: u64 = 256 << 20;
 /// A request is sent at most this many times while the server answers "too many requests".
 const MOST_TRIES: u32 = 5;
 
+/// How the command proves who its user is.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Auth {
+    #[default]
+    Munge,
+    /// It uses a token from `scontrol token`.
+    Jwt,
+}
+
 /// The settings in `client.toml`.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
     pub server: Option<String>,
-    /// A file with the certificate authorities to trust, in place of the public ones.
+    /// A file with the certificate authorities to trust, in place of the system's.
     pub ca_file: Option<PathBuf>,
+    #[serde(default)]
+    pub auth: Auth,
     pub munge_socket: Option<PathBuf>,
 }
 
@@ -53,6 +66,7 @@ pub struct QueryError {
 pub struct Client {
     url: String,
     agent: ureq::Agent,
+    auth: Auth,
     munge_socket: Option<PathBuf>,
 }
 
@@ -80,16 +94,6 @@ impl Call {
     }
 }
 
-fn authorities(path: &Path) -> anyhow::Result<RootCerts> {
-    let items: Vec<PemItem<'_>> = ureq::tls::parse_pem(&std::fs::read(path)?).collect::<Result<_, _>>()?;
-    let certificates: Vec<_> = items
-        .into_iter()
-        .filter_map(|item| if let PemItem::Certificate(one) = item { Some(one) } else { None })
-        .collect();
-    anyhow::ensure!(!certificates.is_empty(), "it has no certificate in PEM form");
-    Ok(RootCerts::new_with_certs(&certificates))
-}
-
 /// A credential is good for one request.
 fn munge_credential(socket: Option<&Path>, payload: &str) -> anyhow::Result<String> {
     let output = munge_command("munge", socket).args(["--string", payload]).output().context("cannot run `munge`")?;
@@ -101,13 +105,17 @@ impl Client {
     pub fn new(url: &str, config: Config) -> anyhow::Result<Self> {
         let url = Url::try_from(url.trim_end_matches('/').trim_end_matches(API_ROOT).to_owned())
             .map_err(|expected| anyhow!("cannot use `{url}` as the server: {expected}"))?;
-        let roots = config.ca_file.map(|path| authorities(&path).with_context(|| path.display().to_string()));
-        let tls = TlsConfig::builder().root_certs(roots.transpose()?.unwrap_or(RootCerts::WebPki)).build();
+        let roots = match &config.ca_file {
+            Some(path) => certificates::read(path)?,
+            None if url.0.starts_with("https:") => certificates::of_system(),
+            None => Vec::new(),
+        };
+        let tls = TlsConfig::builder().root_certs(RootCerts::new_with_certs(&roots)).build();
         // A credential must reach only the server, so web proxies and redirects are not used.
         let agent = ureq::Agent::config_builder().proxy(None).max_redirects(0).tls_config(tls);
         let agent = agent.http_status_as_error(false).timeout_connect(Some(CONNECT_TIMEOUT));
         let agent = agent.timeout_global(Some(REQUEST_TIMEOUT)).build().new_agent();
-        Ok(Self { url: url.0, agent, munge_socket: config.munge_socket })
+        Ok(Self { url: url.0, agent, auth: config.auth, munge_socket: config.munge_socket })
     }
 
     pub fn list<Q: Listing>(&self, query: &Q) -> anyhow::Result<Report<Vec<Q::Row>>> {
@@ -136,17 +144,35 @@ impl Client {
     }
 
     pub fn quote(&self, query: &quote::Query) -> anyhow::Result<Report<quote::Quote>> {
-        self.post("quote", query)
+        self.ask(&Call::reading(Method::POST, "quote".into(), serde_json::to_vec(query)?))
     }
 
     /// Gets a link that signs a browser in, and the number of seconds for which it is valid.
     pub fn link(&self) -> anyhow::Result<(String, i64)> {
-        let Link { url, path, seconds } = self.post("link", &())?;
+        let call = Call::reading(Method::POST, Link::ROUTE.into(), Vec::new());
+        let Link { url, path, seconds } = self.ask(&Call { payload: Link::payload(), ..call })?;
         Ok((format!("{}{path}", url.as_ref().unwrap_or(&self.url).trim_end_matches('/')), seconds))
     }
 
-    fn post<T: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> anyhow::Result<T> {
-        self.ask(&Call::reading(Method::POST, route.into(), serde_json::to_vec(body)?))
+    /// Makes the Authorization header of one request.
+    fn authorization(&self, payload: &str) -> anyhow::Result<String> {
+        let url = &self.url;
+        match self.auth {
+            Auth::Munge => match munge_credential(self.munge_socket.as_deref(), payload) {
+                Ok(credential) => Ok(format!("Munge {credential}")),
+                Err(error) => Err(anyhow!(
+                    "cannot ask the server {url} without a MUNGE credential: {error:#}; on a cluster that has no MUNGE, \
+                     set auth = \"jwt\" in client.toml"
+                )),
+            },
+            Auth::Jwt => match SlurmToken::from_scontrol() {
+                Ok(token) => Ok(format!("Slurm {}", token.credential(payload)?)),
+                Err(error) => Err(anyhow!(
+                    "cannot ask the server {url} without a token from Slurm: {error:#}; slurmctld must be up, with \
+                     AuthAltTypes=auth/jwt"
+                )),
+            },
+        }
     }
 
     fn exchange(
@@ -154,17 +180,18 @@ impl Client {
         call @ Call { method, route, body, payload, key }: &Call,
     ) -> anyhow::Result<(StatusCode, Vec<u8>)> {
         let url = &self.url;
-        let credential = munge_credential(self.munge_socket.as_deref(), payload)
-            .map_err(|error| anyhow!("cannot ask the server {url} without a MUNGE credential: {error:#}"))?;
         let request = Request::builder().method(method).uri(format!("{url}{API_ROOT}/{route}"));
-        let mut request = request.header("Authorization", format!("Munge {credential}"));
+        let mut request = request.header("Authorization", self.authorization(payload)?);
         if let Some(key) = key {
             request = request.header(IDEMPOTENCY_KEY, key);
         }
         let answer = self.agent.run(request.header("Content-Type", "application/json").body(&body[..])?).and_then(
             |mut answer| Ok((answer.status(), answer.body_mut().with_config().limit(LARGEST_ANSWER).read_to_vec()?)),
         );
-        answer.map_err(|error| anyhow!("cannot reach the server {url}: {error}; {}", call.effect_of_no_answer()))
+        answer.map_err(|error| {
+            let next = certificates::advice(&error.to_string(), "client.toml");
+            anyhow!("cannot reach the server {url}: {error}; {}", next.unwrap_or_else(|| call.effect_of_no_answer()))
+        })
     }
 
     /// A query that the server refuses gives a [`QueryError`].

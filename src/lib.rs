@@ -10,6 +10,8 @@ mod input;
 
 mod secret;
 
+mod certificates;
+
 mod policy;
 
 mod billing;
@@ -41,6 +43,8 @@ mod sharing;
 mod squeue;
 
 mod tables;
+
+mod slurm_token;
 
 mod protocol;
 

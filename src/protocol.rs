@@ -44,6 +44,15 @@ pub struct Link {
     pub seconds: i64,
 }
 
+impl Link {
+    pub const ROUTE: &str = "link";
+
+    /// Only a credential with this payload gets a link to a session that may write.
+    pub fn payload() -> String {
+        write_payload(Self::ROUTE, b"", None)
+    }
+}
+
 /// The body of an answer whose status is an error.
 #[derive(Serialize, Deserialize)]
 pub struct ErrorBody {

@@ -6,13 +6,20 @@ use anyhow::Context;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use sha2::{Digest, Sha256};
 
-use crate::input::read_text;
+use crate::input::{read_bytes, read_text};
 
 /// Returns the secret in a file, without the white space around it.
 pub fn read(path: &Path) -> anyhow::Result<String> {
     let text = read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
     anyhow::ensure!(!text.trim().is_empty(), "{} is empty", path.display());
     Ok(text.trim().into())
+}
+
+/// Returns a key that may have any bytes.
+pub fn read_key(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let key = read_bytes(path).with_context(|| format!("cannot read {}", path.display()))?;
+    anyhow::ensure!(!key.is_empty(), "{} is empty", path.display());
+    Ok(key)
 }
 
 pub fn random() -> Result<String, getrandom::Error> {

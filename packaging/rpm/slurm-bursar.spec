@@ -23,6 +23,7 @@ slurmctld. Its shim is built for Slurm %{slurm_release}. For another release, ru
 %package client
 Summary:    Allocation office of a Slurm cluster: the command
 Requires:   tzdata
+Recommends: ca-certificates
 Recommends: munge
 
 %description client

@@ -4,7 +4,7 @@ use anyhow::Context;
 
 use super::slurm::slurm_munge_socket;
 use super::{Answer, CommandResult, GlobalOptions, output};
-use crate::client::{Client, Config};
+use crate::client::{Auth, Client, Config};
 
 #[derive(clap::Args)]
 pub struct Args {}
@@ -14,7 +14,8 @@ fn local_client(options: &GlobalOptions) -> anyhow::Result<Client> {
     let policy = options.policy_in_force().context("no server is named: use --server or BURSAR_SERVER")?;
     let server = &policy.services.server;
     let munge_socket = server.munge_socket.clone().or_else(slurm_munge_socket);
-    Client::new(&format!("http://{}", server.listen()), Config { munge_socket, ..Config::default() })
+    let auth = if server.jwt_key_file.is_some() { Auth::Jwt } else { Auth::Munge };
+    Client::new(&format!("http://{}", server.listen()), Config { auth, munge_socket, ..Config::default() })
 }
 
 pub fn run(options: &GlobalOptions, _args: &Args) -> CommandResult {

@@ -74,6 +74,8 @@ pub struct ServerTable {
     pub metrics_token_file: Option<PathBuf>,
     /// MUNGE's socket. The default is the one that slurm.conf names, or else MUNGE's own.
     pub munge_socket: Option<PathBuf>,
+    /// The key of Slurm's auth/jwt. With it, login nodes need no MUNGE.
+    pub jwt_key_file: Option<PathBuf>,
     /// A reverse proxy that signs users in.
     pub proxy: Option<ProxyTable>,
 }
@@ -161,6 +163,11 @@ pub struct SharingTable {
     pub user: Option<String>,
     /// The file with that user's password.
     pub password_file: Option<PathBuf>,
+    /// Whether the connection to `host` uses TLS. By default it does not.
+    #[serde(default)]
+    pub tls: bool,
+    /// A file with the authority that has signed MariaDB's certificate, if that is not a public one.
+    pub ca_file: Option<PathBuf>,
     /// This cluster's name among the others. The default is Slurm's ClusterName.
     pub name: Option<ClusterName>,
     /// Clusters that have been shut down for good. Their use still counts, but the funds that they held are freed.

@@ -3,7 +3,7 @@
 use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
 use axum::extract::{RawQuery, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, any, get, post};
 use axum::{Json, Router};
@@ -20,7 +20,7 @@ use super::state::Shared;
 use super::{tokens, writes};
 use crate::job::Shown;
 use crate::office::{Request, apply, caps, closing, corrections, grants, suspension, transfer};
-use crate::protocol::{API_ROOT, CheckQuery, Link};
+use crate::protocol::{API_ROOT, CheckQuery, Link, MUNGE_PAYLOAD};
 use crate::reports::{
     self, Listing, Paging, Question, balance, entries, history, ondemand, quote, saldo, shadow, statement, status,
     totals,
@@ -84,8 +84,8 @@ pub fn routes() -> Router<Shared> {
         true,
     );
     api.route("quote", post(price));
-    api.description.add_post("link", "A link that signs a browser in; it needs MUNGE", json!({}), false);
-    api.route("link", post(link));
+    api.description.add_post(Link::ROUTE, "A link that signs a browser in; it needs MUNGE", json!({}), false);
+    api.route(Link::ROUTE, post(link));
 
     api.write::<grants::Add>("Add a grant");
     api.write::<grants::Change>("Change a grant");
@@ -201,12 +201,18 @@ async fn price(
         .await
 }
 
-async fn link(State(server): State<Shared>, caller: Caller) -> Result<Json<Link>, Failure> {
-    if !matches!(caller.proof, Proof::Munge { .. }) {
+async fn link(State(server): State<Shared>, headers: HeaderMap) -> Result<Json<Link>, Failure> {
+    let caller = Caller::of(&headers, &server).await?;
+    let Proof::Credential { payload } = &caller.proof else {
         return Err(Failure::new(
             StatusCode::FORBIDDEN,
             "a link needs a MUNGE credential: a session cannot renew itself",
         ));
+    };
+    // The first release asks with a credential for reading, and gets a session that only reads.
+    if payload != MUNGE_PAYLOAD && *payload != Link::payload() {
+        let cause = format!("the credential was not made for this request: its payload must be `{}`", Link::payload());
+        return Err(Failure::unauthorized(cause));
     }
     let policy = server.policy();
     let token = server.links.issue(caller.user, policy.calendar.now().time)?;

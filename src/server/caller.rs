@@ -1,4 +1,4 @@
-//! Finds out who makes a request: from MUNGE, a token, a reverse proxy that the policy trusts, or a browser's session.
+//! Finds out who makes a request: from MUNGE or Slurm, a token, a reverse proxy that the policy trusts, or a browser's session.
 
 use std::time::Instant;
 
@@ -17,14 +17,15 @@ use crate::office::tokens;
 use crate::policy::services::ProxyTable;
 use crate::protocol::MUNGE_PAYLOAD;
 use crate::secret::{self, digest};
+use crate::slurm_token::{Claims, Verified};
 
 pub const SESSION_COOKIE: &str = "bursar_session";
 const PROXY_SECRET_HEADER: &str = "x-bursar-proxy-secret";
 
 #[derive(Clone, PartialEq)]
 pub enum Proof {
-    /// The payload says which requests the credential is for.
-    Munge {
+    /// MUNGE or Slurm has named the user. The payload says which requests the credential is for.
+    Credential {
         payload: String,
     },
     Token,
@@ -65,17 +66,20 @@ pub fn knows_secret(given: Option<&str>, file: &std::path::Path) -> bool {
 
 fn by_proxy(headers: &HeaderMap, proxy: &ProxyTable) -> Option<WebUser> {
     let name = single(headers, &proxy.user_header.0).filter(|name| !name.is_empty())?;
-    knows_secret(single(headers, PROXY_SECRET_HEADER), &proxy.secret_file)
-        .then(|| WebUser { name: name.into(), kind: UserKind::Ordinary })
+    knows_secret(single(headers, PROXY_SECRET_HEADER), &proxy.secret_file).then(|| WebUser {
+        name: name.into(),
+        kind: UserKind::Ordinary,
+        may_write: true,
+    })
 }
 
-fn by_uid(uid: Uid) -> Result<WebUser, Failure> {
-    let found =
-        User::from_uid(uid).map_err(|error| Failure::unavailable(format!("cannot look up uid {uid}: {error}")))?;
-    let user =
-        found.ok_or_else(|| Failure::new(StatusCode::FORBIDDEN, format!("the server knows no user with uid {uid}")))?;
+/// `lookup` has looked for the user whom a credential names as `named`.
+fn by_credential(lookup: nix::Result<Option<User>>, named: &str, payload: String) -> Result<(WebUser, Proof), Failure> {
+    let found = lookup.map_err(|error| Failure::unavailable(format!("cannot look up {named}: {error}")))?;
+    let User { name, uid, .. } =
+        found.ok_or_else(|| Failure::new(StatusCode::FORBIDDEN, format!("the server knows no user with {named}")))?;
     let kind = if uid.is_root() || uid == Uid::effective() { UserKind::Superuser } else { UserKind::Ordinary };
-    Ok(WebUser { name: user.name.into(), kind })
+    Ok((WebUser { name: name.into(), kind, may_write: payload != MUNGE_PAYLOAD }, Proof::Credential { payload }))
 }
 
 /// The ledger is asked each time, so that a token stops working as soon as it is revoked.
@@ -86,7 +90,7 @@ async fn by_token(server: &Shared, secret: &str) -> Result<WebUser, Failure> {
         let token =
             records.ledger.token_with(&secret)?.filter(|token| token.is_valid_on(records.policy.calendar.now().day));
         let token = token.ok_or_else(invalid)?;
-        Ok(WebUser { name: format!("token:{}", token.name).into(), kind: UserKind::Token(token.role) })
+        Ok(WebUser { name: format!("token:{}", token.name).into(), kind: UserKind::Token(token.role), may_write: true })
     })
     .await
 }
@@ -96,7 +100,12 @@ async fn identify(server: &Shared, headers: &HeaderMap) -> Result<(WebUser, Proo
     let settings = &policy.services.server;
     if let Some(credential) = authorization(headers, "Munge") {
         let Decoded { uid, payload } = server.munge.decode(credential, settings.munge_socket.as_deref()).await?;
-        return Ok((run_blocking(move || by_uid(uid)).await?, Proof::Munge { payload }));
+        return run_blocking(move || by_credential(User::from_uid(uid), &format!("uid {uid}"), payload)).await;
+    }
+    if let Some(credential) = authorization(headers, "Slurm") {
+        let Verified { claims: Claims { user, .. }, payload, .. } =
+            server.jwt.check(credential, settings.jwt_key_file.as_deref(), policy.calendar.now().time)?;
+        return run_blocking(move || by_credential(User::from_name(&user), &format!("the name {user}"), payload)).await;
     }
     let proxied = settings.proxy.as_ref().and_then(|proxy| by_proxy(headers, proxy));
     // A proxy may pass on a bearer token of its own sign-in.
@@ -112,7 +121,7 @@ async fn identify(server: &Shared, headers: &HeaderMap) -> Result<(WebUser, Proo
 }
 
 impl Caller {
-    /// The caller of this must check the payload of a MUNGE credential.
+    /// The caller of this must check the payload of a credential.
     pub async fn of(headers: &HeaderMap, server: &Shared) -> Result<Self, Failure> {
         let (user, proof) = identify(server, headers).await?;
         let turn = server.rate_limiter.admit(&user.name, Instant::now())?;
@@ -125,7 +134,7 @@ impl FromRequestParts<Shared> for Caller {
 
     async fn from_request_parts(request: &mut Parts, server: &Shared) -> Result<Self, Failure> {
         match Self::of(&request.headers, server).await? {
-            Self { proof: Proof::Munge { payload }, .. } if payload != MUNGE_PAYLOAD => {
+            Self { proof: Proof::Credential { payload }, .. } if payload != MUNGE_PAYLOAD => {
                 Err(Failure::unauthorized(NOT_FOR_BURSAR))
             }
             caller => Ok(caller),

@@ -1,6 +1,7 @@
 //! `/metrics`, in Prometheus's text format.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 
 use axum::extract::State;
 use axum::http::{HeaderMap, HeaderValue, header};
@@ -88,12 +89,12 @@ impl Exposition {
         self.family("counter", "audit_repairs_total", "Differences that the controller's audit has repaired", repairs);
     }
 
-    fn sharing(&mut self, view: &View) {
+    fn sharing(&mut self, view: &View, cannot_publish: bool) {
         let Some(sharing) = &view.policy.services.sharing else { return };
         self.gauge(
             "sharing_up",
             "Whether the shared database can be used",
-            unlabelled((!view.peers.is_cut_off).into()),
+            unlabelled((!view.peers.is_cut_off && !cannot_publish).into()),
         );
         let peers = view.peers.list.iter().filter(|peer| !sharing.is_retired(&peer.name));
         let ages = peers.map(|peer| (labels([("peer", &peer.name)]), (view.moment.time - peer.heard) as f64));
@@ -101,13 +102,17 @@ impl Exposition {
     }
 }
 
-fn exposition(Records { policy, ledger }: Records<'_>, own_errors: usize) -> ledger::Result<String> {
+fn exposition(
+    Records { policy, ledger }: Records<'_>,
+    own_errors: usize,
+    cannot_publish: bool,
+) -> ledger::Result<String> {
     let (view, mut text) = (ledger.view(policy, None, None)?, Exposition::default());
     text.balances(&view);
     if let Some(status) = &view.controller {
         text.controller(status, &view);
     }
-    text.sharing(&view);
+    text.sharing(&view, cannot_publish);
     let mut verdicts: BTreeMap<String, f64> = BTreeMap::new();
     for verdict in ledger.verdicts(Date::MIN)? {
         let reason = if verdict.key.reason.is_empty() { "accepted" } else { &verdict.key.reason };
@@ -128,7 +133,7 @@ pub async fn scrape(State(server): State<Shared>, headers: HeaderMap) -> Result<
         refusal.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         return Ok(refusal);
     }
-    let own_errors = server.policy_errors().len();
-    let text = read_as_admin(&server, move |records| Ok(exposition(records, own_errors)?)).await?;
+    let (own_errors, cannot_publish) = (server.policy_errors().len(), server.cannot_publish.load(Ordering::Relaxed));
+    let text = read_as_admin(&server, move |records| Ok(exposition(records, own_errors, cannot_publish)?)).await?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
 }

@@ -4,6 +4,7 @@ mod api;
 mod caller;
 mod failure;
 mod host_list;
+mod jwt;
 mod listener;
 mod metrics;
 mod munge;
@@ -18,6 +19,7 @@ mod user;
 mod writes;
 
 use std::net::TcpListener;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
@@ -48,6 +50,17 @@ async fn add_security_headers(mut response: Response) -> Response {
     response
 }
 
+/// If a worker ends, so does the process, which systemd then starts again. Otherwise the server would look healthy, and
+/// give old figures.
+fn spawn_worker(server: &Arc<ServerState>, work: impl FnOnce(&ServerState) + Send + 'static) {
+    let server = server.clone();
+    thread::spawn(move || {
+        let _ = catch_unwind(AssertUnwindSafe(|| work(&server)));
+        eprintln!("bursar: a thread of the server has failed, so the server ends");
+        std::process::exit(2);
+    });
+}
+
 /// Serves until the process gets SIGTERM or SIGINT. `slurm_munge_socket` is used unless the policy names another
 /// socket.
 pub fn serve(
@@ -60,16 +73,14 @@ pub fn serve(
     for path in policy.services.server.secret_files() {
         secret::read(path)?;
     }
+    if let Some(path) = &policy.services.server.jwt_key_file {
+        secret::read_key(path)?;
+    }
     let server = Arc::new(ServerState::new(policy.clone(), slurm_munge_socket, check)?);
     server.take_policy(&loader);
-    thread::spawn({
-        let server = server.clone();
-        move || server.keep_up_to_date(loader)
-    });
-    thread::spawn({
-        let server = server.clone();
-        move || sharing::run(|| server.policy())
-    });
+    spawn_worker(&server, move |server| server.keep_up_to_date(loader));
+    spawn_worker(&server, |server| sharing::keep_publishing(|| server.policy(), &server.cannot_publish));
+    spawn_worker(&server, |server| sharing::keep_copying(|| server.policy()));
     let routes = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/metrics", get(metrics::scrape))

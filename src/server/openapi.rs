@@ -122,11 +122,12 @@ impl Description {
         json!({
             "openapi": "3.1.0",
             "info": {"title": "bursar", "version": env!("CARGO_PKG_VERSION"), "description": "The allocation office of a Slurm cluster."},
-            "security": [{"token": []}, {"munge": []}],
+            "security": [{"token": []}, {"munge": []}, {"slurm": []}],
             "paths": self.paths,
             "components": {"schemas": schemas, "securitySchemes": {
                 "token": {"type": "http", "scheme": "bearer", "description": "A secret from `bursar token add`."},
                 "munge": {"type": "apiKey", "in": "header", "name": "Authorization", "description": munge},
+                "slurm": {"type": "apiKey", "in": "header", "name": "Authorization", "description": "`Slurm CREDENTIAL`, made from a token of `scontrol token`, with the same payloads."},
             }},
         })
     }

@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::jwt;
 use super::munge::Decoder;
 use super::rates::RateLimiter;
 use super::slurm::QueueCache;
@@ -48,11 +50,14 @@ pub struct ServerState {
     /// Each form of the portal carries a digest of this and its user, which another site cannot know.
     pub form_secret: String,
     pub munge: Decoder,
+    pub jwt: jwt::Checker,
     /// The token of a link can be exchanged, once, for that of a session.
     pub links: Tokens,
     pub sessions: Tokens,
     pub rate_limiter: RateLimiter,
     pub slurm_queue: QueueCache,
+    /// The last attempt to publish this cluster's figures failed.
+    pub cannot_publish: AtomicBool,
 }
 
 impl ServerState {
@@ -72,10 +77,12 @@ impl ServerState {
             check_policy,
             form_secret: secret::random()?,
             munge: Decoder::new(slurm_munge_socket),
+            jwt: jwt::Checker::default(),
             links: Tokens::lasting(LINK_SECONDS),
             sessions: Tokens::lasting(SESSION_SECONDS),
             rate_limiter: RateLimiter::default(),
             slurm_queue: QueueCache::default(),
+            cannot_publish: AtomicBool::new(false),
         })
     }
 

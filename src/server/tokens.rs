@@ -57,7 +57,7 @@ mod tests {
     use super::*;
 
     fn user(name: &str) -> WebUser {
-        WebUser { name: name.into(), kind: crate::server::user::UserKind::Ordinary }
+        WebUser { name: name.into(), kind: crate::server::user::UserKind::Ordinary, may_write: true }
     }
 
     #[test]

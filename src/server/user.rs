@@ -10,12 +10,14 @@ pub struct WebUser {
     /// For a token, this is `token:` and its name.
     pub name: Name,
     pub kind: UserKind,
+    /// It is false for a credential that was made for reading, and for the session that such a credential begins.
+    pub may_write: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum UserKind {
     Ordinary,
-    /// MUNGE has named root or the server's own user. Either could read the ledger without the server. But root of a
+    /// A credential has named root or the server's own user. Either could read the ledger without the server. But root of a
     /// login node could not write to it, and so may not here.
     Superuser,
     Token(TokenRole),

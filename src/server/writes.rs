@@ -23,6 +23,11 @@ pub async fn submit<R: Request>(
     order: Order<R>,
     key: Option<String>,
 ) -> Result<Result<Report<R::Outcome>, office::Error>, Failure> {
+    if !caller.user.may_write {
+        let cause = "this session only reads, because its link was made by an older bursar or with a credential for reading; \
+                     upgrade bursar on the login node, and run `bursar portal` again";
+        return Err(Failure::new(StatusCode::FORBIDDEN, cause));
+    }
     let (_turn, user) = (caller.turn.lock().await, caller.user.clone());
     let work = move |records: crate::reports::Records<'_>| {
         Ok(office::submit(records, &user.actor(records.policy), &order, key.as_deref()))
@@ -48,7 +53,8 @@ pub async fn write<R: Request>(
     let limit = if actor.role == Role::Office { LARGEST_UPLOAD } else { super::LARGEST_BODY };
     actor.check_may(R::MANAGER_RIGHT, &policy)?;
     let body = axum::body::to_bytes(body, limit).await.map_err(|_| Failure::too_large(limit))?;
-    if matches!(&caller.proof, Proof::Munge { payload } if *payload != write_payload(R::ROUTE, &body, key.as_deref())) {
+    if matches!(&caller.proof, Proof::Credential { payload } if *payload != write_payload(R::ROUTE, &body, key.as_deref()))
+    {
         return Err(Failure::unauthorized(format!(
             "the credential was not made for this request: its payload must be `{MUNGE_PAYLOAD} {} SHA256`, with the \
              body's digest, and then any idempotency key",

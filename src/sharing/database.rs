@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 use mysql::prelude::Queryable;
-use mysql::{AccessMode, Conn, IsolationLevel, OptsBuilder, Transaction, TxOpts, Value};
+use mysql::{AccessMode, Conn, IsolationLevel, OptsBuilder, SslOpts, Transaction, TxOpts, Value};
 
+use super::naming::OwnCluster;
 use crate::billing::{Amount, Payer};
 use crate::books::FundsHold;
 use crate::job::UnixTime;
@@ -15,6 +16,10 @@ use crate::secret;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
+/// MariaDB ends a write whose client is silent for this long. Otherwise a lost connection would keep its locks for hours.
+const SILENCE_IN_A_WRITE: Duration = Duration::from_secs(10);
+/// Between writes, a connection may be idle while a large ledger is read.
+const SILENCE_BETWEEN_WRITES: Duration = Duration::from_secs(3600);
 const ROWS_PER_STATEMENT: usize = 500;
 /// This is also the limit in Slurm's own database.
 const LONGEST_NAME: usize = 255;
@@ -22,6 +27,7 @@ const LONGEST_NAME: usize = 255;
 pub struct Database(Conn);
 
 /// What a cluster has published of its ledger.
+#[derive(PartialEq)]
 pub struct Published {
     pub name: String,
     pub ledger: String,
@@ -35,7 +41,12 @@ pub struct SharedTransaction<'a>(Transaction<'a>);
 
 impl Database {
     pub fn connect(settings: &SharingTable) -> anyhow::Result<Self> {
+        if let Some(path) = &settings.ca_file {
+            // MariaDB's client does not say which file it cannot use.
+            crate::certificates::read(path)?;
+        }
         let options = OptsBuilder::new()
+            .ssl_opts(settings.tls.then(|| SslOpts::default().with_root_cert_path(settings.ca_file.clone())))
             .ip_or_hostname(settings.host.as_deref())
             .tcp_port(settings.port.map_or(3306, Into::into))
             .socket(settings.socket.as_ref().map(|socket| socket.to_string_lossy()))
@@ -53,11 +64,22 @@ impl Database {
         Ok(Self(connection))
     }
 
-    /// At this isolation level no gap is locked, so two clusters' writes never wait for each other.
-    pub fn writing(&mut self) -> mysql::Result<SharedTransaction<'_>> {
-        self.0
-            .start_transaction(TxOpts::default().set_isolation_level(Some(IsolationLevel::ReadCommitted)))
-            .map(SharedTransaction)
+    fn allow_silence(&mut self, time: Duration) -> mysql::Result<()> {
+        let seconds = time.as_secs();
+        self.0.query_drop(format!(
+            "SET SESSION wait_timeout = {seconds}, net_read_timeout = {seconds}, net_write_timeout = {seconds}"
+        ))
+    }
+
+    /// Does `work` in one transaction. At its isolation level no gap is locked, so two clusters' writes never wait for
+    /// each other.
+    pub fn write(&mut self, work: impl FnOnce(&mut SharedTransaction<'_>) -> anyhow::Result<()>) -> anyhow::Result<()> {
+        self.allow_silence(SILENCE_IN_A_WRITE)?;
+        let options = TxOpts::default().set_isolation_level(Some(IsolationLevel::ReadCommitted));
+        let mut transaction = SharedTransaction(self.0.start_transaction(options)?);
+        work(&mut transaction)?;
+        transaction.commit()?;
+        Ok(self.allow_silence(SILENCE_BETWEEN_WRITES)?)
     }
 
     /// The transaction sees one moment, so a job that ends is in the held funds or in the totals, and never in both.
@@ -80,19 +102,26 @@ impl SharedTransaction<'_> {
         self.0.commit()
     }
 
-    /// Reads and locks the rows that have this name or this ledger. The lock makes the two servers of a failover pair
-    /// take turns.
-    pub fn lock_cluster_rows(&mut self, name: &str, ledger: &str) -> mysql::Result<Vec<Published>> {
+    pub fn own_row(&mut self, own: &OwnCluster) -> anyhow::Result<Option<Published>> {
+        self.select_own_row(own, "")
+    }
+
+    /// The lock makes the two servers of a failover pair take turns.
+    pub fn lock_own_row(&mut self, own: &OwnCluster) -> anyhow::Result<Option<Published>> {
+        self.select_own_row(own, "FOR UPDATE")
+    }
+
+    fn select_own_row(&mut self, own: &OwnCluster, locking: &str) -> anyhow::Result<Option<Published>> {
         let mut found = Vec::new();
-        for (column, value) in [("name", name), ("ledger", ledger)] {
+        for (column, value) in [("name", &own.name), ("ledger", &own.ledger)] {
             let sql = format!(
-                "SELECT name, ledger, generation, edition, revision FROM clusters WHERE {column} = ? FOR UPDATE"
+                "SELECT name, ledger, generation, edition, revision FROM clusters WHERE {column} = ? {locking}"
             );
             found.extend(self.0.exec_map(sql, (value,), |(name, ledger, generation, edition, revision)| {
                 Published { name, ledger, generation, edition, revision }
             })?);
         }
-        Ok(found)
+        own.row_among(found)
     }
 
     /// `age` is the age of the cluster's figures, in seconds.

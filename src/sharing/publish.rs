@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::bail;
-
-use super::database::{Published, SharedTransaction};
+use super::database::{Database, Published};
 use super::hold_changes::hold_changes;
+use super::naming::OwnCluster;
 use crate::billing::{Amount, Payer};
 use crate::books::FundsHold;
 use crate::job::UnixTime;
 use crate::ledger::{self, HoldRow};
+use crate::policy::services::SharingTable;
 use crate::reports::Records;
 use crate::secret;
 
@@ -45,39 +45,17 @@ fn holds(Records { policy, ledger }: Records<'_>, cluster: &str, now: UnixTime) 
         .collect())
 }
 
-/// With two names for one ledger, or two ledgers for one name, some use would count twice or be lost.
-fn check_name_and_ledger(found: &Published, name: &str, ledger: &str) -> anyhow::Result<()> {
-    let fix = format!("run `DELETE FROM clusters WHERE name = '{}'` in MariaDB", found.name);
-    if found.name != name {
-        bail!(
-            "this ledger, or a copy of it, is shared as cluster {}. Each cluster needs a ledger of its own; if this one was renamed, {fix}",
-            found.name
-        );
-    }
-    if found.ledger != ledger {
-        bail!(
-            "another ledger is shared as cluster {name}. Set [sharing] name on one of the two; if this ledger replaces that one, {fix}"
-        );
-    }
-    Ok(())
-}
-
-pub fn publish(
-    Records { policy, ledger }: Records<'_>,
-    name: &str,
-    mut shared: SharedTransaction<'_>,
-) -> anyhow::Result<()> {
-    let id = ledger.id()?;
-    let mut found = shared.lock_cluster_rows(name, &id)?;
-    for row in &found {
-        check_name_and_ledger(row, name, &id)?;
-    }
+/// The ledger is read before any row is locked, because MariaDB ends a write that pauses.
+pub fn publish(records: Records<'_>, settings: &SharingTable, database: &mut Database) -> anyhow::Result<()> {
+    let Records { policy, ledger } = records;
+    let cluster = OwnCluster::of(ledger, settings)?;
+    let (name, found) = (&cluster.name, database.reading()?.own_row(&cluster)?);
     let (now, mut totals, mut decisions) = (policy.calendar.now().time, Vec::new(), Vec::new());
     let (generation, revision, before, holds, last_known) = ledger.read(|| {
         let (generation, revision) = (ledger.generation()?, ledger.revision()?);
         // After a restore, the ledger may no longer have what was published, so everything is published again.
-        let before = found.pop().filter(|before| before.generation == generation && before.revision <= revision);
-        let published = before.as_ref().map_or(0, |before| before.revision);
+        let before = found.as_ref().filter(|before| before.generation == generation && before.revision <= revision);
+        let published = before.map_or(0, |before| before.revision);
         decisions = ledger.own_decisions_after(published)?;
         ledger.totals_after(published, |total| {
             if total.origin.is_empty() {
@@ -86,20 +64,25 @@ pub fn publish(
         })?;
         let silent = ledger.controller_status()?.filter(|status| status.is_stale(now));
         let last_known = silent.map_or(now, |status| status.heartbeat);
-        Ok((generation, revision, before, holds(Records { policy, ledger }, name, last_known)?, last_known))
+        Ok((generation, revision, before, holds(records, name, last_known)?, last_known))
     })?;
     let edition = match before {
-        Some(before) => before.edition,
-        None => {
-            shared.clear(name)?;
-            format!("{id} {}", secret::random()?)
-        }
+        Some(before) => before.edition.clone(),
+        None => format!("{} {}", cluster.ledger, secret::random()?),
     };
-    let own = Published { name: name.into(), ledger: id, generation, edition, revision };
-    shared.set_totals(&own, &totals)?;
-    shared.add_decisions(&own, &decisions)?;
-    let changes = hold_changes(shared.holds(name)?, holds);
-    shared.set_holds(name, &changes)?;
-    shared.set_cluster(&own, now - last_known)?;
-    Ok(shared.commit()?)
+    let own = Published { name: name.clone(), ledger: cluster.ledger.clone(), generation, edition, revision };
+    database.write(|shared| {
+        // The other server of a failover pair may have published in the meantime.
+        if shared.lock_own_row(&cluster)? != found {
+            return Ok(());
+        }
+        if before.is_none() {
+            shared.clear(name)?;
+        }
+        shared.set_totals(&own, &totals)?;
+        shared.add_decisions(&own, &decisions)?;
+        let changes = hold_changes(shared.holds(name)?, holds);
+        shared.set_holds(name, &changes)?;
+        Ok(shared.set_cluster(&own, policy.calendar.now().time - last_known)?)
+    })
 }

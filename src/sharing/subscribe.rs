@@ -3,6 +3,7 @@
 
 use super::database::SharedTransaction;
 use super::hold_changes::hold_changes;
+use super::naming::OwnCluster;
 use crate::ledger::{self, HoldRow, Ledger, Peer, PeerNews};
 use crate::office;
 use crate::policy::decisions::Effect;
@@ -22,16 +23,14 @@ fn is_former_name(known: &Peer, peer: &Peer) -> bool {
 }
 
 /// A peer keeps its last figures if the database lacks it, or has older figures than this ledger.
-pub fn copy(
-    records: Records<'_>,
-    settings: &SharingTable,
-    own: &str,
-    mut shared: SharedTransaction<'_>,
-) -> anyhow::Result<()> {
+pub fn copy(records: Records<'_>, settings: &SharingTable, mut shared: SharedTransaction<'_>) -> anyhow::Result<()> {
     let Records { policy, ledger } = records;
+    let own = OwnCluster::of(ledger, settings)?;
+    // A cluster whose name is refused would copy its own figures, or miss those of its namesake.
+    shared.own_row(&own)?;
     let (known, old_holds) = ledger.read(|| Ok((ledger.peers()?, copied_holds(ledger)?)))?;
     let (mut holds, mut copies, mut renamed) = (old_holds.clone(), Vec::new(), Vec::new());
-    for peer in shared.peers(own, policy.calendar.now().time)? {
+    for peer in shared.peers(&own.name, policy.calendar.now().time)? {
         let before = known.list.iter().find(|known| known.name == peer.name && known.edition == peer.edition);
         if before.is_some_and(|before| before.revision > peer.revision) {
             continue;

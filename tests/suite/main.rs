@@ -22,4 +22,6 @@ mod pricing;
 
 mod server;
 
+mod surroundings;
+
 mod views;

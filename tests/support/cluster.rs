@@ -223,7 +223,7 @@ impl Cluster {
     }
 
     /// Starts a munged that listens on `NAME.socket`. All have the same key.
-    fn start_munged(&self, name: &str) {
+    pub fn start_munged(&self, name: &str) {
         let (stem, key) = (self.path(name).display().to_string(), self.path("munge.key").display().to_string());
         let files = format!("--socket={stem}.socket --key-file={key} --pid-file={stem}.pid --seed-file={stem}.seed");
         self.sandbox.spawn(name, &format!("munged -F -f {files}"));

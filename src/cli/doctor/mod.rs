@@ -2,6 +2,7 @@
 //! before a restart.
 
 mod coverage;
+mod credentials;
 mod files;
 mod free_queues;
 mod library;
@@ -135,6 +136,7 @@ pub fn run(options: &GlobalOptions, _: &Args) -> CommandResult {
         settings::check,
         files::check,
         permissions::check,
+        credentials::check,
         coverage::check,
         prices::check,
         free_queues::check,

@@ -17,7 +17,13 @@ pub fn compile(files: &[File], compiler: &mut Compiler<'_>) -> Services {
     let server = compiler.setting(files, |document| &document.server).map(|(file, table)| {
         let mut server = ServerTable::clone(table);
         let secret = server.proxy.iter_mut().map(|proxy| &mut proxy.secret_file);
-        anchor(file, secret.chain(&mut server.metrics_token_file).chain(&mut server.munge_socket));
+        anchor(
+            file,
+            secret
+                .chain(&mut server.metrics_token_file)
+                .chain(&mut server.munge_socket)
+                .chain(&mut server.jwt_key_file),
+        );
         server
     });
     let notify = compiler.setting(files, |document| &document.notify).map(|(file, table)| {
@@ -29,8 +35,11 @@ pub fn compile(files: &[File], compiler: &mut Compiler<'_>) -> Services {
         if table.host.is_some() == table.socket.is_some() {
             compiler.error(file, table.span(), "[sharing] needs MariaDB's `host` or its `socket`, and not both");
         }
+        if table.ca_file.is_some() && !table.tls {
+            compiler.error(file, table.span(), "`ca_file` needs `tls = true`");
+        }
         let mut sharing = SharingTable::clone(table);
-        anchor(file, sharing.socket.iter_mut().chain(&mut sharing.password_file));
+        anchor(file, sharing.socket.iter_mut().chain(&mut sharing.password_file).chain(&mut sharing.ca_file));
         sharing
     });
     Services { server: server.unwrap_or_default(), notify: notify.unwrap_or_default(), sharing }

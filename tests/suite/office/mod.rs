@@ -8,7 +8,7 @@ mod grants;
 mod live;
 mod money;
 mod on_request;
-mod roles;
+pub mod roles;
 mod transfers;
 
 use serde_json::Value;

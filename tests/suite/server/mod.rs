@@ -3,11 +3,15 @@
 mod access;
 mod api;
 pub mod browser;
+mod certificates;
+mod jwt;
+mod mariadb;
 mod notify;
 mod pages;
 mod policy_in_force;
 pub mod running;
 pub mod sharing;
+mod sign_in;
 mod site;
 
 use jiff::ToSpan;

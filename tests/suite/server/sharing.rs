@@ -10,14 +10,19 @@ use crate::support::workspace::Workspace;
 use crate::support::{TARIFFS, assert_near, command_path, eventually, grant, number, policy, settles_at, wait_for};
 
 pub struct Database {
-    sandbox: Sandbox,
-    folder: Workspace,
+    pub sandbox: Sandbox,
+    pub folder: Workspace,
+    options: &'static str,
 }
 
 impl Database {
     pub fn start() -> Self {
-        let folder = Workspace::new("");
-        let database = Self { sandbox: Sandbox::new(&folder.path("")), folder };
+        Self::start_in(Workspace::new(""), "")
+    }
+
+    /// `options` are mariadbd's. A path in them starts from the folder `db`.
+    pub fn start_in(folder: Workspace, options: &'static str) -> Self {
+        let database = Self { sandbox: Sandbox::new(&folder.path("")), folder, options };
         database.sandbox.run("root", &format!("mariadb-install-db {} --skip-test-db", database.storage())).ok();
         database.resume();
         database.sql("CREATE DATABASE bursar; CREATE USER bursar IDENTIFIED BY 'open sesame'; GRANT SELECT, INSERT, UPDATE, DELETE, CREATE ON bursar.* TO bursar");
@@ -35,8 +40,9 @@ impl Database {
     fn resume(&self) {
         let here = self.folder.path("").display().to_string();
         let line = format!(
-            "mariadbd {} --bind-address=127.0.0.1 --socket={here}db.socket --pid-file={here}db.pid --debug-no-sync",
-            self.storage()
+            "mariadbd {} --bind-address=127.0.0.1 --socket={here}db.socket --pid-file={here}db.pid --debug-no-sync {}",
+            self.storage(),
+            self.options
         );
         self.sandbox.spawn("mariadb", &line);
         wait_for("MariaDB", || self.folder.path("db.socket").exists());
@@ -47,7 +53,7 @@ impl Database {
         wait_for("MariaDB's end", || !self.folder.path("db.pid").exists());
     }
 
-    fn sql(&self, statements: &str) -> String {
+    pub fn sql(&self, statements: &str) -> String {
         self.sandbox.run("root", &format!("mariadb --no-defaults --socket=db.socket -N -e \"{statements}\"")).ok()
     }
 
@@ -59,7 +65,7 @@ impl Database {
     }
 }
 
-fn spend(workspace: &Workspace, amount: u32) {
+pub fn spend(workspace: &Workspace, amount: u32) {
     workspace.bursar(&format!("adjust -A a --pool cpu --amount {amount} --reason 'use of {amount}'")).exits(0);
 }
 

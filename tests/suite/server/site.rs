@@ -1,6 +1,6 @@
 //! One real cluster with its server, on which access, the pages and the metrics are all checked.
 
-use super::{access, day, history, pages};
+use super::{access, certificates, day, history, pages, sign_in};
 use crate::support::cluster::{Cluster, NODES, Setup};
 use crate::support::{TARIFFS, dated_grant, policy, settles_at, wait_for};
 
@@ -18,7 +18,7 @@ fn start() -> Cluster {
         grant("fusion", -345, 19, 987_654.0),
         grant("genomics", -100, 264, 1000.0),
     ];
-    let tables = "[server]\nmetrics_token_file = 'token'\n[account.climate]\nmanagers = ['user2']\n\
+    let tables = "[server]\nmetrics_token_file = 'token'\nmanagers_may = ['caps']\n[account.climate]\nmanagers = ['user2']\n\
                   [partition.trial]\nfree = true\n\
                   [[discount]]\nname = 'backfill'\nwhen = 'backfilled'\nfactor = 0.5\n\
                   [[rule]]\nwhen = 'name == \"move\"'\nset = { account = 'fusion' }\n\
@@ -91,4 +91,6 @@ fn users_see_their_own_projects_and_no_other_by_command_api_and_browser() {
     access::check(&cluster);
     metrics_pass_promtool(&cluster);
     pages::check(&cluster);
+    certificates::check(&cluster);
+    sign_in::check(&cluster);
 }
