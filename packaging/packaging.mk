@@ -1,6 +1,6 @@
 # Installing, packages, and the checks that are too long for `make test`. See docs/install.md and docs/releases.md.
 
-.PHONY: install uninstall deb rpm test-deb test-releases test-stub test-coldfront test-upgrade
+.PHONY: install uninstall deb rpm test-deb test-rpm test-releases test-stub test-coldfront test-upgrade
 
 # BUILD names a folder that has the built files already. Behind sudo there is seldom a cargo, so `make` comes first.
 BUILT = $(or $(BUILD),$(OUT))
@@ -34,6 +34,9 @@ test-deb: deb target/released/target/debian
 	rm -rf target/slurm-headers && mkdir target/slurm-headers
 	$(WITH_SLURM) cd "$$SLURM_SRC" && find . -name '*.h' -exec cp --parents -t "$(CURDIR)/target/slurm-headers" {} +
 	scripts/in-root --fresh deb $$(. /etc/os-release && echo $$VERSION_CODENAME) tests/suite/installation/deb.sh
+
+test-rpm: rpm
+	tests/suite/installation/rpm.sh
 
 # These two run the tests in `on_request`, which need something that takes minutes to get.
 ON_REQUEST = $(SHIPPED) $(RELEASE_TEST) --test suite -- --ignored --nocapture on_request::

@@ -12,7 +12,7 @@ Summary:  Allocation office of a Slurm cluster: the plugin
 License:  GPL-2.0-or-later
 Requires: slurm-bursar-client = %{version}-%{release}
 # No dependency names a release of Slurm, since that would delay its security updates.
-Requires: slurm-slurmctld
+Requires: (slurm-slurmctld or slurm-slurmctld-ohpc)
 Recommends: gcc
 
 %description
@@ -37,13 +37,14 @@ mkdir -p %{buildroot}/var/lib/bursar %{buildroot}/etc/bursar
 
 %post -f %{checkout}/packaging/after-install
 
-%triggerin -- slurm-slurmctld
+%triggerin -- slurm-slurmctld, slurm-slurmctld-ohpc
 # The second argument counts the installed copies of Slurm, and there are two during its upgrade.
 [ "$2" -lt 2 ] || /usr/sbin/bursar-shim check --updated || true
 
-%preun -f %{checkout}/packaging/before-removal
+%preun
 # An upgrade leaves one installed.
 [ "$1" = 0 ] || exit 0
+test ! -x /usr/share/bursar-shim/packaging/before-removal || /usr/share/bursar-shim/packaging/before-removal
 
 %files
 %{plugins}/*bursar.so

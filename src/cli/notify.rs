@@ -4,8 +4,11 @@ use super::ledger_file::{IfMissing, open_ledger};
 use super::options::{print_notes, report_error};
 use super::{CommandResult, GlobalOptions, output};
 use crate::job::Shown;
-use crate::mail;
+use crate::mail::{self, SendmailError};
 use crate::reports::Records;
+
+/// After this many, the fault is hardly that of one recipient, and each further mail would take minutes to fail.
+const MOST_HUNG_IN_A_ROW: u32 = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,8 +25,17 @@ pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     due.notes.extend(loaded.note());
     let mut sent = Vec::new();
     let mut has_failed = false;
+    let mut hung_in_a_row = 0;
     for letter in print_notes(due).data {
-        match if args.dry_run { Ok(true) } else { letter.send(records) } {
+        if hung_in_a_row == MOST_HUNG_IN_A_ROW {
+            eprintln!("bursar: sendmail keeps hanging, so the rest of the mail is left for the next run");
+            break;
+        }
+        let result = if args.dry_run { Ok(true) } else { letter.send(records) };
+        let has_hung =
+            matches!(&result, Err(error) if matches!(error.downcast_ref(), Some(SendmailError::Hung { .. })));
+        hung_in_a_row = if has_hung { hung_in_a_row + 1 } else { 0 };
+        match result {
             Ok(true) => sent.push(letter),
             // Another run has sent it in the meantime.
             Ok(false) => {}

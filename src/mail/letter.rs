@@ -1,12 +1,10 @@
 //! One mail to one recipient, and how it is sent exactly once.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
-
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 
+use super::sendmail;
 use crate::job::{Name, Shown};
 use crate::ledger::SentNotice;
 use crate::policy::services::{MailAddress, NotifyTable};
@@ -68,12 +66,6 @@ impl Letter {
     fn run_sendmail(&self, settings: &NotifyTable) -> anyhow::Result<()> {
         let to = MailAddress::try_from(self.to.clone())
             .map_err(|_| anyhow!("`{}` is no mail address; give one in [notify] addresses", Shown(&self.to)))?;
-        let program = settings.sendmail.clone().unwrap_or("sendmail".into());
-        let path = std::env::var("PATH").map_or("/usr/sbin".into(), |path| path + ":/usr/sbin");
-        let mut command = Command::new(&program);
-        command.env("PATH", path).arg("-i").args(settings.from.iter().flat_map(|from| ["-f", &from.0])).arg(&to.0);
-        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
-        let mut child = spawned.with_context(|| format!("cannot run {}", program.display()))?;
         let message = format!(
             "{}To: {}\nSubject: {}\nAuto-Submitted: auto-generated\nMIME-Version: 1.0\n\
              Content-Type: text/plain; charset=utf-8\nContent-Transfer-Encoding: 8bit\n\n{}",
@@ -82,17 +74,7 @@ impl Letter {
             header_text(&self.subject),
             self.body
         );
-        let written = child.stdin.take().map(|mut input| input.write_all(message.as_bytes()));
-        let output = child.wait_with_output()?;
-        let printed = String::from_utf8_lossy(&output.stderr);
-        anyhow::ensure!(
-            output.status.success(),
-            "{} failed ({}): {}",
-            program.display(),
-            output.status,
-            printed.trim()
-        );
-        Ok(written.transpose().map(drop)?)
+        Ok(sendmail::run(settings, &to, &message)?)
     }
 }
 

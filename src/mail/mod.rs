@@ -2,6 +2,8 @@
 
 mod letter;
 mod notices;
+mod sendmail;
 mod statements;
 
 pub use notices::due;
+pub use sendmail::Error as SendmailError;

@@ -209,4 +209,13 @@ fn the_installed_command_rebuilds_the_shim_with_no_checkout_and_no_rust() {
     assert!(read("libbursar.so") == library && LINKS.iter().all(|link| read(link) != first_shim));
     shim(&format!("check {release}")).exits(0);
     shim("check 30.05.1").exits(1).says("slurmctld 30.05.1 WILL NOT START").says(release);
+
+    // SchedMD's debuild leaves what configure makes in a folder of its own.
+    fs::create_dir_all(tree.join("obj-x86_64-linux-gnu/slurm")).unwrap();
+    for file in ["config.h", "slurm/slurm_version.h"] {
+        fs::rename(tree.join(file), tree.join("obj-x86_64-linux-gnu").join(file)).unwrap();
+    }
+    for folder in ["other-slurm", "other-slurm/obj-x86_64-linux-gnu/"] {
+        shim(&format!("rebuild {folder}")).exits(0).says(release);
+    }
 }

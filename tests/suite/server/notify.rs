@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use super::day;
 use crate::support::workspace::Workspace;
-use crate::support::{TARIFFS, dated_grant, grant, policy};
+use crate::support::{Said, TARIFFS, dated_grant, grant, policy, wait_for};
 
 const SENDMAIL: &str = "#!/bin/sh\nPATH=/usr/bin:/bin\n\
                         if grep -qsxF -e \"$4\" unreachable; then echo 'no route' >&2; exit 75; fi\n\
@@ -122,4 +122,41 @@ fn managers_get_one_statement_of_last_month_if_the_site_asks_for_that() {
         workspace.read("mail")
     );
     assert!(notify(&workspace).is_empty());
+}
+
+fn write_program(workspace: &Workspace, name: &str, commands: &str) {
+    workspace.write(name, format!("#!/bin/sh\n{commands}\n"));
+    fs::set_permissions(workspace.path(name), Permissions::from_mode(0o755)).unwrap();
+}
+
+#[test]
+fn a_hung_sendmail_is_stopped_and_its_mail_goes_with_the_next_run() {
+    let workspace = workspace(&(grant("a", "cpu", 100.0) + "[account.a]\nmanagers = ['u1', 'u2', 'u3', 'u4']\n"));
+    spend(&workspace, "a", 96.0);
+    // The real `timeout` runs, with less patience.
+    write_program(&workspace, "bin/timeout", "shift 2; exec /usr/bin/timeout --kill-after=0.2 0.3 \"$@\"");
+    write_program(&workspace, "sendmail", "[ $4 = u1@example.org ] || trap '' TERM; sleep 600");
+    let said = Said::by(workspace.command("notify").env("PATH", workspace.path("bin")));
+    let said = said.exits(1).says("left for the next run");
+    assert_eq!(said.err.matches("had not finished after 120 seconds").count(), 3, "{}", said.err);
+
+    fs::remove_file(workspace.path("sendmail")).unwrap();
+    workspace.bursar("notify").exits(1).says("cannot run").says("No such file");
+    write_program(&workspace, "sendmail", SENDMAIL);
+    assert_eq!(notify(&workspace).len(), 4);
+}
+
+#[test]
+fn a_child_that_delivers_the_mail_is_neither_awaited_nor_stopped() {
+    let workspace = workspace(&(grant("a", "cpu", 100.0) + "[account.a]\nmanagers = ['ann']\n"));
+    spend(&workspace, "a", 96.0);
+    write_program(
+        &workspace,
+        "sendmail",
+        "cat >spool; (timeout 60 sh -c 'until [ -e go ]; do sleep 0.1; done' && mv spool mail) &",
+    );
+    workspace.bursar("notify").exits(0);
+    workspace.write("go", "");
+    wait_for("the mail is delivered", || workspace.path("mail").exists());
+    assert!(workspace.read("mail").contains("Subject: a has reached 95%"));
 }
