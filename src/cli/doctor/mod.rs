@@ -11,6 +11,7 @@ mod parents;
 mod permissions;
 mod prices;
 mod settings;
+mod units;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -137,6 +138,7 @@ pub fn run(options: &GlobalOptions, _: &Args) -> CommandResult {
         files::check,
         permissions::check,
         credentials::check,
+        units::check,
         coverage::check,
         prices::check,
         free_queues::check,

@@ -10,12 +10,14 @@ use crate::input::read_text;
 const DEEPEST_INCLUDE: usize = 16;
 
 /// Finds slurm.conf where Slurm's commands would look for it.
-fn slurm_conf() -> PathBuf {
+pub fn slurm_conf() -> PathBuf {
+    env::var_os("SLURM_CONF").map_or_else(usual_slurm_conf, PathBuf::from)
+}
+
+/// Finds slurm.conf for a process that has no `SLURM_CONF`.
+pub fn usual_slurm_conf() -> PathBuf {
     const PLACES: [&str; 3] = ["/etc/slurm/slurm.conf", "/usr/local/etc/slurm.conf", "/run/slurm/conf/slurm.conf"];
-    match env::var_os("SLURM_CONF") {
-        Some(path) => path.into(),
-        None => PLACES.into_iter().find(|place| Path::new(place).exists()).unwrap_or(PLACES[0]).into(),
-    }
+    PLACES.into_iter().find(|place| Path::new(place).exists()).unwrap_or(PLACES[0]).into()
 }
 
 pub fn controller_policy_path() -> PathBuf {
@@ -62,7 +64,8 @@ impl Conf {
             match line.trim().split_once(char::is_whitespace) {
                 Some((word, name)) if word.eq_ignore_ascii_case("include") => {
                     let name = name.trim().replace("%c", &self.get("ClusterName").unwrap_or("").to_lowercase());
-                    let file = path.with_file_name("").join(name);
+                    // Slurm starts from the folder of slurm.conf, even in a file that lies elsewhere.
+                    let file = slurm_conf().with_file_name("").join(name);
                     let matches: Vec<PathBuf> = glob::glob(&file.to_string_lossy())?.flatten().collect();
                     let files = if matches.is_empty() { vec![file] } else { matches };
                     for file in files {

@@ -36,7 +36,7 @@ pub struct LivePartition {
     pub overlapping: BTreeSet<String>,
 }
 
-pub(super) fn ask(program: impl AsRef<Path>, arguments: &[&str]) -> anyhow::Result<String> {
+pub fn ask(program: impl AsRef<Path>, arguments: &[&str]) -> anyhow::Result<String> {
     let program = program.as_ref();
     let output = Command::new(program).args(arguments).stdin(Stdio::null()).output();
     let output = output.with_context(|| format!("cannot run {}", program.display()))?;

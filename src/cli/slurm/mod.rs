@@ -7,6 +7,6 @@ mod priority;
 mod samples;
 
 pub use accounting::{AssociationKey, Limits, MinutesByMember};
-pub use conf::{Conf, LedgerIdFile, controller_policy_path, slurm_munge_socket};
-pub use live::{LiveCluster, LivePartition, installed_release};
+pub use conf::{Conf, LedgerIdFile, controller_policy_path, slurm_conf, slurm_munge_socket, usual_slurm_conf};
+pub use live::{LiveCluster, LivePartition, ask, installed_release};
 pub use priority::{Factor, heaviest_factor, pacing_weight_beside};

@@ -3,7 +3,7 @@
 
 rm -rf /var/lib/bursar /etc/slurm/{bursar.toml,grants.csv}* /var/lib/slurm/slurmctld/bursar.* /tmp/finish
 # The released package depends on this exact version of Slurm.
-pack_slurmctld "${slurm_version:?}" /tmp/slurmctld
+pack_slurmctld "${slurm_version:?}"
 update_slurm "$slurm_version"
 apt-get -qq install /built/released/target/debian/*.deb >/dev/null
 check "the released plugin is one file" "find /usr/lib -name '*_bursar.so' -lname libbursar.so | wc -l | grep -x 3"
@@ -34,12 +34,17 @@ check "the queued job waits for the node" "job $queued r | grep -Ex 'Resources|P
 check "the released plugin holds funds" 'used_and_held climate | grep -x 109'
 state() { entries climate && entries fusion && queue && parked_jobs && used_and_held climate && cksum /etc/slurm/bursar.toml; }
 state >/tmp/before
+systemctl enable --now bursar-server.service bursar-reconcile.timer
+check "the released server answers" 'as_user balance | grep climate'
 
 apt-get -qq install --reinstall ./target/debian/*.deb >/dev/null
 check "the new files are installed" "find /usr/lib -name '*_bursar.so' -lname libbursar-shim.so | wc -l | grep -x 3"
+check "the package has restarted the server, which answers from the old ledger" \
+    'cmp /usr/bin/bursar "/proc/$(main_process bursar-server)/exe" && as_user jobs | grep -w "$parked"'
+check "the timer is still set" 'systemctl is-active bursar-reconcile.timer'
 check "the old controller goes on meanwhile" 'state | diff /tmp/before -'
 systemctl restart slurmctld
-check "the new controller has the shim" 'grep libbursar-shim.so "/proc/$(cat /run/slurmctld.pid)/maps"'
+check "the new controller has the shim" 'grep libbursar-shim.so "/proc/$(main_process slurmctld)/maps"'
 # The new controller refuses this only after it has read the ledger, and the job takes no funds.
 check "it knows the balance" '(submit -A fusion -n36 -t 600 --wrap true || true) 2>&1 | grep "may cost 360 core-hours and 100 are available"'
 probe=$(submit -A climate -n1 -t 600 --begin=now+1day --wrap true)
@@ -58,3 +63,4 @@ bursar adjust -A fusion --amount=-1000 --reason 'topped up'
 check "the new plugin releases the old one's park, and charges the job" \
     "bursar statement --json -A fusion | jq -e 'any(.job == \"$parked\")' && parked_jobs | grep -Fx '[]'"
 check "the user's own hold has stood" "job $held r | grep -x JobHeldUser"
+check "reconcile runs after the upgrade" 'run_service bursar-reconcile'

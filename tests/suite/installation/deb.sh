@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Run by `make test-deb`, in a clean Debian root. It installs the packages on a cluster that has jobs already,
-# runs the commands of the manual as they stand there, updates Slurm, and uninstalls. Then it upgrades from the last release.
+# Run by `make test-deb`, in a clean Debian root under systemd. It installs the packages on a cluster that has jobs
+# already, runs the commands of the manual as they stand there, runs the units, updates Slurm, and uninstalls. Then it
+# upgrades from the last release.
 set -euo pipefail
 [[ -d /built/debian ]] || { echo "This changes the whole machine. Run it with: make test-deb" >&2 && exit 2; }
 export DEBIAN_FRONTEND=noninteractive
@@ -13,6 +14,7 @@ check() {
     until eval "$2" >/tmp/said 2>&1; do
         if ((SECONDS > deadline)); then
             tail -n 25 /tmp/said /var/log/slurm/*.log || true
+            journalctl --no-pager -n 25 || true
             printf 'FAILED: %s\n%d passed, 1 failed\n' "$1" "$passed"
             exit 1
         fi
@@ -32,6 +34,8 @@ follow() {
 
 submit() { runuser -u user1 -- sbatch --parsable -o /dev/null -D /tmp "$@"; }
 job() { squeue -h -t all -j "$1" -o "%$2"; }
+main_process() { systemctl show --value --property=MainPID "$1"; }
+is_enforcing() { (submit -A fusion -n36 -t 10-0 --wrap true || true) 2>&1 | grep "3800 are available"; }
 used() { bursar balance --json -A "$1" | jq '.[0].used'; }
 
 if (($# == 0)); then
@@ -42,9 +46,13 @@ if (($# == 0)); then
     apt-get -qq install --no-install-recommends ./target/debian/slurm-bursar-client_*.deb >/dev/null
     check "a login node gets the command without Slurm" 'saldo --help && ! command -v slurmctld && ! dpkg -s slurm-client'
     apt-get -qq purge slurm-bursar-client >/dev/null
-    scripts/packages slurmctld slurmd slurmdbd munge mariadb-server iproute2 jq man-db gcc libc6-dev
+    scripts/packages slurmctld slurmd slurmdbd munge mariadb-server iproute2 jq man-db gcc libc6-dev \
+        systemd dbus procps curl dpkg-dev exim4-daemon-light
+    (cd /var/cache && apt-get -qq -o APT::Sandbox::User=root download slurmctld)
+    rm /usr/sbin/policy-rc.d /etc/apt/sources.list
+    echo localhost >/etc/hostname
     # From here on there is only loopback.
-    exec unshare --net "$0" "$passed"
+    exec scripts/boot "$PWD/$0" "$passed"
 fi
 passed=$1
 mkdir -p /tmp/checkout
@@ -52,23 +60,7 @@ ln -sfn /bursar/target /tmp/checkout/target
 cd /tmp/checkout
 trap 'echo "FAILED: line $LINENO: $BASH_COMMAND"' ERR
 
-# There is no systemd here. This starts the daemon by its init script, and runs a timer's service once.
-install /dev/stdin /usr/local/bin/systemctl <<'END'
-#!/bin/sh -e
-case $1 in
-restart) service "$2" restart ;;
-enable)
-    test -f "/usr/lib/systemd/system/$3"
-    unit=/usr/lib/systemd/system/${3%.timer}.service
-    runuser -u "$(sed -n 's/^User=//p' "$unit")" -- $(sed -n 's/^ExecStart=//p' "$unit")
-    ;;
-*) exit 1 ;;
-esac
-END
-
-ip link set lo up
 ip address add 127.0.0.2/8 dev lo
-hostname localhost
 useradd user1
 cat >/etc/slurm/slurm.conf <<END
 ClusterName=test
@@ -99,16 +91,14 @@ LogFile=/var/log/slurm/slurmdbd.log
 StorageType=accounting_storage/mysql
 StorageUser=slurm
 END
-service munge start
-service mariadb start
+systemctl start munge mariadb
 mariadb -e 'CREATE DATABASE slurm_acct_db; CREATE USER slurm@localhost; GRANT ALL ON slurm_acct_db.* TO slurm@localhost'
-service slurmdbd start
+systemctl start slurmdbd
 check "slurmdbd answers" 'sacctmgr -n show cluster'
 sacctmgr -iQ add cluster test
 sacctmgr -iQ add account climate,fusion,lapsed
 sacctmgr -iQ add user user1 account=climate,fusion,lapsed
-service slurmctld start
-service slurmd start
+systemctl start slurmctld slurmd
 check "the node is idle" 'sinfo -h -o %t | grep -x idle'
 
 past=$(submit -A climate -n36 -t 10 --wrap 'sleep 2')
@@ -152,12 +142,15 @@ apt-get -qq install --reinstall ./target/debian/*.deb >/dev/null
 check "installing again keeps the policy" "cksum /etc/slurm/bursar.toml | grep -Fx '$policy'"
 check "the package is not removed while Slurm needs it" '! dpkg -r slurm-bursar && bursar doctor'
 
+# shellcheck source=tests/suite/installation/deb-units.sh
+. /bursar/tests/suite/installation/deb-units.sh
 # shellcheck source=tests/suite/installation/deb-slurm-update.sh
 . /bursar/tests/suite/installation/deb-slurm-update.sh
 
 cp /usr/bin/bursar /tmp/bursar
 follow install.md "Uninstall"
 check "nothing of the packages is left" "find /usr -name '*bursar*' -o -name 'saldo*' | wc -l | grep -x 0"
+check "no unit is left running or enabled" "! pgrep -x bursar && find /etc/systemd -type l -name 'bursar*' | wc -l | grep -x 0"
 check "the ledger is kept" '/tmp/bursar statement --json -A climate | jq -e "length >= 4"'
 check "a user's own hold has stood" "job $held r | grep -x JobHeldUser"
 scontrol release "$held"

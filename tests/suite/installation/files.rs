@@ -69,7 +69,8 @@ fn doctor_judges_the_files_where_slurm_cannot_be_asked() {
     let said = without_slurm("doctor").exits(1).says("budgit").says("cannot be loaded").says("were not checked");
     assert!(!said.out.contains("JobSubmitPlugins"), "{}", said.out);
 
-    workspace.write("slurm.conf", "Include slurm.conf\n");
+    workspace.write("slurm.conf", "Include parts/first.conf\n");
+    workspace.write("parts/first.conf", "Include slurm.conf\n");
     without_slurm("doctor").exits(2).says("more than 16 deep");
 }
 
@@ -87,4 +88,24 @@ fn doctor_finds_an_included_file_that_the_controller_cannot_read() {
         said.out.contains(&format!("cannot read {}", workspace.path("grants.csv").display()))
     };
     assert_eq!([0o600, 0o644].map(is_found), [true, false]);
+}
+
+#[test]
+fn the_guard_against_removal_reads_slurm_conf_as_slurm_does() {
+    let workspace = Workspace::new("");
+    workspace.write("parts/first.conf", "Include parts/first.conf\r\ninclude\t%c.conf # by cluster\r\n");
+    workspace.write("slurm.conf", "ClusterName=Alpha\nInclude missing.conf\nINCLUDE parts/first.conf");
+    for (text, loads) in [
+        ("JobSubmitPlugins=lua,bursar", true),
+        ("jobcomptype = \"jobcomp/bursar\"\n", true),
+        ("JobSubmitPlugins=lua,\\\nbursar\n", true),
+        ("MailProg=/bin/true PrioritySiteFactorPlugin=site_factor/bursar\n", true),
+        ("# JobSubmitPlugins=bursar\nJobSubmitPlugins=lua # not bursar\nJobCompLoc=/var/bursar\n", false),
+    ] {
+        workspace.write("alpha.conf", text);
+        let mut guard = Command::new("bash");
+        guard.args(["-euc", ". \"$0\"; file_that_loads_bursar"]).arg(repository("packaging/common.sh"));
+        let said = Said::by(guard.env("SLURM_CONF", workspace.path("slurm.conf"))).exits((!loads).into());
+        assert_eq!(said.out.trim().ends_with("/alpha.conf"), loads, "{text}");
+    }
 }
