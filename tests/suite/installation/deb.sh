@@ -61,7 +61,7 @@ cd /tmp/checkout
 trap 'echo "FAILED: line $LINENO: $BASH_COMMAND"' ERR
 
 ip address add 127.0.0.2/8 dev lo
-useradd user1
+useradd --create-home user1
 cat >/etc/slurm/slurm.conf <<END
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
