@@ -47,7 +47,7 @@ if (($# == 0)); then
     check "a login node gets the command without Slurm" 'saldo --help && ! command -v slurmctld && ! dpkg -s slurm-client'
     apt-get -qq purge slurm-bursar-client >/dev/null
     scripts/packages slurmctld slurmd slurmdbd munge mariadb-server iproute2 jq man-db gcc libc6-dev \
-        systemd dbus procps curl dpkg-dev exim4-daemon-light
+        systemd-sysv dbus procps curl dpkg-dev exim4-daemon-light
     (cd /var/cache && apt-get -qq -o APT::Sandbox::User=root download slurmctld)
     rm /usr/sbin/policy-rc.d /etc/apt/sources.list
     echo localhost >/etc/hostname
