@@ -54,6 +54,8 @@ use crate::reports::{self, ErrorKind};
 use crate::{corrections, office};
 use options::GlobalOptions;
 use output::ListArgs;
+#[cfg(fuzzing)]
+pub use {check::for_server as check_policy, init::fuzzing};
 
 /// The allocation office of a Slurm cluster: grants, charges and priority.
 #[derive(Parser)]

@@ -3,7 +3,7 @@
 mod account_tree;
 pub mod begin;
 mod cluster;
-mod constraint;
+pub mod constraint;
 mod directory;
 mod extras;
 pub mod groups;

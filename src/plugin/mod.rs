@@ -7,7 +7,7 @@ mod controller;
 mod ffi;
 mod hooks;
 mod log;
-mod note;
+pub mod note;
 mod orders;
 mod state;
 

@@ -81,13 +81,24 @@ pub fn serve(
     spawn_worker(&server, move |server| server.keep_up_to_date(loader));
     spawn_worker(&server, |server| sharing::keep_publishing(|| server.policy(), &server.cannot_publish));
     spawn_worker(&server, |server| sharing::keep_copying(|| server.policy()));
-    let routes = Router::new()
+    listener::run(listener, routes(server))
+}
+
+fn routes(server: Arc<ServerState>) -> Router {
+    Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/metrics", get(metrics::scrape))
         .merge(api::routes())
         .merge(portal::routes())
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .layer(axum::middleware::map_response(add_security_headers))
-        .with_state(server);
-    listener::run(listener, routes)
+        .with_state(server)
+}
+
+/// The server has no threads, and the secret of its forms is empty.
+#[cfg(fuzzing)]
+pub fn routes_for_fuzzing(policy: Arc<crate::policy::Policy>) -> Router {
+    let mut server = ServerState::new(policy, None, |_, _| Ok(serde_json::Value::Null)).unwrap();
+    server.form_secret.clear();
+    routes(Arc::new(server))
 }

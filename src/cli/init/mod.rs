@@ -1,6 +1,8 @@
 //! `bursar init`
 
 mod draft;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod opening;
 mod starter;
 mod tariffs;

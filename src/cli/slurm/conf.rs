@@ -46,8 +46,12 @@ pub struct Conf(Vec<(String, String)>);
 impl Conf {
     /// Reads the file, which has the settings that the controller will use after its next start.
     pub fn read() -> anyhow::Result<Self> {
+        Self::at(&slurm_conf())
+    }
+
+    pub fn at(path: &Path) -> anyhow::Result<Self> {
         let mut conf = Self::default();
-        conf.include(&slurm_conf(), 0).map(|()| conf)
+        conf.include(path, &path.with_file_name(""), 0).map(|()| conf)
     }
 
     /// Reads the output of `scontrol show config`.
@@ -56,7 +60,8 @@ impl Conf {
         Self(settings.map(|(key, value)| (key.trim().into(), value.trim().replace("(null)", ""))).collect())
     }
 
-    fn include(&mut self, path: &Path, depth: usize) -> anyhow::Result<()> {
+    /// Slurm looks for each included file in the `folder` of slurm.conf, even if the file that names it lies elsewhere.
+    fn include(&mut self, path: &Path, folder: &Path, depth: usize) -> anyhow::Result<()> {
         ensure!(depth <= DEEPEST_INCLUDE, "{} is included more than {DEEPEST_INCLUDE} deep", path.display());
         let text = read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
         let bare: Vec<&str> = text.lines().map(|line| line.split('#').next().unwrap_or("").trim_end()).collect();
@@ -64,12 +69,11 @@ impl Conf {
             match line.trim().split_once(char::is_whitespace) {
                 Some((word, name)) if word.eq_ignore_ascii_case("include") => {
                     let name = name.trim().replace("%c", &self.get("ClusterName").unwrap_or("").to_lowercase());
-                    // Slurm starts from the folder of slurm.conf, even in a file that lies elsewhere.
-                    let file = slurm_conf().with_file_name("").join(name);
+                    let file = folder.join(name);
                     let matches: Vec<PathBuf> = glob::glob(&file.to_string_lossy())?.flatten().collect();
                     let files = if matches.is_empty() { vec![file] } else { matches };
                     for file in files {
-                        self.include(&file, depth + 1)?;
+                        self.include(&file, folder, depth + 1)?;
                     }
                 }
                 _ => {

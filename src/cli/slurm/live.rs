@@ -36,7 +36,14 @@ pub struct LivePartition {
     pub overlapping: BTreeSet<String>,
 }
 
+#[cfg(fuzzing)]
+thread_local!(pub static MADE_UP_ANSWER: std::cell::RefCell<Option<String>> = const { std::cell::RefCell::new(None) });
+
 pub fn ask(program: impl AsRef<Path>, arguments: &[&str]) -> anyhow::Result<String> {
+    #[cfg(fuzzing)]
+    if let Some(answer) = MADE_UP_ANSWER.with_borrow(Clone::clone) {
+        return Ok(answer);
+    }
     let program = program.as_ref();
     let output = Command::new(program).args(arguments).stdin(Stdio::null()).output();
     let output = output.with_context(|| format!("cannot run {}", program.display()))?;
