@@ -37,6 +37,9 @@ pub enum Error {
     #[error("no such run was of account `{}`{}", Shown(.account), suggestion(.account, .nearest.as_deref()))]
     NoRunOfAccount { account: Name, nearest: Option<Name> },
 
+    #[error("nothing was acknowledged, because job {} has no difference; for an older run, give --since", Shown(.job))]
+    NoDifference { job: String },
+
     #[error(
         "nothing was repriced, because a refund, a reconcile, a closing, a restore or another reprice changed the ledger \
          meanwhile; run this again"

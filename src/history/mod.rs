@@ -6,7 +6,7 @@ pub mod swf;
 
 use std::io::{self, BufRead, BufReader, Read};
 
-pub use import::{Error as ImportError, Import, ImportEvent, Summary};
+pub use import::{Error as ImportError, Import, ImportEvent, Summary, follows_resize};
 
 /// Returns the text of a file, which may be gzipped.
 pub fn text<'a>(bytes: impl Read + Send + 'a) -> io::Result<impl BufRead + Send + 'a> {

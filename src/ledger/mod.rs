@@ -1,6 +1,7 @@
 //! The ledger records what happened, in SQLite. It uses a rollback journal, which works on shared storage and for
 //! readers who cannot write.
 
+mod acknowledgements;
 mod answers;
 pub mod backup;
 mod closing;
@@ -35,6 +36,7 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, ToSql, Transaction, TransactionBehavior};
 use serde::de::DeserializeOwned;
 
+pub use acknowledgements::Acknowledgement;
 pub use answers::StoredAnswer;
 pub use closing::{Figures, Heading, LineKey, Lines, RunKind};
 pub use corrections::{Adjustment, Correction, Signature};

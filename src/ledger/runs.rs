@@ -164,6 +164,38 @@ impl Ledger {
         self.rows(&select("job > ?1 AND job < ?1 || char(1114111)"), [Run::RESERVATION_PREFIX], charge)
     }
 
+    /// Finds the last stored run of the same job that began before `run`.
+    pub fn run_before(&self, run: &Run) -> Result<Option<Charge>> {
+        self.neighbour(run, "start < ?2 ORDER BY start DESC")
+    }
+
+    /// Finds the first stored run of the same job that began after `run`.
+    pub fn run_after(&self, run: &Run) -> Result<Option<Charge>> {
+        self.neighbour(run, "start > ?2 ORDER BY start")
+    }
+
+    /// A run of another user is that of another job, which has had the same id.
+    fn neighbour(&self, run: &Run, order: &str) -> Result<Option<Charge>> {
+        let column = if run.label.is_some() { "label" } else { "job" };
+        let cluster = if run.key.cluster.is_empty() { &self.cluster_name()? } else { &run.key.cluster };
+        let sql = select(&format!("{column} = ?1 AND cluster = ?3 AND {order} LIMIT 1"));
+        let found = self.rows(&sql, params![&**run.job(), run.key.start, &**cluster], charge)?.pop();
+        let is_same_user = |other: &Run| other.user == run.user || other.user.is_empty() || run.user.is_empty();
+        Ok(found.filter(|found| is_same_user(&found.priced.run)))
+    }
+
+    /// Says whether the end of `run` has been charged, and is no estimate or resize after which the job may go on.
+    pub fn has_end_of(&self, run: &Run) -> Result<bool> {
+        let sql = &select("job = ? AND start = ? AND cluster = ?");
+        let key = params![&*run.key.job, run.key.start, &*self.cluster_name()?];
+        Ok(self.rows(sql, key, charge)?.pop().is_some_and(|stored| {
+            // A job that is requeued gets a new time of submission, even if it starts again within the second.
+            stored.source != Source::Estimate
+                && stored.outcome.state != "RESIZING"
+                && stored.priced.run.submitted == run.submitted
+        }))
+    }
+
     pub fn estimates(&self) -> Result<Vec<Charge>> {
         self.at_latest_prices(self.rows(&select("source = 2"), [], charge)?)
     }

@@ -1,6 +1,7 @@
 //! Charges the runs in sacct's output. One thread reads and prices them while another writes.
 
 mod pricing;
+mod repair;
 mod summary;
 
 use std::io::BufRead;
@@ -8,6 +9,7 @@ use std::ops::ControlFlow;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+pub use repair::follows_resize;
 pub use summary::Summary;
 
 use super::sacct::{self, Row, Unreadable};
@@ -29,8 +31,21 @@ const PAUSE: Duration = Duration::from_millis(110);
 
 /// What an import reports to its caller about one row.
 pub enum ImportEvent<'a> {
-    SetAside { line: usize, cause: &'a str },
-    Posted { run: &'a Run, outcome: &'a Outcome, posted: &'a Posted },
+    SetAside {
+        line: usize,
+        cause: &'a str,
+    },
+    /// The run is new, or has replaced an estimate.
+    Charged {
+        run: &'a Run,
+    },
+    /// The ledger already had the run, as `stored`.
+    Known {
+        run: &'a Run,
+        outcome: &'a Outcome,
+        has_lost_time: bool,
+        stored: &'a Charge,
+    },
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -58,7 +73,9 @@ impl<'a> Import<'a> {
         Self { policy, ledger, mode, summary: Summary::default(), own_revisions: 0 }
     }
     pub fn run(&mut self, text: impl BufRead + Send, mut on_event: impl FnMut(ImportEvent<'_>)) -> Result<(), Error> {
-        let pricer = Pricer::new(self.policy, self.ledger)?;
+        let pricer = &Pricer::new(self.policy, self.ledger)?;
+        // A ledger without runs can repair nothing, and its first import is the one that must be quick.
+        let can_repair = self.ledger.revision()? > 0 || pricer.has_started_runs();
         let calendar = &self.policy.calendar;
 
         self.ledger.enlarge_cache()?;
@@ -67,10 +84,11 @@ impl<'a> Import<'a> {
             scope.spawn(move || {
                 let mut chunk = Vec::new();
                 let read = sacct::read(text, calendar, |line, row| {
-                    chunk.push((
-                        line,
-                        if let Row::Ended(ended) = row { pricer.price(*ended) } else { Priced::Other(row) },
-                    ));
+                    let priced = match row {
+                        Row::Ended(ended) if !(can_repair && repair::may_need_repair(&ended)) => pricer.price(*ended),
+                        row => Priced::Other(row),
+                    };
+                    chunk.push((line, priced));
                     let is_unwanted = chunk.len() == ROWS_PER_CHUNK
                         && sender.send(Ok(std::mem::replace(&mut chunk, Vec::with_capacity(ROWS_PER_CHUNK)))).is_err();
                     if is_unwanted { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -89,13 +107,14 @@ impl<'a> Import<'a> {
                     std::thread::sleep(PAUSE);
                     last_pause = Instant::now();
                 }
-                self.write(batch.into_iter().flatten(), &mut on_event)?;
+                self.write(pricer, batch.into_iter().flatten(), &mut on_event)?;
             }
         })
     }
 
     fn write(
         &mut self,
+        pricer: &Pricer<'_>,
         rows: impl Iterator<Item = (usize, Priced)>,
         on_event: &mut impl FnMut(ImportEvent<'_>),
     ) -> Result<(), Error> {
@@ -105,7 +124,16 @@ impl<'a> Import<'a> {
         let mut summary = self.summary.clone();
         let mut set_aside = Vec::new();
         for (line, row) in rows {
+            let row = match row {
+                Priced::Other(Row::Ended(ended)) => repair::repair_and_price(self.ledger, &writer, pricer, *ended)?,
+                row => row,
+            };
             match row {
+                Priced::Known { row, stored } => {
+                    summary.known += 1;
+                    let (run, outcome, has_lost_time) = (&row.run, &row.outcome, row.has_lost_time);
+                    on_event(ImportEvent::Known { run, outcome, has_lost_time, stored: &stored });
+                }
                 Priced::Run(row) => {
                     let run = &row.charge.priced.run;
                     if writer.cluster_name().is_empty() && !run.key.cluster.is_empty() {
@@ -114,7 +142,13 @@ impl<'a> Import<'a> {
                     match post(&writer, &row, may_overlap)? {
                         Ok(posted) => {
                             summary.count(self.policy, writer.cluster_name(), &row, &posted);
-                            on_event(ImportEvent::Posted { run, outcome: &row.charge.outcome, posted: &posted });
+                            let outcome = &row.charge.outcome;
+                            on_event(match &posted {
+                                Posted::Known(stored) => {
+                                    ImportEvent::Known { run, outcome, has_lost_time: false, stored }
+                                }
+                                _ => ImportEvent::Charged { run },
+                            });
                         }
                         Err(stored) => {
                             set_aside.push((line, explain_overlap(self.policy, line, &row.charge, &stored)?))
@@ -125,10 +159,11 @@ impl<'a> Import<'a> {
                 Priced::Unpriced { run, outcome, cause } => match writer.stored(&run, run.key.start)? {
                     Some(stored) => {
                         summary.known += 1;
-                        on_event(ImportEvent::Posted {
+                        on_event(ImportEvent::Known {
                             run: &run,
                             outcome: &outcome,
-                            posted: &Posted::Known(Box::new(stored)),
+                            has_lost_time: false,
+                            stored: &stored,
                         });
                     }
                     None => set_aside.push((line, format!("job {}: {cause}", Shown(run.job())))),

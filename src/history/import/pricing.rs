@@ -34,7 +34,16 @@ pub struct Guesses {
 #[expect(clippy::large_enum_variant, reason = "most rows are runs, and a box would cost each an allocation")]
 pub enum Priced {
     Run(PricedRow),
-    Unpriced { run: Box<Run>, outcome: Outcome, cause: String },
+    Unpriced {
+        run: Box<Run>,
+        outcome: Outcome,
+        cause: String,
+    },
+    /// The ledger has the run, so the row needs no price.
+    Known {
+        row: Box<Ended>,
+        stored: Box<Charge>,
+    },
     Other(Row),
 }
 
@@ -42,7 +51,7 @@ pub struct Pricer<'a> {
     policy: &'a Policy,
     cluster: Option<Cluster>,
     /// The runs that the controller saw start. They keep the terms that were stored then.
-    started: HashMap<(Name, UnixTime), PricedRun>,
+    started: HashMap<Name, Vec<PricedRun>>,
     /// Each time in which a reservation was charged, with the account that paid, by the reservation's name.
     reserved: HashMap<Name, Vec<(Range<UnixTime>, Name)>>,
 }
@@ -50,8 +59,10 @@ pub struct Pricer<'a> {
 impl<'a> Pricer<'a> {
     pub fn new(policy: &'a Policy, ledger: &Ledger) -> ledger::Result<Self> {
         let open = ledger.open_runs()?.into_iter().map(|(_, open)| open.priced);
-        let started = open.chain(ledger.estimates()?.into_iter().map(|charge| charge.priced));
-        let started = started.map(|priced| ((priced.run.job().clone(), priced.run.key.start), priced)).collect();
+        let mut started: HashMap<Name, Vec<PricedRun>> = HashMap::default();
+        for priced in open.chain(ledger.estimates()?.into_iter().map(|charge| charge.priced)) {
+            started.entry(priced.run.job().clone()).or_default().push(priced);
+        }
         let mut reserved: HashMap<Name, Vec<(Range<UnixTime>, Name)>> = HashMap::default();
         for charge in ledger.reservation_runs()? {
             let (time, run) = (charge.time(), charge.priced.run);
@@ -82,10 +93,68 @@ impl<'a> Pricer<'a> {
         }
     }
 
-    pub fn price(&self, Ended { mut run, job, outcome, other_start, lacks_gres_column, .. }: Ended) -> Priced {
-        let tariffs = &self.policy.tariffs;
-        let known = (!self.started.is_empty()).then(|| self.started.get(&(run.job().clone(), run.key.start))).flatten();
-        let known = known.filter(|known| known.run.account == run.account);
+    pub fn has_started_runs(&self) -> bool {
+        !self.started.is_empty()
+    }
+
+    /// The runs of the same job as `run` whose start the controller saw, but not their end.
+    pub fn started_runs<'r>(&'r self, run: &'r Run) -> impl Iterator<Item = &'r PricedRun> {
+        self.started.get(run.job()).into_iter().flatten().filter(|known| known.run.account == run.account)
+    }
+
+    fn started_run(&self, run: &Run) -> Option<&PricedRun> {
+        let is_same = |known: &&PricedRun| (known.run.key.start, &known.run.account) == (run.key.start, &run.account);
+        self.started.get(run.job())?.iter().find(is_same)
+    }
+
+    pub fn price(&self, row: Ended) -> Priced {
+        if row.run.partition.contains(',') { self.price_on_list(row) } else { self.price_on_partition(row) }
+    }
+
+    /// The partitions of the row's list that the run may have been on. Nodes may have left a partition since then, so
+    /// if no partition has them, each is possible.
+    fn possible_partitions<'r>(&'r self, Ended { run, nodes, .. }: &'r Ended) -> Vec<&'r str> {
+        if let Some(known) = self.started_run(run) {
+            return vec![&known.run.partition];
+        }
+        let cluster = self.cluster.as_ref().filter(|own| run.key.cluster.is_empty() || run.key.cluster == own.name);
+        let nodes = cluster.zip(nodes.as_ref()).and_then(|(cluster, nodes)| cluster.node_names.find(nodes));
+        let has_nodes = |name: &&str| {
+            // A partition that has been removed may have had any node.
+            cluster.and_then(|cluster| cluster.partition(name)).zip(nodes.as_ref()).is_none_or(|(partition, nodes)| {
+                partition.shapes.iter().map(|shape| shape.nodes.count_common(nodes)).sum::<u64>() == nodes.len()
+            })
+        };
+        let with_nodes: Vec<&str> = run.partition.split(',').filter(has_nodes).collect();
+        if with_nodes.is_empty() { run.partition.split(',').collect() } else { with_nodes }
+    }
+
+    /// If a job is requeued before accounting has heard of its start, its row has the partitions that it asked for.
+    fn price_on_list(&self, row: Ended) -> Priced {
+        let possible = self.possible_partitions(&row);
+        let mut prices = possible.iter().map(|partition| {
+            let mut row = row.clone();
+            row.run.partition = (*partition).into();
+            self.price_on_partition(row)
+        });
+        let cost = |priced: &Priced| match priced {
+            Priced::Run(PricedRow { charge, .. }) => Some((charge.priced.terms.pool.clone(), charge.amount)),
+            _ => None,
+        };
+        let first = prices.next().expect("a list has a partition");
+        if prices.all(|other| cost(&other) == cost(&first)) {
+            return first;
+        }
+        let cause = format!(
+            "sacct does not say on which of the partitions `{}` it ran, and their prices differ; import the row with one \
+             of them as Partition",
+            Shown(&possible.join(","))
+        );
+        Priced::Unpriced { run: Box::new(row.run), outcome: row.outcome, cause }
+    }
+
+    fn price_on_partition(&self, Ended { mut run, job, outcome, other_start, lacks_gres_column, .. }: Ended) -> Priced {
+        let (tariffs, known) = (&self.policy.tariffs, self.started_run(&run));
         let tariff = tariffs.partition(&run.partition);
         // A file may have been cut down to what the tariffs need, so a missing figure is kept as 0 only if they need it.
         run.billing = run.billing.filter(|billing| *billing > 0 || self.policy.needs.billing);

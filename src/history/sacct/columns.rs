@@ -1,8 +1,15 @@
 //! The columns of sacct that a charge can use.
 
 /// With this `--format`, sacct prints all that a charge needs.
-pub const FORMAT: &str =
-    "JobID,JobIDRaw,Cluster,Account,User,Partition,QOS,Submit,Start,End,ElapsedRaw,Timelimit,State,AllocTRES,Flags";
+pub const FORMAT: &str = "JobID,JobIDRaw,Cluster,Account,User,Partition,QOS,Submit,Start,End,ElapsedRaw,Timelimit,State,AllocTRES,Flags,NodeList";
+
+/// The next step for a file that cannot be read.
+pub fn advice() -> String {
+    format!(
+        "make the file with: SLURM_TIME_FORMAT=%s sacct --allusers --allocations --duplicates --parsable2 --noconvert \
+         --starttime=DATE --format={FORMAT}"
+    )
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Column {

@@ -12,6 +12,9 @@ use crate::job::counted;
 const AMBIGUOUS: &str =
     "a text in it holds the delimiter, and the row reads in more than one way; use another --delimiter";
 
+/// All of sacct's columns take about 2 KiB.
+const LONGEST_HEADER: usize = 64 << 10;
+
 /// The position of each field in a row's text.
 pub type Fields = Vec<Range<usize>>;
 
@@ -45,6 +48,9 @@ impl Header {
     /// Reads a line as a header, if it is one. Each text between two words is tried as the delimiter, and the one that
     /// gives the most known columns is chosen.
     pub fn of(line: &str) -> Option<Self> {
+        if line.len() > LONGEST_HEADER {
+            return None;
+        }
         let bare = line.replace('"', "");
         let mut gaps: Vec<&str> = bare
             .split(|letter: char| letter.is_alphanumeric() || letter == '_')

@@ -5,15 +5,18 @@ use std::fmt;
 use std::io::{self, BufReader, Read};
 use std::ops::ControlFlow;
 
+use serde::Deserializer;
 use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::columns::{self, Cells, Column};
 use super::{Row, Unreadable, row};
 use crate::calendar::Calendar;
 use crate::input::decoded;
 use crate::job::Shown;
+
+/// This is twice the largest script that Slurm takes by default.
+const LARGEST_VALUE: usize = 8 << 20;
 
 const PLACES: &[(Column, &str)] = &[
     (Column::JobIdRaw, "/job_id"),
@@ -103,20 +106,42 @@ fn interpret(job: &Value, calendar: &Calendar) -> Row {
     }
 }
 
-/// Counts the lines that the parser has passed, and notes where the job that it is reading began.
-struct Counting<'a, R> {
-    text: R,
-    line: usize,
-    job_line: &'a Cell<Option<usize>>,
+/// How far the parser has read.
+struct Progress {
+    line: Cell<usize>,
+    /// The line on which the job that is being read began.
+    job_line: Cell<Option<usize>>,
+    /// The bytes that the present job, step or other value may still take.
+    allowance: Cell<usize>,
 }
 
-impl<R: Read> Read for Counting<'_, R> {
+impl Progress {
+    /// Reads a value that has an allowance of its own, and costs the value around it nothing.
+    fn separately<T>(&self, read: impl FnOnce() -> T) -> T {
+        let outer = self.allowance.replace(LARGEST_VALUE);
+        let value = read();
+        self.allowance.set(outer);
+        value
+    }
+}
+
+/// The parser keeps a whole string in memory before anybody sees it, so the limit is enforced on its input.
+struct Watched<'a, R> {
+    text: R,
+    progress: &'a Progress,
+}
+
+impl<R: Read> Read for Watched<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.text.read(buffer)?;
+        let (count, Progress { line, job_line, allowance }) = (self.text.read(buffer)?, self.progress);
+        let too_large =
+            || io::Error::other(format!("a job, a step or any other value has at most {} MiB", LARGEST_VALUE >> 20));
+        allowance.set(allowance.get().checked_sub(count).ok_or_else(too_large)?);
         for byte in &buffer[..count] {
-            self.line += usize::from(*byte == b'\n');
-            if *byte == b'{' && self.job_line.get().is_none() {
-                self.job_line.set(Some(self.line));
+            if *byte == b'\n' {
+                line.set(line.get() + 1);
+            } else if *byte == b'{' && job_line.get().is_none() {
+                job_line.set(Some(line.get()));
             }
         }
         Ok(count)
@@ -126,7 +151,7 @@ impl<R: Read> Read for Counting<'_, R> {
 /// Visits the document, and then its list of jobs, which it counts.
 struct Jobs<'a> {
     calendar: &'a Calendar,
-    job_line: &'a Cell<Option<usize>>,
+    progress: &'a Progress,
     visit: &'a mut dyn FnMut(usize, Row) -> ControlFlow<()>,
 }
 
@@ -146,12 +171,12 @@ impl<'de> Visitor<'de> for &mut Jobs<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut document: A) -> Result<usize, A::Error> {
-        let (mut jobs, mut errors) = (None, Value::Null);
+        let (mut jobs, mut errors, progress) = (None, Value::Null, self.progress);
         while let Some(key) = document.next_key::<String>()? {
             match key.as_str() {
                 "jobs" => jobs = Some(document.next_value_seed(&mut *self)?),
-                "errors" => errors = document.next_value()?,
-                _ => document.next_value::<IgnoredAny>().map(drop)?,
+                "errors" => errors = progress.separately(|| document.next_value())?,
+                _ => progress.separately(|| document.next_value::<IgnoredAny>()).map(drop)?,
             }
         }
         match (jobs, errors.get(0)) {
@@ -164,11 +189,14 @@ impl<'de> Visitor<'de> for &mut Jobs<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut jobs: A) -> Result<usize, A::Error> {
-        self.job_line.set(None);
-        let mut count = 0;
-        while let Some(WithoutSteps { fields, .. }) = jobs.next_element()? {
+        let (mut count, progress) = (0, self.progress);
+        progress.job_line.set(None);
+        while let Some(job) = progress.separately(|| jobs.next_element_seed(WithoutSteps(progress)))? {
+            if count == 0 && job.get("job_state").is_some() && job.get("time").is_none() {
+                return Err(Error::custom("it is the output of squeue or scontrol, and not of sacct --json"));
+            }
             count += 1;
-            if (self.visit)(self.job_line.take().unwrap_or(0), interpret(&fields, self.calendar)).is_break() {
+            if (self.visit)(progress.job_line.take().unwrap_or(0), interpret(&job, self.calendar)).is_break() {
                 return Err(Error::custom("stopped"));
             }
         }
@@ -176,13 +204,62 @@ impl<'de> Visitor<'de> for &mut Jobs<'_> {
     }
 }
 
-/// A job may have a million steps, and none is charged.
-#[derive(Deserialize)]
-struct WithoutSteps {
-    #[serde(default, rename = "steps")]
-    _steps: IgnoredAny,
-    #[serde(flatten)]
-    fields: Value,
+/// Reads one job. It may have a million steps, and none is charged.
+struct WithoutSteps<'a>(&'a Progress);
+
+impl<'de> DeserializeSeed<'de> for WithoutSteps<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<Value, D::Error> {
+        source.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for WithoutSteps<'_> {
+    type Value = Value;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a job")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut job: A) -> Result<Value, A::Error> {
+        let mut fields = Map::new();
+        while let Some(key) = job.next_key::<String>()? {
+            match key.as_str() {
+                "steps" => job.next_value_seed(Steps(self.0))?,
+                _ => drop(fields.insert(key, job.next_value()?)),
+            }
+        }
+        Ok(Value::Object(fields))
+    }
+}
+
+/// Passes over a job's steps.
+struct Steps<'a>(&'a Progress);
+
+impl<'de> DeserializeSeed<'de> for Steps<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<(), D::Error> {
+        source.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Steps<'_> {
+    type Value = ();
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a list of steps")
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut steps: A) -> Result<(), A::Error> {
+        while self.0.separately(|| steps.next_element::<IgnoredAny>())?.is_some() {}
+        Ok(())
+    }
 }
 
 pub fn read(
@@ -192,10 +269,8 @@ pub fn read(
 ) -> Result<(), Unreadable> {
     // A job's name may be in any encoding. A byte order mark makes the decoder replace what is not UTF-8.
     let text = BufReader::new(decoded("\u{feff}".as_bytes().chain(text)));
-    let job_line = Cell::new(None);
-    let mut source = serde_json::Deserializer::from_reader(Counting { text, line: 1, job_line: &job_line });
-    let read = source
-        .deserialize_map(&mut Jobs { calendar, job_line: &job_line, visit: &mut visit })
-        .and_then(|_| source.end());
-    read.map_err(|error| Unreadable { line: error.line(), cause: error.to_string() })
+    let progress = &Progress { line: Cell::new(1), job_line: Cell::new(None), allowance: Cell::new(LARGEST_VALUE) };
+    let mut source = serde_json::Deserializer::from_reader(Watched { text, progress });
+    let read = source.deserialize_map(&mut Jobs { calendar, progress, visit: &mut visit }).and_then(|_| source.end());
+    read.map_err(|error| Unreadable { line: progress.line.get(), cause: error.to_string() })
 }

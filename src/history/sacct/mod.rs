@@ -4,17 +4,21 @@ mod columns;
 mod command;
 mod header;
 mod json;
+mod other_forms;
 mod parsable;
 mod resizes;
 mod row;
 
-use std::io::BufRead;
+use std::io::{BufRead, Read};
 use std::ops::ControlFlow;
 
 pub use command::command;
 
 use crate::calendar::Calendar;
 use crate::job::{Outcome, Run, Submission, UnixTime};
+
+/// The form of a file is told from so many of its first bytes.
+const HEAD_BYTES: u64 = 8 << 10;
 
 /// A run that has ended.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +31,18 @@ pub struct Ended {
     pub other_start: Option<UnixTime>,
     /// The row has no column for GPUs or other generic resources.
     pub lacks_gres_column: bool,
+    /// The run's nodes. They are kept only if the row lists several partitions.
+    pub nodes: Option<String>,
+    /// Suspended is longer than the row, so Elapsed is wrong. Slurm records that if it resizes a suspended job.
+    pub has_lost_time: bool,
+}
+
+impl Ended {
+    /// Takes off the time before `start`, which sacct has counted in Elapsed.
+    pub fn start_at(&mut self, start: UnixTime) {
+        self.outcome.seconds = self.outcome.seconds.saturating_add_signed(self.run.key.start - start);
+        self.run.key.start = start;
+    }
 }
 
 /// The meaning of one row.
@@ -54,8 +70,14 @@ pub fn read(
     calendar: &Calendar,
     mut visit: impl FnMut(usize, Row) -> ControlFlow<()>,
 ) -> Result<(), Unreadable> {
-    let start = text.fill_buf().map_err(|error| Unreadable { line: 1, cause: error.to_string() })?;
-    let is_json = start.trim_ascii_start().starts_with(b"{");
+    let mut head = Vec::new();
+    let peeked = text.by_ref().take(HEAD_BYTES).read_to_end(&mut head);
+    peeked.map_err(|error| Unreadable { line: 1, cause: error.to_string() })?;
+    if let Some(cause) = other_forms::recognise(&head) {
+        return Err(Unreadable { line: 1, cause });
+    }
+    let is_json = head.trim_ascii_start().starts_with(b"{");
+    let text = head.as_slice().chain(text);
     let mut resizes = resizes::Resizes::default();
     let visit = |line: usize, row: Row| visit(line, resizes.follow(row));
     if is_json { json::read(text, calendar, visit) } else { parsable::read(text, calendar, visit) }

@@ -3,7 +3,7 @@
 use std::io::{BufRead, Read};
 use std::ops::ControlFlow;
 
-use super::columns::FORMAT;
+use super::columns::advice;
 use super::header::{Fields, Header, has_time};
 use super::{Row, Unreadable};
 use crate::calendar::Calendar;
@@ -55,10 +55,7 @@ impl<R: BufRead> Lines<R> {
 }
 
 fn find_header(lines: &mut Lines<impl BufRead>) -> Result<Header, Unreadable> {
-    let advice = format!(
-        "make the file with: SLURM_TIME_FORMAT=%s sacct --allusers --allocations --duplicates --parsable2 --noconvert \
-             --starttime=DATE --format={FORMAT}"
-    );
+    let advice = advice();
     while let Some(line) = lines.next()?.filter(|_| lines.number <= MOST_TITLE_LINES) {
         let Some(header) = Header::of(&line) else { continue };
         let unreadable = |cause: String| Err(Unreadable { line: lines.number, cause });

@@ -16,8 +16,7 @@ impl Resizes {
         if ended.run.submitted.is_none() && (ended.outcome.state == "RESIZING" || !self.0.is_empty()) {
             let as_written = ended.run.key.clone();
             if let Some(resized) = self.0.remove(&as_written).filter(|resized| *resized < ended.outcome.end) {
-                ended.run.key.start = resized;
-                ended.outcome.seconds = ended.outcome.seconds.min((ended.outcome.end - resized) as u64);
+                ended.start_at(resized);
             }
             if ended.outcome.state == "RESIZING" {
                 self.0.insert(as_written, ended.outcome.end);

@@ -13,6 +13,19 @@ use crate::job::{
 
 /// A row with a run of over ten years must be wrong.
 const LONGEST_RUN: i64 = 3653 * 86_400;
+/// The texts of these columns are stored, or are kept in memory for a whole batch.
+const KEPT: [Column; 9] = [
+    Column::JobId,
+    Column::JobIdRaw,
+    Column::Cluster,
+    Column::Account,
+    Column::User,
+    Column::Uid,
+    Column::Partition,
+    Column::Qos,
+    Column::Name,
+];
+const LONGEST_NAME: usize = 16 << 10;
 const UNFINISHED: &[&str] = &[
     "PENDING",
     "RUNNING",
@@ -261,8 +274,7 @@ impl<'a> Reader<'a> {
         let resized = submitted.map(|submitted| submitted.earlier).filter(|time| (first_start..=end).contains(time));
         let start = resized.unwrap_or(first_start);
         let seconds = match elapsed {
-            Some(seconds) if start == first_start => seconds,
-            Some(seconds) => seconds.min(end - start),
+            Some(seconds) => (seconds - (start - first_start)).max(0),
             None => (end - start - suspended).max(0),
         };
         // An extra hour is allowed, for output that was made in another time zone across a clock change.
@@ -274,8 +286,13 @@ impl<'a> Reader<'a> {
         }
 
         let has_no_nodes = self.text(Column::NodeList).is_some_and(|nodes| nodes.eq_ignore_ascii_case("None assigned"));
-        if seconds == 0 && (self.text(Column::Tres).is_none() || has_no_nodes || state == "RESIZING") {
+        let has_lost_time = end > start && suspended > end - first_start;
+        let is_empty_resize = state == "RESIZING" && !has_lost_time;
+        if seconds == 0 && (self.text(Column::Tres).is_none() || has_no_nodes || is_empty_resize) {
             return Ok(Row::NeverRan);
+        }
+        if let Some(text) = KEPT.iter().filter_map(|column| self.text(*column)).find(|text| text.len() > LONGEST_NAME) {
+            return Err(format!("`{}` is too long: a name has at most {LONGEST_NAME} bytes", Shown(text)));
         }
         let run = Run {
             key: RunKey { cluster: folded(self.text(Column::Cluster).unwrap_or("")), job, start },
@@ -293,7 +310,10 @@ impl<'a> Reader<'a> {
             name: self.text(Column::Name).unwrap_or("").into(),
         };
         let backfilled = self.text(Column::Flags).is_some_and(|flags| flags.to_ascii_lowercase().contains("backfill"));
+        let nodes = self.text(Column::NodeList).filter(|_| run.partition.contains(',')).map(String::from);
         Ok(Row::Ended(Box::new(Ended {
+            nodes,
+            has_lost_time,
             run,
             job: self.request(),
             outcome: Outcome { end, seconds: seconds as u64, state: Name::const_new(state), backfilled },

@@ -181,6 +181,55 @@ fn a_file_that_cannot_be_charged_is_refused_with_the_command_that_makes_one() {
     import(CLEAN.replace('\n', "\r")).0.exits(2).says("carriage return");
 }
 
+#[test]
+fn a_file_in_another_form_is_refused_with_the_name_of_that_form() {
+    let forms: [(&[u8], &str); 8] = [
+        (b"JobID    Account\n-------- --------\n1        a\n", "file:1: it has columns of fixed width"),
+        (b"PK\x03\x04\x14\0", "file:1: it is a zip file or a workbook"),
+        (b"\xfd7zXZ\0\0", "file:1: it is compressed with xz"),
+        (b"SQLite format 3\0", "file:1: it is not text"),
+        (b"[\n{}]", "file:1: it is a JSON list"),
+        (b"JobId=1 Account=a Partition=p\n", "file:1: it is a job completion log"),
+        (b"; Version: 2.2\n1 0 0 60\n", "file:1: it is a workload trace"),
+        (br#"{"jobs": [{"job_id": 1, "job_state": "RUNNING"}]}"#, "file:1: it is the output of squeue"),
+    ];
+    for (bytes, cause) in forms {
+        import(bytes).0.exits(2).says(cause);
+    }
+}
+
+/// Gives the command `start`, and then `filler` without end. A reader without a limit would never answer.
+fn read_endless(line: &str, start: &str, filler: &str) -> Said {
+    let workspace = plain_workspace();
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    let (start, block) = (start.to_owned(), filler.repeat(1 << 16));
+    let feeder = std::thread::spawn(move || {
+        writer.write_all(start.as_bytes()).unwrap();
+        (0..1024).any(|_| writer.write_all(block.as_bytes()).is_err())
+    });
+    let said = Said::by(workspace.command(line).stdin(reader));
+    assert!(feeder.join().unwrap(), "`{line}` read more than 64 MiB");
+    said.exits(2)
+}
+
+#[test]
+fn a_huge_value_or_line_is_refused_before_it_has_been_read() {
+    for (start, filler) in [(r#"{"jobs": [{"name": ""#, "x"), (r#"{"jobs": [{"steps": ["#, "["), (r#"{""#, "x")] {
+        read_endless("import -", &start.replace(' ', "\n"), filler).says("at most 8 MiB");
+    }
+    read_endless("import -", CLEAN, "x").says("-:4: a line has at most 4 MiB");
+    read_endless("replay -", r#"{"errors": ""#, "x").says("at most 8 MiB");
+    read_endless("replay -", "; Version: 2.2\n", "1").says("-:2: a line has at most 64 KiB");
+    import(CLEAN.replacen("|a|", &format!("|{}|", "a".repeat(20_000)), 1)).0.exits(1).says("at most 16384 bytes");
+}
+
+#[test]
+fn the_limit_of_json_is_on_each_job_and_step_and_not_on_their_sum() {
+    let (mut job, large) = (old_job(), json!({"name": "x".repeat(3 << 20)}));
+    job["steps"] = json!([large, large, large]);
+    assert_reads(document(&[job]), "added 1", 8.0);
+}
+
 /// Makes task 7_0, which ran for two hours on 4 CPUs. `number` writes a number that may be unset, as one release does.
 fn job(state: Value, number: fn(Option<u32>) -> Value) -> Value {
     json!({

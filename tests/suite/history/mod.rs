@@ -9,6 +9,7 @@ mod reconcile;
 mod reports;
 mod reprice;
 mod sheets;
+mod wrong_rows;
 
 use serde_json::Value;
 

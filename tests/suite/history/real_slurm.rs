@@ -16,7 +16,7 @@ fn tariffs() -> String {
 }
 
 /// Waits until the job has run for a second, and the ledger knows that it is running.
-fn let_run(cluster: &Cluster, job: &str) {
+pub fn let_run(cluster: &Cluster, job: &str) {
     wait_for("a second", || cluster.queued(job, "%M").as_str() > "0:00");
     wait_for("its open run", || cluster.bursar(&format!("refund {job} --reason x")).err.contains("still running"));
 }
