@@ -22,10 +22,10 @@ pub use jobs::{SnapshotChanges, SnapshotRow};
 
 use super::log::{Event, Journal};
 use crate::admission::Admission;
-use crate::billing::Charge;
+use crate::billing::{Charge, PricedRun};
 use crate::books::{Books, OpenRun};
 use crate::calendar::Moment;
-use crate::job::{Cluster, Directory, Name, UnixTime};
+use crate::job::{Cluster, Directory, Name, RunKey, UnixTime};
 use crate::ledger::QueuedJobRow;
 use crate::policy::Policy;
 use claims::Claims;
@@ -155,11 +155,17 @@ impl PluginState {
 
     /// Takes up the runs that the snapshot of an earlier controller has open. That one last wrote at `last_known`.
     pub fn recover(&mut self, open_runs: Vec<(u32, OpenRun)>, last_known: UnixTime) {
-        for (id, run) in open_runs {
+        let key_of = |run: &PricedRun| run.run.key.clone();
+        let ended: HashSet<RunKey> = self.ended_runs.charges().map(|charge| key_of(&charge.priced)).collect();
+        for (id, run) in open_runs.into_iter().filter(|(_, run)| !ended.contains(&key_of(&run.priced))) {
             let findings = self.jobs.recover(&mut self.books, id, run, last_known);
             self.take_in(findings);
         }
         self.progress.demand_scan();
+    }
+
+    pub fn close_charged_run(&mut self, id: u32, start: UnixTime) {
+        self.jobs.close_charged_run(&mut self.books, id, start);
     }
 
     pub fn policy(&self) -> &Arc<Policy> {

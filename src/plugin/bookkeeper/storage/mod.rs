@@ -3,6 +3,7 @@
 mod auditing;
 mod connection;
 mod edits;
+mod forgotten_ends;
 mod policy_watch;
 mod tree_watch;
 mod usage;

@@ -8,6 +8,7 @@ use nix::unistd::{Uid, User};
 
 use super::connection::LedgerError;
 use super::edits::record_edits;
+use super::forgotten_ends::close_charged_runs;
 use super::{Snapshot, Storage};
 use crate::billing::{Charge, Payer};
 use crate::books::{FundsHold, HoldKey, OpenReservation, OpenReservations};
@@ -162,7 +163,9 @@ impl Storage {
         {
             return;
         }
-        let result = self.commit(&policy, cluster, &charges, reservations, now).map_err(LedgerError::from);
+        let closed = self.connection.ledger().map(|ledger| close_charged_runs(ledger, state, &mut self.outbox.jobs));
+        let result = closed.transpose().and_then(|_| self.commit(&policy, cluster, &charges, reservations, now));
+        let result = result.map_err(LedgerError::from);
         match result.and_then(|()| self.read_ledger(state, now, true)) {
             Err(error) => self.report_failure(&policy, &error, now),
             Ok(()) => {

@@ -67,6 +67,10 @@ enum JobState {
         at: UnixTime,
         after_seconds: u64,
     },
+    /// Slurm shows the run that began at `start` as running, because it forgot its end in a crash.
+    EndForgotten {
+        start: UnixTime,
+    },
 }
 
 /// What was held for one run of a job, in each pool.
@@ -231,7 +235,7 @@ impl JobTable {
                 Some(self.funded_costs(id).map(|(key, cost)| (key.payer.pool.clone(), share(cost))).collect())
             }),
             JobState::Running(job) => job.held_at_start(),
-            JobState::Idle | JobState::Resized { .. } => None,
+            JobState::Idle | JobState::Resized { .. } | JobState::EndForgotten { .. } => None,
         }
     }
 }

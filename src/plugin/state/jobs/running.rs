@@ -80,6 +80,12 @@ fn run_of(record: &JobRecord<'_>, start: UnixTime) -> Run {
     }
 }
 
+/// Says whether a resize of the job that was submitted at `submitted` began the run. Such a run goes on even if Slurm
+/// has forgotten the resize in a crash, because the run before it has been charged.
+fn follows_resize(run: &OpenRun, submitted: UnixTime) -> bool {
+    run.earlier_seconds > 0 && run.priced.run.submitted == Some(submitted)
+}
+
 /// Works out one job's next state from its last one and its record.
 pub(super) struct RunFollower<'a> {
     policy: &'a Policy,
@@ -132,10 +138,16 @@ impl<'a> RunFollower<'a> {
             (Phase::Resizing, JobState::Running(job)) => job.start().max(record.started),
             (Phase::Resizing, JobState::Resized { at, .. }) => record.started.max(*at),
             (Phase::Resizing, _) => record.started,
+            (_, JobState::Running(job)) if follows_resize(&job.run, record.submitted) => {
+                job.start().max(record.started).max(record.resized)
+            }
             _ => record.started.max(record.resized),
         };
-        let (open, earlier_seconds) = self.continue_or_close(before, record, start);
         let is_over = matches!(record.phase, Phase::Resizing | Phase::Ended);
+        if !is_over && matches!(before, JobState::EndForgotten { start: charged } if charged == start) {
+            return before;
+        }
+        let (open, earlier_seconds) = self.continue_or_close(before, record, start);
         let after_run = match record.phase {
             Phase::Resizing => JobState::Resized { at: record.resized, after_seconds: record.seconds },
             _ => JobState::Idle,
@@ -264,26 +276,39 @@ impl JobTable {
         self.change_running(books, id, |job| job.stage = None);
     }
 
+    /// The ledger has the end of the job's run from `start`, so that run neither accrues nor holds anything.
+    pub fn close_charged_run(&mut self, books: &mut Books, id: u32, start: UnixTime) {
+        if self.running_job(id).is_some_and(|job| job.start() == start) {
+            self.change(books, id, |job| (job.state, job.last_charged) = (JobState::EndForgotten { start }, start));
+        }
+    }
+
     /// Takes up a run from the snapshot of an earlier controller, which last knew of it at `last_known`.
     pub fn recover(&mut self, books: &mut Books, id: u32, stored: OpenRun, last_known: UnixTime) -> Findings {
         let (policy, start) = (books.policy().clone(), stored.priced.run.key.start);
         self.change(books, id, |job| {
-            let is_charged = job.last_charged == start;
-            let mut runs = RunFollower::new(&policy, &mut job.last_charged, last_known);
+            let is_unread = matches!(job.state, JobState::Idle) && job.fingerprint.is_none();
+            let has_forgotten_resize = matches!(&job.state, JobState::Running(running) if running.start() < start
+                && running.run.priced.run.submitted.is_some_and(|time| follows_resize(&stored, time)));
             match &mut job.state {
                 // The run keeps the rate that it started with.
                 JobState::Running(running) if running.start() == start => {
                     Arc::make_mut(&mut running.run).priced.terms = stored.priced.terms;
                     running.stage.take_if(|stage| matches!(stage, Stage::Started { .. }));
                 }
-                _ if is_charged => {}
-                JobState::Idle if job.fingerprint.is_none() => {
+                state if is_unread || has_forgotten_resize => {
                     let running = RunningJob { run: Arc::new(stored), accrued_until: last_known, stage: None };
-                    job.state = JobState::Running(Box::new(running));
+                    *state = JobState::Running(Box::new(running));
+                    // A ledger that has been restored lacks the run's end, even if this controller has charged it.
+                    (job.fingerprint, job.last_charged) = (None, 0);
                 }
-                _ => runs.estimate(stored, last_known, ""),
+                _ => {
+                    let mut runs = RunFollower::new(&policy, &mut job.last_charged, last_known);
+                    runs.estimate(stored, last_known, "");
+                    return runs.findings();
+                }
             }
-            runs.findings()
+            Findings::default()
         })
     }
 }

@@ -87,7 +87,7 @@ impl Sums {
             }
             (JobState::Running(_), Direction::In) => _ = self.running.insert(id),
             (JobState::Running(_), Direction::Out) => _ = self.running.remove(&id),
-            (JobState::Idle | JobState::Resized { .. }, _) => {}
+            (JobState::Idle | JobState::Resized { .. } | JobState::EndForgotten { .. }, _) => {}
         }
     }
 
@@ -111,7 +111,7 @@ impl Sums {
                 }
             }
             JobState::Running(job) => job.enter(books, id, direction),
-            JobState::Idle | JobState::Resized { .. } => {}
+            JobState::Idle | JobState::Resized { .. } | JobState::EndForgotten { .. } => {}
         }
     }
 
