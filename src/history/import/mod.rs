@@ -23,6 +23,8 @@ use pricing::{Priced, PricedRow, Pricer};
 /// The controller and the readers can use the ledger between two batches. A batch also limits the memory.
 const ROWS_PER_CHUNK: usize = 1024;
 const CHUNKS_PER_BATCH: usize = 64;
+/// Rows with very long texts make a shorter chunk.
+const TEXT_BYTES_PER_CHUNK: usize = 1 << 20;
 
 /// SQLite has no queue for its lock, and a process that waits for it tries again every 100 ms. So a long import pauses
 /// now and then, for a little longer than that.
@@ -82,15 +84,22 @@ impl<'a> Import<'a> {
         std::thread::scope(|scope| {
             let (sender, chunks) = mpsc::sync_channel::<Chunk>(CHUNKS_PER_BATCH);
             scope.spawn(move || {
-                let mut chunk = Vec::new();
+                let (mut chunk, mut text_bytes) = (Vec::new(), 0);
                 let read = sacct::read(text, calendar, |line, row| {
+                    if let Row::Ended(ended) = &row {
+                        text_bytes += ended.text_bytes();
+                    }
                     let priced = match row {
                         Row::Ended(ended) if !(can_repair && repair::may_need_repair(&ended)) => pricer.price(*ended),
                         row => Priced::Other(row),
                     };
                     chunk.push((line, priced));
-                    let is_unwanted = chunk.len() == ROWS_PER_CHUNK
-                        && sender.send(Ok(std::mem::replace(&mut chunk, Vec::with_capacity(ROWS_PER_CHUNK)))).is_err();
+                    if chunk.len() < ROWS_PER_CHUNK && text_bytes < TEXT_BYTES_PER_CHUNK {
+                        return ControlFlow::Continue(());
+                    }
+                    text_bytes = 0;
+                    let is_unwanted =
+                        sender.send(Ok(std::mem::replace(&mut chunk, Vec::with_capacity(ROWS_PER_CHUNK)))).is_err();
                     if is_unwanted { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
                 });
                 // If this fails, the writer has stopped, and it reports its own error.

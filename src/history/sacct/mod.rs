@@ -38,6 +38,14 @@ pub struct Ended {
 }
 
 impl Ended {
+    /// The bytes of the texts that a user or an admin chose.
+    pub fn text_bytes(&self) -> usize {
+        let Run { key, account, user, partition, qos, name, .. } = &self.run;
+        let names = [&key.cluster, &key.job, account, user, partition, qos, name].map(|name| name.len());
+        let texts = self.job.texts.iter().flatten().map(|text| text.len());
+        texts.chain(names).chain(self.nodes.iter().map(String::len)).sum()
+    }
+
     /// Takes off the time before `start`, which sacct has counted in Elapsed.
     pub fn start_at(&mut self, start: UnixTime) {
         self.outcome.seconds = self.outcome.seconds.saturating_add_signed(self.run.key.start - start);

@@ -209,10 +209,10 @@ fn crash_back_to_the_copy(cluster: &Cluster) {
 #[test]
 fn a_job_whose_resize_slurm_forgets_pays_for_each_second_once() {
     let cluster = Cluster::start(&cpu_policy("", 100.0));
-    let job = cluster.submit("-t 60 -p booster -N2 --ntasks-per-node=30");
+    let job = cluster.submit("-t 60 -p booster -N2 --exclusive");
     copy_slurms_state(&cluster, &job);
     cluster.root(&format!("scontrol update job={job} NumNodes=1"));
-    wait_for("the run after the resize", || (1.0..=30.0).contains(&cluster.figure("a", "held")));
+    wait_for("the run after the resize", || (1.0..=32.0).contains(&cluster.figure("a", "held")));
     crash_back_to_the_copy(&cluster);
     assert_eq!(cluster.queued(&job, "%T %D"), "RUNNING 2");
     cluster.await_state(&cluster.submit("-t 1 -p serial --wrap 'sleep 2'"), "COMPLETED");
@@ -222,7 +222,7 @@ fn a_job_whose_resize_slurm_forgets_pays_for_each_second_once() {
     let times = cluster.root(&format!("env SLURM_TIME_FORMAT=%s squeue -h -t all -j {job} -o '%S %e'"));
     let times: Vec<f64> = times.split(' ').map(|time| time.parse().unwrap()).collect();
     let runs: Vec<_> = cluster.statement("a").into_iter().filter(|run| run["job"] == job).collect();
-    assert_eq!(runs.iter().map(|run| number(run, "rate")).collect::<Vec<f64>>(), [60.0, 30.0]);
+    assert_eq!(runs.iter().map(|run| number(run, "rate")).collect::<Vec<f64>>(), [64.0, 32.0]);
     assert_eq!(sum(&runs, "seconds"), times[1] - times[0]);
 }
 
