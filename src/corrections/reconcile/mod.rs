@@ -38,11 +38,16 @@ pub enum Error {
     Import(#[from] ImportError),
 }
 
+struct RowTimes {
+    submitted: Option<UnixTime>,
+    start: UnixTime,
+}
+
 /// What sacct's rows have shown.
 #[derive(Default)]
 struct Comparison {
-    /// The start and the submission of each run, by the job's raw id.
-    listed: HashMap<Name, SmallVec<[(UnixTime, Option<UnixTime>); 1]>>,
+    /// Each job's rows, by its raw id.
+    listed: HashMap<Name, SmallVec<[RowTimes; 1]>>,
     different: Vec<(Charge, Listed)>,
 }
 
@@ -100,7 +105,10 @@ fn difference(
 
 impl Comparison {
     fn list(&mut self, run: &Run) {
-        self.listed.entry(run.key.job.clone()).or_default().push((run.key.start, run.submitted));
+        self.listed
+            .entry(run.key.job.clone())
+            .or_default()
+            .push(RowTimes { submitted: run.submitted, start: run.key.start });
     }
 
     /// Lists the rows that differ, and then the runs that ended before `until` and have no row.
@@ -128,12 +136,12 @@ impl Comparison {
     fn missing_row(&self, ledger: &Ledger, charge: Charge) -> ledger::Result<Option<Difference>> {
         let run = &charge.priced.run;
         let rows = self.listed.get(&run.key.job).map_or(&[][..], |rows| rows);
-        if rows.iter().any(|(start, _)| *start == run.key.start) {
+        if rows.iter().any(|row| row.start == run.key.start) {
             return Ok(None);
         }
         // Slurm has one row for each job id and time of submission.
-        let has_taken_row = |(start, submitted): &(UnixTime, Option<UnixTime>)| {
-            *start >= charge.outcome.end && submitted.is_some() && *submitted == run.submitted
+        let has_taken_row = |row: &RowTimes| {
+            row.start >= charge.outcome.end && row.submitted.is_some() && row.submitted == run.submitted
         };
         let error = if rows.iter().any(has_taken_row) {
             Some(SacctError::SecondStart)
