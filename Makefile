@@ -70,7 +70,7 @@ demo:
 	@$(WITH_SLURM) $(CARGO_TEST) --quiet --test demo
 
 bench:
-	@scripts/packages $(CLUSTER_PACKAGES) gzip libslurm-dev sqlite3
+	@scripts/packages $(CLUSTER_PACKAGES) gzip libslurm-dev sqlite3 time
 	@$(MAKE) --no-print-directory all
 	$(WITH_SLURM) $(SHIPPED) $(RELEASE_TEST) --test bench -- $(ONLY)
 

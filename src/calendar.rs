@@ -13,6 +13,11 @@ pub struct Moment {
     pub day: Date,
 }
 
+/// The last day that there is stands for any later one.
+pub fn day_after(day: Date) -> Date {
+    day.tomorrow().unwrap_or(day)
+}
+
 impl Moment {
     /// It comes after every other moment of `day`, in any time zone. So its `time` is only good for comparing.
     pub fn last_of(day: Date) -> Self {

@@ -20,6 +20,11 @@ impl Amount {
     /// The most that one job can cost.
     pub const MOST: Self = Self(MOST_UNITS as i128 * Self::PER_UNIT);
 
+    /// The nearest amount that 64 bits can hold.
+    pub fn saturated(self) -> i64 {
+        self.0.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+    }
+
     pub fn units(self) -> f64 {
         (self.0 / Self::PER_UNIT) as f64 + (self.0 % Self::PER_UNIT) as f64 / Self::PER_UNIT as f64
     }

@@ -186,18 +186,8 @@ impl Budget {
         self.mode == Mode::Enforce || (self.mode == Mode::Shadow && job_mode == Mode::Shadow)
     }
 
-    /// The first day after `day` on which a period begins.
-    pub(super) fn next_start(&self, day: Date) -> Option<Date> {
-        let next = |grant: &Arc<Grant>| {
-            if grant.start > day { Some(grant.start) } else { Some(grant.period_after(grant.period_on(day)?)?.start) }
-        };
-        self.grants.iter().filter_map(next).min()
-    }
-
-    /// The first day after `day` on which other periods pay.
-    pub(super) fn next_turn(&self, day: Date) -> Option<Date> {
-        let ends = self.grants.iter().filter_map(|grant| grant.period_on(day)?.end.tomorrow().ok());
-        ends.chain(self.next_start(day)).min()
+    pub fn grants(&self) -> &[Arc<Grant>] {
+        &self.grants
     }
 
     /// The first day of the unbroken time in which the budget has had a grant, up to `day`.

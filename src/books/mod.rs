@@ -8,6 +8,7 @@ mod grant_share;
 mod open_reservation;
 mod open_run;
 mod pacing;
+mod spans;
 mod standing;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ mod tests;
 use std::ops::{Neg, Range};
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use jiff::civil::Date;
 
 pub use budget::{Budget, Cap};
@@ -23,6 +25,7 @@ pub use grant_share::{GrantShare, Payments};
 pub use open_reservation::{OpenReservation, OpenReservations, ReservationHold};
 pub use open_run::OpenRun;
 pub use pacing::period;
+pub use spans::{Extent, Grants, Spans};
 pub use standing::{Funding, Standing, Term};
 
 use crate::billing::{Amount, Payer};
@@ -51,6 +54,14 @@ pub struct DayUse {
     /// This is the charges less the refunds.
     pub runs: Amount,
     pub adjustments: Amount,
+}
+
+impl Neg for DayUse {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self { runs: -self.runs, adjustments: -self.adjustments }
+    }
 }
 
 impl DayUse {
@@ -146,10 +157,24 @@ fn add_entries(entries: &mut Vec<Entry>, accounts: &Accounts, id: AccountId, acc
 
 impl Books {
     pub fn new(policy: Arc<Policy>) -> Self {
+        Self::of_some(policy, |_| true)
+    }
+
+    /// These books have only the budgets that the use of these accounts counts for.
+    pub fn of_accounts<'a>(policy: Arc<Policy>, names: impl IntoIterator<Item = &'a Name>) -> Self {
+        let listed = &policy.accounts;
+        let wanted: HashSet<AccountId> =
+            names.into_iter().flat_map(|name| listed.ever_above(listed.id(name))).collect();
+        Self::of_some(policy, |id| wanted.contains(&id))
+    }
+
+    fn of_some(policy: Arc<Policy>, is_wanted: impl Fn(AccountId) -> bool) -> Self {
         let (mut entries, mut owned) = (Vec::new(), Vec::new());
         for (id, account) in policy.accounts.iter() {
             let first = entries.len() as u32;
-            add_entries(&mut entries, &policy.accounts, id, account);
+            if is_wanted(id) {
+                add_entries(&mut entries, &policy.accounts, id, account);
+            }
             owned.push(first..entries.len() as u32);
         }
         Self { policy, entries, owned, changes: 0 }

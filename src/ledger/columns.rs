@@ -27,7 +27,7 @@ pub(super) use select_list;
 
 impl ToSql for Amount {
     fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok((self.0.clamp(i64::MIN.into(), i64::MAX.into()) as i64).into())
+        Ok(self.saturated().into())
     }
 }
 

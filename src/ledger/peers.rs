@@ -9,6 +9,11 @@ use super::{DayTotal, Decision, Ledger, Result, Sums, Writer, columns, totals};
 use crate::billing::Payer;
 use crate::job::{Name, UnixTime};
 
+/// `INSERT OR REPLACE` would not fire the trigger that takes the old total out of its month and year.
+const SET_TOTAL: &str = "INSERT INTO totals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+    charged = excluded.charged, refunded = excluded.refunded, adjusted = excluded.adjusted, runs = excluded.runs,
+    revision = excluded.revision";
+
 const STALE_SECONDS: i64 = 30;
 
 /// Another cluster, and how much of its ledger has been copied.
@@ -90,7 +95,7 @@ impl Writer<'_> {
         }
         for DayTotal { payer: Payer { account, pool, user }, day, sums, .. } in totals {
             #[rustfmt::skip]
-            self.execute("INSERT OR REPLACE INTO totals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", params![
+            self.execute(SET_TOTAL, params![
                 &**account, &**pool, &**user, columns::day_number(*day), origin,
                 sums.charged, sums.refunded, sums.adjusted, sums.runs, revision,
             ])?;

@@ -173,7 +173,12 @@ mod tests {
                 _ => drop(Repricing::begin(&ledger, calendar, &signature).unwrap()),
             }
             let is_outdated = matches!(repricing.commit(), Err(Error::RepricingIsOutdated));
-            let used: Amount = ledger.totals_of("a").unwrap().iter().map(|total| total.sums.used().runs).sum();
+            let used: Amount = ledger
+                .day_totals("a", jiff::civil::Date::MIN..=jiff::civil::Date::MAX)
+                .unwrap()
+                .iter()
+                .map(|total| total.sums.used().runs)
+                .sum();
             assert_eq!((is_outdated, used.units()), (event != "another run", expected), "{event}");
         }
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Ledger, Result, Writer, columns};
 use crate::billing::{Amount, Payer};
 use crate::books::{FundsHold, HoldKey, OpenReservations, OpenRun};
-use crate::job::{AccountTree, Cluster, Name, Roster, UnixTime};
+use crate::job::{AccountTree, Cluster, Name, UnixTime};
 use crate::policy::{HeldBackEdit, Mode};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -111,10 +111,6 @@ impl Ledger {
         self.document("cluster")
     }
 
-    pub fn roster(&self) -> Result<Roster> {
-        Ok(self.document("roster")?.unwrap_or_default())
-    }
-
     /// It is empty until a controller has written it.
     pub fn account_tree(&self) -> Result<AccountTree> {
         Ok(self.document("account_tree")?.unwrap_or_default())
@@ -167,10 +163,6 @@ impl Writer<'_> {
     pub fn set_cluster(&mut self, cluster: &Cluster) -> Result<()> {
         self.name_cluster(&cluster.name)?;
         self.set_meta("cluster", serde_json::to_string(cluster)?)
-    }
-
-    pub fn set_roster(&self, roster: &Roster) -> Result<()> {
-        self.set_meta("roster", serde_json::to_string(roster)?)
     }
 
     pub fn set_account_tree(&self, tree: &AccountTree) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Keeps totals by payer and day. They are updated with every entry, so a balance needs to read no runs.
 
-use std::ops::{AddAssign, Neg};
+use std::ops::{AddAssign, Neg, RangeInclusive};
 
 use foldhash::HashMap;
 use jiff::civil::Date;
@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::columns::select_list;
 use super::{Ledger, Result, Writer, columns};
 use crate::billing::{Amount, Charge, Payer};
-use crate::books::{Books, DayUse};
+use crate::books::{Books, DayUse, Extent, Spans};
 use crate::calendar::Moment;
 use crate::job::{Name, UnixTime};
 use crate::policy::Policy;
@@ -123,8 +123,28 @@ impl Ledger {
         self.rows(&sql, [revision], |row| total(row).map(&mut visit)).map(drop)
     }
 
-    pub fn totals_of(&self, account: &str) -> Result<Vec<DayTotal>> {
-        self.rows(&format!("SELECT {} FROM totals WHERE account = ?", total_column::LIST), [account], total)
+    /// Reads what the books need of an account's use. `spans` are the account's own for `extent`.
+    pub fn totals_of(&self, account: &Name, extent: Extent, spans: &Spans) -> Result<Vec<DayTotal>> {
+        let mut totals = self.earlier_totals(account, spans, extent.first_day())?;
+        totals.extend(self.day_totals(account, extent.first_day()..=extent.last_day)?);
+        Ok(totals)
+    }
+
+    pub(super) fn day_totals(&self, account: &str, days: RangeInclusive<Date>) -> Result<Vec<DayTotal>> {
+        // The totals are in the order of their payers, so each payer of those years is looked up.
+        let sql = format!(
+            "SELECT {} FROM (SELECT DISTINCT pool, user FROM year_totals WHERE account = ?1 AND year BETWEEN ?2 / 10000 AND ?3 / 10000)
+             CROSS JOIN totals USING (pool, user) WHERE account = ?1 AND day BETWEEN ?2 AND ?3",
+            total_column::LIST
+        );
+        self.rows(&sql, params![account, columns::day_number(*days.start()), columns::day_number(*days.end())], total)
+    }
+
+    /// Lists the users who have an entry in `account` up to `last_day`.
+    pub fn users_of(&self, account: &str, last_day: Date) -> Result<Vec<Name>> {
+        let sql = "SELECT DISTINCT user FROM (SELECT DISTINCT pool, user FROM year_totals WHERE account = ?1) AS payers
+                   WHERE EXISTS (SELECT * FROM totals WHERE account = ?1 AND pool = payers.pool AND user = payers.user AND day <= ?2)";
+        self.rows(sql, params![account, columns::day_number(last_day)], |row| columns::name(row, "user"))
     }
 
     /// Lists every account that has an entry.

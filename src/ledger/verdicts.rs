@@ -44,6 +44,13 @@ impl Ledger {
         })
     }
 
+    /// Counts the jobs of all time by reason, and by whether the verdict was enforced.
+    pub fn verdict_totals(&self) -> Result<Vec<(Name, bool, u64)>> {
+        self.rows("SELECT * FROM verdict_totals", [], |row| {
+            Ok((columns::name(row, "reason")?, row.get("enforced")?, columns::count(row, "count")?))
+        })
+    }
+
     /// Sums the counts of the days from `since` on. The most frequent verdict comes first.
     pub fn verdicts(&self, since: Date) -> Result<Vec<VerdictCount>> {
         // With `max(day)` in the list, SQLite takes `example` from the row of the latest day.

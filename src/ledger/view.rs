@@ -4,11 +4,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::billing::{Amount, Payer};
 use jiff::civil::Date;
 
-use super::{ControllerStatus, DayTotal, HoldRow, Ledger, Peers, Result, Sums};
-use crate::books::{Books, FundsHold, HoldKey, OpenReservation, OpenRun};
+use super::{ControllerStatus, DayTotal, HoldRow, Ledger, Peers, Result, Sums, columns};
+use crate::billing::{Amount, Payer};
+use crate::books::{Books, Extent, FundsHold, HoldKey, OpenReservation, OpenRun, Spans};
 use crate::calendar::Moment;
 use crate::job::{Name, UnixTime, folded};
 use crate::policy::{AccountId, Policy};
@@ -25,7 +25,10 @@ pub struct View {
     /// The running jobs, whose use the view has up to `accrued_until`.
     pub open_runs: Vec<OpenRun>,
     pub accrued_until: UnixTime,
-    /// These include what running jobs have used so far. One payer may have several totals for one day.
+    /// The accounts whose entries were read. `None` means all.
+    pub accounts: Option<Vec<Name>>,
+    /// These include what running jobs have used so far. One payer may have several totals for one day. Before the extent
+    /// that was read, a total is that of a whole span.
     pub totals: Vec<DayTotal>,
     /// The funds that are held for queued and running jobs.
     pub holds: Vec<HoldRow>,
@@ -49,6 +52,7 @@ impl View {
             is_cut_within_day: false,
             open_runs: Vec::new(),
             accrued_until: moment.time,
+            accounts: None,
             totals: Vec::new(),
             holds: Vec::new(),
             later_holds: Vec::new(),
@@ -60,7 +64,10 @@ impl View {
     }
 
     pub fn books(&self) -> Books {
-        let mut books = Books::new(self.policy.clone());
+        let mut books = match &self.accounts {
+            Some(names) => Books::of_accounts(self.policy.clone(), names),
+            None => Books::new(self.policy.clone()),
+        };
         for total in &self.totals {
             total.enter(&mut books);
         }
@@ -130,6 +137,17 @@ impl Ledger {
         })
     }
 
+    /// Lists the accounts in which `user` has an entry up to `last_day`, or a job that holds funds. One may come twice.
+    pub fn accounts_used_by(&self, user: &str, last_day: Date) -> Result<Vec<Name>> {
+        let sql = "SELECT account FROM (SELECT DISTINCT account, pool FROM year_totals WHERE user = ?1) AS payers
+                   WHERE EXISTS (SELECT * FROM totals WHERE account = payers.account AND pool = payers.pool AND user = ?1 AND day <= ?2)
+                   UNION SELECT account FROM holds WHERE user = ?1";
+        let mut names = self.rows(sql, (user, columns::day_number(last_day)), |row| columns::name(row, "account"))?;
+        let running = self.open_runs()?.into_iter().map(|(_, open)| open.priced.run);
+        names.extend(running.filter(|run| run.user == user).map(|run| run.account));
+        Ok(names)
+    }
+
     /// Lists the accounts that are in use, or have a member in Slurm.
     pub fn known_accounts(&self) -> Result<BTreeSet<Name>> {
         let mut names = self.accounts_in_use()?;
@@ -141,9 +159,16 @@ impl Ledger {
     ///
     /// A view of the past has no held funds, since those are not recorded. A view of the future assumes that nothing
     /// more runs.
-    pub fn view(&self, policy: &Arc<Policy>, at: Option<Moment>, accounts: Option<&[Name]>) -> Result<View> {
+    pub fn view(
+        &self,
+        policy: &Arc<Policy>,
+        at: Option<Moment>,
+        accounts: Option<&[Name]>,
+        extent: Extent,
+    ) -> Result<View> {
         let now = policy.calendar.now();
-        let mut view = View::empty(policy, at.unwrap_or(now));
+        let mut view = View { accounts: accounts.map(Vec::from), ..View::empty(policy, at.unwrap_or(now)) };
+        let extent = at.map_or(extent, |moment| extent.up_to(moment.day));
         let chosen: Option<BTreeSet<&Name>> = accounts.map(|accounts| accounts.iter().collect());
         let is_wanted = |account: &Name| chosen.as_ref().is_none_or(|chosen| chosen.contains(account));
         let all_wanted = || match &chosen {
@@ -153,7 +178,7 @@ impl Ledger {
         // The totals are read in many short transactions. The last one reads again whatever has changed in the meantime.
         let (generation, revision) = self.read(|| Ok((self.generation()?, self.revision()?)))?;
         for some in all_wanted()?.chunks(ACCOUNTS_PER_READ) {
-            self.read(|| self.add_totals(&mut view, some))?;
+            self.read(|| self.add_totals(&mut view, some, extent))?;
         }
         self.read(|| {
             let mut changed = BTreeSet::new();
@@ -168,7 +193,7 @@ impl Ledger {
                 changed.extend(all_wanted()?);
             }
             view.totals.retain(|total| !changed.contains(&total.payer.account));
-            self.add_totals(&mut view, &changed)?;
+            self.add_totals(&mut view, &changed, extent)?;
             view.peers = self.peers()?;
             if let Some(moment) = at {
                 self.remove_use_after(&mut view, moment)?;
@@ -188,9 +213,14 @@ impl Ledger {
         Ok(view)
     }
 
-    fn add_totals<'a>(&self, view: &mut View, accounts: impl IntoIterator<Item = &'a Name>) -> Result<()> {
+    fn add_totals<'a>(
+        &self,
+        view: &mut View,
+        accounts: impl IntoIterator<Item = &'a Name>,
+        extent: Extent,
+    ) -> Result<()> {
         for account in accounts {
-            view.totals.extend(self.totals_of(account)?);
+            view.totals.extend(self.totals_of(account, extent, &Spans::of(&view.policy, account, extent))?);
         }
         Ok(())
     }

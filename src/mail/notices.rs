@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::letter::{Kind, Letter};
 use super::statements;
 use crate::billing::Amount;
-use crate::books::{GrantShare, Standing};
+use crate::books::{GrantShare, Grants, Standing};
 use crate::job::{Name, Shown, counted};
 use crate::ledger::{SentNotice, View};
 use crate::policy::{Mode, Policy};
@@ -146,7 +146,7 @@ fn recipients(policy: &Policy, account: &str) -> BTreeSet<String> {
 /// nothing for users.
 pub fn due(records: Records<'_>) -> Result<Report<Vec<Letter>>, Error> {
     let Records { policy, ledger } = records;
-    let view = ledger.view(policy, None, None)?;
+    let view = records.balances(None, None, Grants::Live)?;
     let (all, mut notices) = (outlooks(&view), Vec::new());
     for outlook in &all {
         // The end of a period is no news, since the next one follows.

@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::context::WriteContext;
 use super::{Error, Request};
 use crate::billing::{Amount, Payer};
+use crate::books::{Extent, Grants};
+use crate::calendar::day_after;
 use crate::job::counted;
 use crate::ledger::{self, ControllerStatus, Ledger, Signature, Writer};
 use crate::policy::Policy;
@@ -26,14 +28,14 @@ pub struct Close {
 }
 
 fn closed_up_to(last_day: Date, policy: &Policy) -> Closed {
-    Closed { first_open_day: last_day.saturating_add(1.day()), since: policy.since }
+    Closed { first_open_day: day_after(last_day), since: policy.since }
 }
 
 /// Stores the report of the days that `closed` closes, as the policy has it now.
 fn close(policy: &Arc<Policy>, ledger: &Ledger, writer: &Writer<'_>, closed: Closed) -> ledger::Result<()> {
     let first_day = ledger.closed()?.map_or(Date::MIN, |earlier| earlier.first_open_day);
     writer.close(closed)?;
-    let view = ledger.view(&ledger.up_to_date(policy)?, None, None)?;
+    let view = ledger.view(&ledger.up_to_date(policy)?, None, None, Extent::from(first_day, Grants::Live))?;
     let days = first_day..=closed.first_open_day.saturating_sub(1.day());
     for (heading, lines) in lines::lines(&view, ledger, &days, lines::Detail { by_grant: true, by_kind: true })? {
         writer.keep_lines(&heading, &lines)?;

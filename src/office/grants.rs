@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::context::WriteContext;
 use super::{Error, Request};
 use crate::billing::Amount;
+use crate::books::{Extent, Grants};
 use crate::input::{Place, nearest};
 use crate::job::{Name, Shown, counted};
 use crate::policy::decisions::{Effect, GrantChange};
@@ -128,7 +129,8 @@ impl PaidGrants {
         }
         let account = |grant: &&Grant| (!grant.is_default()).then(|| grant.account.clone());
         let accounts: Option<BTreeSet<Name>> = grants.iter().map(account).collect();
-        let books = context.records().view(None, accounts.as_ref())?.books();
+        let first_day = grants.iter().map(|grant| grant.start).min().unwrap_or(context.today);
+        let books = context.records().view(None, accounts.as_ref(), Extent::from(first_day, Grants::All))?.books();
         let payments = books.account_budgets().flat_map(|(_, budget)| budget.payments()).flat_map(|(_, paid)| paid);
         let own = payments.filter(|(payer, amount)| payer.home == Home::default() && *amount != Amount::ZERO);
         Ok(Self(own.filter_map(|(payer, _)| payer.id.clone()).collect()))

@@ -10,7 +10,7 @@ use super::context::WriteContext;
 use super::corrections::EntryRow;
 use super::{Error, Request};
 use crate::billing::{Amount, Payer};
-use crate::books::{Books, Budget, BudgetKey, GrantShare};
+use crate::books::{Books, Budget, BudgetKey, Extent, GrantShare, Grants};
 use crate::corrections::find_payer;
 use crate::job::{Name, folded};
 use crate::policy::decisions::{self, Effect, Party, Shift};
@@ -299,7 +299,8 @@ impl Request for Transfer {
         }
         // Only the two families are read, since the controller cannot write in the meantime.
         let accounts = BTreeSet::from([giver.account.clone(), receiver.account.clone()]);
-        let books = context.records().view(None, Some(&accounts))?.books();
+        let books =
+            context.records().view(None, Some(&accounts), Extent::from(day.min(context.today), Grants::All))?.books();
         let transfer = Planner { context, books, giver, receiver, amount, day }.plan(self.ended)?;
 
         for shift in transfer.shifts.iter().filter(|shift| shift.opens_grant) {

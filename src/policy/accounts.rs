@@ -134,7 +134,7 @@ impl Accounts {
     }
 
     /// Lists the account, and every account that is above it or has been.
-    fn ever_above(&self, id: AccountId) -> SmallVec<[AccountId; 8]> {
+    pub fn ever_above(&self, id: AccountId) -> SmallVec<[AccountId; 8]> {
         let (mut found, mut next) = (SmallVec::from_elem(id, 1), 0);
         while let Some(account) = found.get(next).map(|id| self.get(*id)) {
             for parent in account.earlier_parents.iter().filter_map(|earlier| earlier.id).chain(account.parent) {

@@ -210,6 +210,20 @@ pub fn stretch<'a>(grants: impl IntoIterator<Item = &'a Arc<Grant>>, day: Date) 
     first..=last
 }
 
+/// The first day after `day` on which a period of these grants begins.
+pub fn next_start(grants: &[Arc<Grant>], day: Date) -> Option<Date> {
+    let next = |grant: &Arc<Grant>| {
+        if grant.start > day { Some(grant.start) } else { Some(grant.period_after(grant.period_on(day)?)?.start) }
+    };
+    grants.iter().filter_map(next).min()
+}
+
+/// The first day after `day` on which other periods pay.
+pub fn next_turn(grants: &[Arc<Grant>], day: Date) -> Option<Date> {
+    let ends = grants.iter().filter_map(|grant| grant.period_on(day)?.end.tomorrow().ok());
+    ends.chain(next_start(grants, day)).min()
+}
+
 /// If `begin` is in a period that has not started yet, that period pays for what begins then. This returns the first day
 /// of the stretch, which has the same grants as `begin`. `None` means that today's grants pay.
 pub fn later_funding_day<'a>(

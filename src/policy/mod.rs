@@ -33,7 +33,7 @@ pub use document::{
     Period, RefusalCode, ShortOfFunds, SlurmTable, Throttle, schema,
 };
 pub use edits::{Allocations, FileEdit};
-pub use grant::{Grant, GrantPeriod, Home, Portion, UserCap, later_funding_day, stretch};
+pub use grant::{Grant, GrantPeriod, Home, Portion, UserCap, later_funding_day, next_start, next_turn, stretch};
 pub use held_back::HeldBackEdit;
 pub use in_force::Additions;
 pub use loader::{Circumstances, PolicyLoader, Reload, folder_is_gone};

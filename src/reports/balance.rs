@@ -8,7 +8,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::prospect::Prospects;
 use super::{Error, Listing, Paging, Records, Report, Viewer};
 use crate::billing::{Amount, Payer};
-use crate::books::{Books, Budget, Spender};
+use crate::books::{Books, Budget, Grants, Spender};
+use crate::calendar::Moment;
 use crate::job::Name;
 use crate::ledger::{DayTotal, HoldRow, View};
 use crate::policy::{AccountId, Every, Mode, Policy};
@@ -135,25 +136,21 @@ pub struct Cap {
 }
 
 /// Lists the accounts that Slurm, the policy or the ledger connects with `user`.
-fn accounts_of(records: Records<'_>, view: &View, user: &str) -> Result<BTreeSet<Name>, Error> {
-    let (accounts, roster) = (&records.policy.accounts, records.ledger.roster()?);
-    let members = roster
-        .associations
-        .iter()
-        .filter(|association| association.user == user)
-        .map(|association| &association.account);
-    let payers = view.totals.iter().map(|total| &total.payer).chain(view.holds.iter().map(|row| &row.payer));
+fn accounts_of(
+    Records { policy, ledger }: Records<'_>,
+    user: &str,
+    at: Option<Moment>,
+) -> Result<BTreeSet<Name>, Error> {
+    let accounts = &policy.accounts;
     // Past use counts only if Slurm's associations are not known, because a user may have left a project.
-    let spenders =
-        payers.filter(|payer| payer.user == user && roster.associations.is_empty()).map(|payer| &payer.account);
+    let own: Vec<Name> = match ledger.has_associations()? {
+        true => ledger.roster_of(user)?.associations.into_iter().map(|association| association.account).collect(),
+        false => ledger.accounts_used_by(user, at.map_or(Date::MAX, |moment| moment.day))?,
+    };
     let named = accounts.iter().filter(|(_, account)| {
         account.managers.iter().chain(account.caps.iter().map(|cap| &cap.user)).any(|name| name == user)
     });
-    Ok(members
-        .chain(spenders)
-        .chain(named.map(|(_, account)| &account.name))
-        .map(|name| accounts.canonical(name).into())
-        .collect())
+    Ok(own.iter().chain(named.map(|(_, account)| &account.name)).map(|name| accounts.canonical(name).into()).collect())
 }
 
 fn budget_rows(books: &Books, prospects: &Prospects<'_>, budget: &Budget, today: Date, user: &str) -> Vec<Row> {
@@ -279,16 +276,16 @@ pub fn scope(records: Records<'_>, viewer: &Viewer, query: &Query) -> Result<(Vi
     if let Some(user) = other {
         viewer.may_ask_about_in(records, user, named.as_ref())?;
     }
-    let wanted = if named.is_some() { named.clone() } else { viewer.accounts(records)? };
-    let view = records.view(at, wanted.as_ref())?;
     let accounts = match (named, other) {
         (None, Some(user)) => {
-            let theirs = accounts_of(records, &view, user)?;
+            let theirs = accounts_of(records, user, records.moment(at)?)?;
             Some(theirs.into_iter().filter(|account| viewer.manages(policy, account)).collect())
         }
-        _ => wanted,
+        (None, None) => viewer.accounts(records)?,
+        (named, _) => named,
     };
-    Ok((view, accounts))
+    let grants = if query.live == Some(true) { Grants::Live } else { Grants::All };
+    Ok((records.balances(at, accounts.as_ref(), grants)?, accounts))
 }
 
 /// Says what `user` can spend in each of `accounts` where a cap leaves them less than the account has.

@@ -9,7 +9,7 @@ use super::quote::SlurmRecords;
 use super::{Error, Records, balance};
 use crate::admission::{Occasion, Review};
 use crate::billing::{Amount, Charge, PricedRun, Source, UnitSums};
-use crate::books::Books;
+use crate::books::{Books, Grants};
 use crate::calendar::Moment;
 use crate::job::{Count, Name, Submission, Text, counted};
 use crate::policy::{Policy, Sources};
@@ -82,7 +82,7 @@ type Figures = [(&'static str, String); 5];
 
 /// Returns the figures of each account and pool, as texts that can be compared.
 fn figures(records: Records<'_>, at: Option<&str>) -> Result<BTreeMap<(Name, Name), Figures>, Error> {
-    let mut view = records.view(at, None)?;
+    let mut view = records.balances(at, None, Grants::All)?;
     // An edit of a default grant must show even if no account is known.
     view.unlisted.insert("*".into());
     let rows = balance::rows(&view, None, "", &super::Viewer::Admin);

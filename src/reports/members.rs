@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use super::payments::{PaidPeriods, periods_to_show};
+use super::payments::{PaidPeriods, extent_of_periods, periods_to_show};
 use super::viewer::OTHERS;
 use super::{Error, Listing, Paging, Records, Report, Viewer};
 use crate::billing::Amount;
@@ -105,7 +105,9 @@ impl Listing for Query {
             .pool
             .as_deref()
             .map_or_else(|| Ok(policy.tariffs.pools()), |typed| records.pool(typed).map(|pool| vec![pool]))?;
-        let view = records.view(self.at.as_deref(), Some(&accounts))?;
+        let at = records.moment(self.at.as_deref())?;
+        let today = at.unwrap_or_else(|| policy.calendar.now()).day;
+        let view = records.view(at, Some(&accounts), extent_of_periods(policy, &accounts, today, today))?;
         let (books, memberships, mut rows) = (view.books(), records.memberships(&view)?, Vec::new());
         for account in &accounts {
             let mut members = Members::new();

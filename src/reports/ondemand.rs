@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, Records, Report, Viewer};
 use crate::billing::Amount;
-use crate::books::Spender;
+use crate::books::{Grants, Spender};
 use crate::job::{Name, UnixTime};
 
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ pub fn report(records: Records<'_>, viewer: &Viewer, query: &Query) -> Result<Re
             (policy.tariffs.pools(), unit)
         }
     };
-    let view = records.view(None, viewer.accounts(records)?.as_ref())?;
+    let view = records.balances(None, viewer.accounts(records)?.as_ref(), Grants::Live)?;
     let memberships: BTreeSet<(Name, Name)> = records.memberships(&view)?;
     let (books, mut balances) = (view.books(), Vec::new());
     for (project, user) in memberships.into_iter().filter(|(account, user)| viewer.sees_entries(policy, account, user))

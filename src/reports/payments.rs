@@ -1,15 +1,19 @@
 //! Which grant has paid for which use. The books say what each grant has paid in a stretch of days. Within the stretch,
 //! earlier use is taken to be that of the grant that pays first.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use jiff::civil::Date;
 
+use super::prospect::days_of_pace;
 use crate::billing::Amount;
-use crate::books::{Books, BudgetKey, GrantShare, Payments};
+use crate::books::{Books, BudgetKey, Extent, GrantShare, Grants, Payments, Spender};
+use crate::job::Name;
 use crate::ledger::{DayTotal, View};
+use crate::policy::Policy;
 
 pub struct GrantFinder<'a> {
     books: &'a Books,
@@ -92,8 +96,22 @@ pub fn periods_to_show(mut shares: Vec<GrantShare>, day: Date) -> Vec<GrantShare
     shares
 }
 
+/// How much must be read to say who has spent the periods that are shown for `accounts` on `day`.
+pub fn extent_of_periods(policy: &Arc<Policy>, accounts: &BTreeSet<Name>, day: Date, today: Date) -> Extent {
+    let (books, mut first_day) = (Books::of_accounts(policy.clone(), accounts), day.min(*days_of_pace(today).start()));
+    for (account, pool) in
+        accounts.iter().flat_map(|account| policy.tariffs.pools().into_iter().map(move |pool| (account, pool)))
+    {
+        if let Some(budget) = books.chain(Spender::account(&policy.accounts, account, &pool)).next() {
+            let shown = periods_to_show(budget.shares(day, policy.pacing).0, day);
+            first_day = shown.iter().map(|share| share.period.start).fold(first_day, Date::min);
+        }
+    }
+    Extent::from(first_day, Grants::All)
+}
+
 impl<'v> PaidPeriods<'v> {
-    /// `shares` are of the budget `key`, in the books of `view`.
+    /// `shares` are of the budget `key`, in the books of `view`, which must have [`extent_of_periods`].
     pub fn new(view: &'v View, books: &Books, key: &BudgetKey, shares: Vec<GrantShare>) -> Self {
         let is_paid_here = |total: &&DayTotal| books.budgets_at(&total.payer, total.moment()).any(|own| own == *key);
         let mut totals: Vec<&DayTotal> = view.totals.iter().filter(is_paid_here).collect();

@@ -1,5 +1,7 @@
 //! What will become of an account's funds at the recent pace of its jobs. `balance`, the portal and the mail all say this.
 
+use std::ops::RangeInclusive;
+
 use foldhash::HashMap;
 use jiff::ToSpan;
 use jiff::civil::Date;
@@ -32,14 +34,14 @@ pub struct Prospect {
     pub pace_days: i32,
 }
 
+pub(super) fn days_of_pace(today: Date) -> RangeInclusive<Date> {
+    today.saturating_sub((PACE_DAYS - 1).days())..=today
+}
+
 /// The days before a grant, or before `[ledger] since`, would make the pace look lower than it is.
 fn first_day_of_pace(books: &Books, who: Spender<'_>, today: Date) -> Date {
     let funded = books.chain(who.without_user()).next().map(|budget| budget.funded_since(today));
-    [funded, books.policy().since]
-        .into_iter()
-        .flatten()
-        .fold(today.saturating_sub((PACE_DAYS - 1).days()), Date::max)
-        .min(today)
+    [funded, books.policy().since].into_iter().flatten().fold(*days_of_pace(today).start(), Date::max).min(today)
 }
 
 fn days_from(first: Date, today: Date) -> i32 {
@@ -49,7 +51,7 @@ fn days_from(first: Date, today: Date) -> i32 {
 /// Only jobs count, since an adjustment does not come again each day.
 fn paces<'v>(view: &'v View, books: &Books) -> Vec<(&'v Payer, Amount)> {
     let (today, mut sums) = (view.moment.day, HashMap::<&Payer, (Date, Amount)>::default());
-    let days = today.saturating_sub((PACE_DAYS - 1).days())..=today;
+    let days = days_of_pace(today);
     for total in view.totals.iter().filter(|total| days.contains(&total.day)) {
         let first_day = || (first_day_of_pace(books, books.spender(&total.payer), today), Amount::ZERO);
         let (first, sum) = sums.entry(&total.payer).or_insert_with(first_day);

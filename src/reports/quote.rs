@@ -1,6 +1,6 @@
 //! What the controller would say to a job, with each step explained.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use nix::unistd::User;
@@ -10,11 +10,14 @@ use super::{Error, Records, Report, Viewer};
 use crate::admission::priority::FactorSource;
 use crate::admission::{Admission, Decision, Occasion, Offer, Reason, Refusal, Review, Verdict};
 use crate::billing::{Amount, Millionths};
-use crate::books::{Books, FundsHold, HoldKey, Term};
+use crate::books::{Books, Extent, FundsHold, Grants, HoldKey, Term};
 use crate::calendar::Moment;
 use crate::job::sbatch::{self, CommandLine};
-use crate::job::{Behaviour, Cluster, Count, Directory, Name, Objection, Roster, Shown, Submission, Text, counted};
-use crate::policy::Mode;
+use crate::job::{
+    Behaviour, Cluster, Count, Directory, Name, Objection, Roster, Shown, Submission, Text, counted, folded,
+};
+use crate::policy::expr::Target;
+use crate::policy::{Mode, Policy};
 
 /// What sbatch would be given.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -100,10 +103,14 @@ pub struct SlurmRecords {
 
 impl SlurmRecords {
     pub fn read(records: Records<'_>) -> Result<Self, Error> {
+        Self::with_roster(records, records.ledger.roster()?)
+    }
+
+    fn with_roster(records: Records<'_>, roster: Roster) -> Result<Self, Error> {
         let cluster = records.ledger.cluster()?;
         let default_partition =
             cluster.as_ref().and_then(|cluster| cluster.default_partition.clone()).unwrap_or_default();
-        Ok(Self { cluster, roster: Roster { default_partition, ..records.ledger.roster()? } })
+        Ok(Self { cluster, roster: Roster { default_partition, ..roster } })
     }
 
     pub fn admission<'a>(&'a self, books: &'a Books, now: Moment) -> Admission<'a> {
@@ -141,13 +148,32 @@ impl Part<'_> {
     }
 }
 
+/// The accounts whose books the verdict may depend on. `None` means that a rule may choose any.
+fn possible_accounts(policy: &Policy, own: &Roster, components: &[Submission<'_>]) -> Option<BTreeSet<Name>> {
+    let mut edits = policy.rules.iter().flat_map(|rule| &rule.action.edits);
+    if edits.any(|edit| edit.target == Target::Text(Text::Account)) {
+        return None;
+    }
+    let of_one = |job: &Submission<'_>| match job.text(Text::Account) {
+        "" => own.association(job, None).map(|association| folded(&association.account)),
+        typed => Some(folded(typed)),
+    };
+    Some(components.iter().filter_map(of_one).collect())
+}
+
 pub fn report(records: Records<'_>, viewer: &Viewer, query: &Query) -> Result<Report<Quote>, Error> {
     if viewer.name().is_some_and(|own| own != query.user) {
         return Err(Error::QuoteForAnotherUser);
     }
-    let slurm = SlurmRecords::read(records)?;
+    let slurm = SlurmRecords::with_roster(records, records.ledger.roster_of(&query.user)?)?;
     let components = query.components(slurm.cluster.as_ref().map_or(Behaviour::LATEST, |cluster| cluster.behaviour))?;
-    let view = records.view(query.at.as_deref(), viewer.accounts(records)?.as_ref())?;
+    let at = records.moment(query.at.as_deref())?;
+    let accounts = match possible_accounts(records.policy, &slurm.roster, &components) {
+        None => viewer.accounts(records)?,
+        known => known,
+    };
+    let today = at.unwrap_or_else(|| records.policy.calendar.now()).day;
+    let view = records.view(at, accounts.as_ref(), Extent::from(today, Grants::Live))?;
     let mut parts = parts(&mut view.books(), &slurm, view.moment, &components);
     for part in &mut parts {
         part.foresee_slurm(&slurm);

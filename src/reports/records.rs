@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::error::Error;
+use super::prospect::days_of_pace;
 use super::report::{Report, staleness};
+use crate::books::{Extent, Grants};
 use crate::calendar::{BareDate, Moment};
 use crate::input::nearest;
 use crate::job::{Name, folded};
-use crate::ledger::{Ledger, View};
+use crate::ledger::{self, Ledger, View};
 use crate::policy::{AccountId, Policy, UserCap, check_account_name};
 
 #[derive(Clone, Copy)]
@@ -23,18 +25,23 @@ impl Records<'_> {
         Ok(at.map(|text| self.policy.calendar.parse(text, BareDate::EndOfDay)).transpose()?)
     }
 
-    /// Reads as much of the books as the balances of `accounts` depend on. `None` means every account.
-    pub fn view(&self, at: Option<&str>, accounts: Option<&BTreeSet<Name>>) -> Result<View, Error> {
-        let funders: Option<BTreeSet<Name>> = accounts.map(|accounts| {
-            accounts.iter().map(|account| self.policy.accounts.highest_funder(account).into()).collect()
-        });
-        self.view_of_use(at, funders.as_ref())
+    /// Reads enough for the balances and the forecasts of `accounts`. `None` means every account.
+    pub fn balances(&self, at: Option<&str>, accounts: Option<&BTreeSet<Name>>, grants: Grants) -> Result<View, Error> {
+        let at = self.moment(at)?;
+        let today = at.unwrap_or_else(|| self.policy.calendar.now()).day;
+        Ok(self.view(at, accounts, Extent::from(*days_of_pace(today).start(), grants))?)
     }
 
-    /// Reads only the use of `accounts` and of those that are or have been below them, which is not enough for a balance.
-    pub fn view_of_use(&self, at: Option<&str>, accounts: Option<&BTreeSet<Name>>) -> Result<View, Error> {
-        let names = accounts.map(|accounts| self.ledger.names_counting_for(self.policy, accounts)).transpose()?;
-        Ok(self.ledger.view(self.policy, self.moment(at)?, names.as_deref())?)
+    /// Reads the use of `accounts` and of those that are or have been below them. If the extent has grants, it also reads
+    /// all that shares a grant with them.
+    pub fn view(&self, at: Option<Moment>, accounts: Option<&BTreeSet<Name>>, extent: Extent) -> ledger::Result<View> {
+        let top = |account: &Name| match extent.grants {
+            Grants::None => account.clone(),
+            Grants::Live | Grants::All => self.policy.accounts.highest_funder(account).into(),
+        };
+        let names =
+            accounts.map(|accounts| self.ledger.names_counting_for(self.policy, &accounts.iter().map(top).collect()));
+        self.ledger.view(self.policy, at, names.transpose()?.as_deref(), extent)
     }
 
     /// Returns the account's own name for a name or an alias. A name that is known nowhere is probably mistyped, so it
@@ -47,7 +54,7 @@ impl Records<'_> {
             || self.ledger.roster()?.associations.iter().any(|association| association.account == name);
         // Without a list of Slurm's accounts, any name may be one that has the default grants.
         let may_be_known =
-            has_default_grants && check_account_name(typed).is_ok() && self.ledger.roster()?.associations.is_empty();
+            has_default_grants && check_account_name(typed).is_ok() && !self.ledger.has_associations()?;
         if !is_known && !may_be_known {
             let nearest = nearest(typed, accounts.names().map(Name::as_str)).map(Name::from);
             return Err(Error::UnknownAccount { typed: typed.into(), nearest });
@@ -72,6 +79,18 @@ impl Records<'_> {
         Report { data, unit: unit.into(), units, notes: view.map(staleness).unwrap_or_default(), next: None }
     }
 
+    /// Lists each account of the view with each user who has ever used it, or holds funds in it.
+    fn spenders(&self, view: &View) -> ledger::Result<BTreeSet<(Name, Name)>> {
+        let payers = view.totals.iter().map(|total| &total.payer).chain(view.holds.iter().map(|row| &row.payer));
+        let mut all: BTreeSet<(Name, Name)> = payers.map(|payer| (payer.account.clone(), payer.user.clone())).collect();
+        for account in view.accounts.clone().map_or_else(|| self.ledger.accounts(), Ok)? {
+            all.extend(
+                self.ledger.users_of(&account, view.moment.day)?.into_iter().map(|user| (account.clone(), user)),
+            );
+        }
+        Ok(all)
+    }
+
     /// Lists each account with each of its members. Without Slurm's associations, those are the users who have used it,
     /// or whom it names.
     pub fn memberships(&self, view: &View) -> Result<BTreeSet<(Name, Name)>, Error> {
@@ -79,8 +98,8 @@ impl Records<'_> {
         if !associations.is_empty() {
             return Ok(associations.into_iter().map(|one| (folded(&one.account), one.user)).collect());
         }
-        let payers = view.totals.iter().map(|total| &total.payer).chain(view.holds.iter().map(|row| &row.payer));
-        let mut all: BTreeSet<(&Name, &Name)> = payers.map(|payer| (&payer.account, &payer.user)).collect();
+        let spenders = self.spenders(view)?;
+        let mut all: BTreeSet<(&Name, &Name)> = spenders.iter().map(|(account, user)| (account, user)).collect();
         for (_, account) in self.policy.accounts.iter().skip(1) {
             all.extend(
                 account

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Question, Records, Report, Viewer, reservations};
+use crate::books::Grants;
 use crate::job::Name;
 use crate::ledger::{ControllerStatus, ParkedJob};
 
@@ -49,8 +50,11 @@ fn report(records: Records<'_>) -> Result<Report<Status>, Error> {
     let ledger = records.ledger;
     let reserving: BTreeSet<Name> =
         ledger.open_reservations()?.list.into_iter().map(|open| open.booking.account).collect();
-    let reservations =
-        if reserving.is_empty() { Vec::new() } else { reservations::rows(&records.view(None, Some(&reserving))?) };
+    let reservations = if reserving.is_empty() {
+        Vec::new()
+    } else {
+        reservations::rows(&records.balances(None, Some(&reserving), Grants::Live)?)
+    };
     let status = ledger.read(|| {
         let controller = ledger.controller_status()?;
         Ok(Status {

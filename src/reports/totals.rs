@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::lines::{Detail, lines};
 use super::{Error, Listing, Paging, Records, Report, Viewer, Window};
 use crate::billing::{Amount, Money, UnitSums};
+use crate::books::{Extent, Grants};
 use crate::job::{Name, folded};
 use crate::ledger::{Figures, Heading, LineKey, Lines, Sums, View};
 use crate::policy::Policy;
@@ -132,10 +133,9 @@ type Headed = Vec<(Heading, Lines)>;
 impl Query {
     /// Reads the lines that the query asks for. The view is read only if some of its days are open.
     pub fn lines(&self, records: Records<'_>, viewer: &Viewer) -> Result<(Headed, Option<View>), Error> {
-        let (Records { policy, ledger }, at) = (records, self.at.as_deref());
+        let (Records { policy, ledger }, at) = (records, records.moment(self.at.as_deref())?);
         let asked = self.window.days(&policy.calendar)?;
-        let (first_day, last_day) =
-            (*asked.start(), records.moment(at)?.map_or(*asked.end(), |at| at.day.min(*asked.end())));
+        let (first_day, last_day) = (*asked.start(), at.map_or(*asked.end(), |at| at.day.min(*asked.end())));
         let first_open_day = policy.decisions().closed.map_or(Date::MIN, |closed| closed.first_open_day);
         let closed = if first_day < first_open_day { ledger.closed_headings()? } else { Vec::new() };
 
@@ -176,8 +176,9 @@ impl Query {
             all.push((heading, ledger.closed_lines(id, &closed_days)?));
         }
         let (open_days, by_grant) = (first_day.max(first_open_day)..=last_day, self.by.contains(&By::Grant));
-        let read = if by_grant { Records::view } else { Records::view_of_use };
-        let view = (!open_days.is_empty()).then(|| read(&records, at, accounts.as_ref())).transpose()?;
+        let grants = if by_grant { Grants::Live } else { Grants::None };
+        let extent = Extent::from(*open_days.start(), grants).up_to(last_day.last_of_month());
+        let view = (!open_days.is_empty()).then(|| records.view(at, accounts.as_ref(), extent)).transpose()?;
         if let Some(view) = &view {
             let by_kind = self.by.iter().any(|by| matches!(by, By::State | By::Partition | By::Qos));
             let open = lines(view, ledger, &open_days, Detail { by_grant, by_kind })?;

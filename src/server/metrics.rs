@@ -6,15 +6,15 @@ use std::sync::atomic::Ordering;
 use axum::extract::State;
 use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::{IntoResponse, Response};
-use jiff::civil::Date;
 
 use super::caller::{authorization, knows_secret};
 use super::failure::Failure;
 use super::reading::read_as_admin;
 use super::state::Shared;
-use crate::ledger::{self, ControllerStatus, View};
-use crate::reports::Records;
+use crate::books::Grants;
+use crate::ledger::{ControllerStatus, View};
 use crate::reports::outlook::{Outlook, outlooks};
+use crate::reports::{self, Records};
 
 /// The name of a gauge, its help text, and the function that finds its value.
 type Gauge<T> = (&'static str, &'static str, fn(&T) -> f64);
@@ -102,22 +102,19 @@ impl Exposition {
     }
 }
 
-fn exposition(
-    Records { policy, ledger }: Records<'_>,
-    own_errors: usize,
-    cannot_publish: bool,
-) -> ledger::Result<String> {
-    let (view, mut text) = (ledger.view(policy, None, None)?, Exposition::default());
+fn exposition(records: Records<'_>, own_errors: usize, cannot_publish: bool) -> Result<String, reports::Error> {
+    let ledger = records.ledger;
+    let (view, mut text) = (records.balances(None, None, Grants::Live)?, Exposition::default());
     text.balances(&view);
     if let Some(status) = &view.controller {
         text.controller(status, &view);
     }
     text.sharing(&view, cannot_publish);
     let mut verdicts: BTreeMap<String, f64> = BTreeMap::new();
-    for verdict in ledger.verdicts(Date::MIN)? {
-        let reason = if verdict.key.reason.is_empty() { "accepted" } else { &verdict.key.reason };
-        let mode = if verdict.key.enforced { "enforce" } else { "shadow" };
-        *verdicts.entry(labels([("reason", reason), ("mode", mode)])).or_default() += verdict.count as f64;
+    for (reason, is_enforced, count) in ledger.verdict_totals()? {
+        let reason = if reason.is_empty() { "accepted" } else { &reason };
+        let mode = if is_enforced { "enforce" } else { "shadow" };
+        *verdicts.entry(labels([("reason", reason), ("mode", mode)])).or_default() += count as f64;
     }
     text.family("counter", "verdicts_total", "Jobs accepted, parked, or refused for a reason", verdicts);
     text.gauge("parked_jobs", "The jobs that are kept from starting", unlabelled(ledger.parked_jobs()?.len() as f64));

@@ -13,11 +13,19 @@ mod readers;
 
 mod replay;
 
+// The tests use the rest of it.
+#[allow(dead_code)]
+#[path = "../suite/server/running.rs"]
+mod running;
+
+mod years;
+
 const BENCHMARKS: &[(&str, fn())] = &[
     ("hook", controller::hook),
     ("mixed", controller::mixed_hook),
     ("queue", controller::queue),
     ("ledger", ledger::run),
+    ("years", years::run),
     ("replay", replay::run),
     ("readers", readers::run),
 ];

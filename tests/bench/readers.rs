@@ -1,10 +1,5 @@
 //! Whether the controller notices 50 readers who ask the server as fast as it answers.
 
-// The tests use the rest of it.
-#[allow(dead_code)]
-#[path = "../suite/server/running.rs"]
-mod running;
-
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
@@ -14,9 +9,9 @@ use jiff::{Timestamp, ToSpan};
 
 use crate::controller::rig::Rig;
 use crate::measure::{Target, quantile, report, seconds};
+use crate::running::{Running, SERVER_TABLE};
 use crate::support::cluster::{ALL_ROLES, Cluster};
 use crate::support::{Said, TARIFFS, grant, policy, wait_for};
-use running::{Running, SERVER_TABLE};
 
 const PROJECTS: usize = 2000;
 const RUNS: usize = 1_000_000;

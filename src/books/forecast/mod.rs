@@ -11,8 +11,9 @@ use jiff::civil::Date;
 
 use super::{Books, Budget, BudgetKey, Spender, Term};
 use crate::billing::{Amount, Payer};
+use crate::calendar::day_after;
 use crate::job::Name;
-use crate::policy::{Mode, Pacing};
+use crate::policy::{Mode, Pacing, next_start, next_turn};
 
 pub const YEARS_AHEAD: i16 = 5;
 
@@ -74,10 +75,6 @@ pub struct Forecast {
     events: BTreeSet<Event>,
 }
 
-fn after(day: Date) -> Date {
-    day.saturating_add(1.day())
-}
-
 impl Forecast {
     /// Each pace is for a day, and the spending begins tomorrow.
     pub fn new<'a>(books: &Books, today: Date, paces: impl IntoIterator<Item = (&'a Payer, Amount)>) -> Self {
@@ -104,7 +101,7 @@ impl Forecast {
         *self.places.entry(key).or_insert_with_key(|key| {
             let budget = books.budget(key).clone();
             let depth = books.policy().accounts.lineage(budget.account).count() as isize;
-            let (rank, spent_until) = (-2 * depth - isize::from(budget.cap.is_some()), after(self.today));
+            let (rank, spent_until) = (-2 * depth - isize::from(budget.cap.is_some()), day_after(self.today));
             let (spenders, pace) = Default::default();
             self.budgets.push(Played {
                 budget,
@@ -157,7 +154,7 @@ impl Forecast {
 
     fn check(&mut self, at: usize, day: Date) {
         let played = &mut self.budgets[at];
-        let (standing, turn) = (played.budget.standing(day, self.pacing), played.budget.next_turn(day));
+        let (standing, turn) = (played.budget.standing(day, self.pacing), next_turn(played.budget.grants(), day));
         let left = if matches!(standing.term, Term::Live(_)) { standing.unspent() } else { Amount::ZERO };
         let needed = if day == self.today { Amount::ZERO } else { played.pace };
         if left > Amount::ZERO && left >= needed {
@@ -165,7 +162,11 @@ impl Forecast {
             let empty = days.map(|days| played.spent_until.saturating_add((days as i32).days()));
             return self.schedule(at, empty.into_iter().chain(turn).min());
         }
-        played.stop.get_or_insert_with(|| Stop { day, term: standing.term, resumes: played.budget.next_start(day) });
+        played.stop.get_or_insert_with(|| Stop {
+            day,
+            term: standing.term,
+            resumes: next_start(played.budget.grants(), day),
+        });
         if played.budget.mode == Mode::Enforce && !played.spenders.is_empty() {
             self.block(at, day, left.clamp(Amount::ZERO, needed));
             self.schedule(at, turn);

@@ -29,3 +29,10 @@ DROP VIEW other_clusters;
 
 -- An older release has passed over the other clusters' decisions, so everything is copied again.
 UPDATE peers SET edition = edition || ' without decisions';
+
+-- The roster's associations get rows of their own, so that one user's can be read alone.
+CREATE TABLE associations (place INTEGER PRIMARY KEY, user TEXT NOT NULL, details TEXT NOT NULL); -- JSON
+CREATE INDEX associations_by_user ON associations (user);
+INSERT INTO associations SELECT one.key, coalesce(one.value ->> 'user', ''), one.value
+FROM meta, json_each(meta.value, '$.associations') AS one WHERE meta.key = 'roster';
+UPDATE meta SET value = json_remove(value, '$.associations') WHERE key = 'roster';

@@ -7,8 +7,10 @@ use super::{Error, Ledger, Result};
 /// These bytes spell "BRSR".
 const APPLICATION_ID: i32 = 0x4252_5352;
 /// Entry `n` takes a ledger from format `n` to the next. An entry never changes once it is released.
-const MIGRATIONS: &[&str] =
-    &[include_str!("1.sql"), concat!(include_str!("2-tables.sql"), include_str!("2-changes.sql"))];
+const MIGRATIONS: &[&str] = &[
+    include_str!("1.sql"),
+    concat!(include_str!("2-tables.sql"), include_str!("2-changes.sql"), include_str!("2-sums.sql")),
+];
 pub const NEWEST: usize = MIGRATIONS.len();
 
 impl Ledger {

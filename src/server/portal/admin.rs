@@ -12,6 +12,7 @@ use jiff::civil::Date;
 
 use super::lines::{Line, is_named, link};
 use super::{Frame, Page, grouped, with_whole_days};
+use crate::books::Grants;
 use crate::chart::{Chart, Ranking};
 use crate::ledger::{ControllerStatus, VerdictCount, VerdictKey};
 use crate::reports::balance::{self, Status};
@@ -96,7 +97,7 @@ pub async fn page(State(server): State<Shared>, caller: Result<Caller, Failure>)
         if viewer.name().is_some() {
             return Err(Failure::new(StatusCode::FORBIDDEN, "this page is for admins"));
         }
-        let view = records.view(None, None)?;
+        let view = records.balances(None, None, Grants::All)?;
         let (all, now) = (outlooks(&view), view.moment);
         let soon = now.day.saturating_add(DAYS.days());
         let live = || all.iter().filter(|one| one.live_days().is_some());

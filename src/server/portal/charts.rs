@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use jiff::ToSpan;
 use jiff::civil::Date;
 
 use crate::billing::Amount;
 use crate::books::GrantShare;
+use crate::calendar::day_after;
 use crate::chart::{Chart, Ranking};
 use crate::job::Name;
 use crate::ledger::DayTotal;
@@ -15,10 +15,6 @@ use crate::reports::payments::PaidPeriods;
 use crate::reports::prospect::Prospect;
 
 const MOST_SPENDERS: usize = 15;
-
-fn after(day: Date) -> Date {
-    day.saturating_add(1.day())
-}
 
 /// What the periods would have left at the start of `day`, if each were spent evenly.
 fn even_remainder(shares: &[GrantShare], day: Date) -> Amount {
@@ -37,17 +33,17 @@ pub fn burn_down(periods: &PaidPeriods<'_>, unit: &str, today: Date, prospect: O
         let day = total.day.clamp(first, last.min(today).max(first));
         left.entry(day).or_insert(now);
         now -= *paid;
-        left.insert(after(day), now);
+        left.insert(day_after(day), now);
     }
-    left.insert(after(last.min(today)).max(first), now);
-    let corners = periods.shares.iter().flat_map(|share| [share.period.start, after(share.period.end)]);
+    left.insert(day_after(last.min(today)).max(first), now);
+    let corners = periods.shares.iter().flat_map(|share| [share.period.start, day_after(share.period.end)]);
     // The line ends where other periods pay, since their funds are not in this plot.
-    let first_end = periods.shares.iter().map(|share| after(share.period.end)).min().unwrap_or(last);
+    let first_end = periods.shares.iter().map(|share| day_after(share.period.end)).min().unwrap_or(last);
     let forecast =
         prospect.filter(|prospect| prospect.pace > Amount::ZERO && prospect.runs_out != Some(today)).map(|prospect| {
-            let end = prospect.runs_out.map_or(first_end, |day| after(day).min(first_end));
-            let spent = prospect.pace.times((end - after(today)).get_days().max(0) as u64);
-            [(after(today), now), (end, (now - spent).max(-periods.sum(|share| share.overdraft)).min(now))]
+            let end = prospect.runs_out.map_or(first_end, |day| day_after(day).min(first_end));
+            let spent = prospect.pace.times((end - day_after(today)).get_days().max(0) as u64);
+            [(day_after(today), now), (end, (now - spent).max(-periods.sum(|share| share.overdraft)).min(now))]
         });
     Chart::new("Budget left", unit)
         .line("left", left.into_iter().map(|(day, amount)| (day, amount.units())))

@@ -11,6 +11,7 @@ use super::forms::{Action, Form, Forms, Sent, add_grant, receive};
 use super::lines::{Figures, Line, is_named, link};
 use super::{ErrorPage, Frame, Page, Parameters, grouped, with_whole_days};
 use crate::billing::Amount;
+use crate::books::Grants;
 use crate::job::Name;
 use crate::office::Role;
 use crate::policy::services::ManagerRight;
@@ -72,7 +73,7 @@ fn draw(records: Records<'_>, viewer: &Viewer, caller: &Caller, forms: &Forms, t
     if !actor.may_change(&account, policy) {
         return Err(Failure::new(StatusCode::FORBIDDEN, format!("you may not change anything in {account}")));
     }
-    let view = records.view(None, Some(&BTreeSet::from([account.clone()])))?;
+    let view = records.balances(None, Some(&BTreeSet::from([account.clone()])), Grants::All)?;
     let books = view.books();
     let figures = Figures::new(&view, &books);
     let in_account = records.memberships(&view)?.into_iter().filter(|(own, _)| accounts.counts_for(own, &account));

@@ -18,7 +18,7 @@ use crate::job::Name;
 use crate::ledger::{DayTotal, View};
 use crate::policy::{Mode, Period};
 use crate::reports::balance::{self, Status};
-use crate::reports::payments::{PaidPeriods, periods_to_show};
+use crate::reports::payments::{PaidPeriods, extent_of_periods, periods_to_show};
 use crate::reports::{Listing, Paging, Viewer, jobs, staleness};
 use crate::server::caller::Caller;
 use crate::server::failure::Failure;
@@ -128,10 +128,10 @@ pub async fn page(State(server): State<Shared>, caller: Result<Caller, Failure>,
     let page = read_as(&server, caller.clone(), move |records, viewer| {
         let (policy, account) = (records.policy, viewer.account(records, asked.get("account"))?);
         let (only, user) = (BTreeSet::from([account.clone()]), viewer.name().unwrap_or(""));
-        let view = records.view(None, Some(&only))?;
-        let day = records
-            .moment(asked.given("day").as_deref())?
-            .map_or(view.moment.day, |moment| moment.day.min(view.moment.day));
+        let (today, asked_moment) = (policy.calendar.now().day, records.moment(asked.given("day").as_deref())?);
+        let shown_day = |today: Date| asked_moment.map_or(today, |moment| moment.day.min(today));
+        let view = records.view(None, Some(&only), extent_of_periods(policy, &only, shown_day(today), today))?;
+        let day = shown_day(view.moment.day);
         let (books, accounts) = (view.books(), &policy.accounts);
         let figures = Figures::new(&view, &books);
         let query = jobs::Query { account: Some(account.to_string()), ..jobs::Query::default() };

@@ -9,6 +9,7 @@ use jiff::civil::Date;
 
 use super::lines::{Figures, Line, address, is_named, link};
 use super::{Frame, Page, Parameters, grouped, with_whole_days};
+use crate::books::Grants;
 use crate::job::folded;
 use crate::reports::staleness;
 use crate::server::caller::Caller;
@@ -59,7 +60,7 @@ pub async fn page(State(server): State<Shared>, caller: Result<Caller, Failure>,
     let (caller, asked) = (caller?, Parameters::of(query));
     let page = read_as(&server, caller.clone(), move |records, viewer| {
         let (policy, accounts) = (records.policy, viewer.accounts(records)?);
-        let view = records.view(None, accounts.as_ref())?;
+        let view = records.balances(None, accounts.as_ref(), Grants::Live)?;
         let listed = || {
             policy.accounts.iter().skip(1).map(|(_, account)| &account.name).chain(&view.unlisted).cloned().collect()
         };

@@ -113,9 +113,9 @@ fn in_the_stub_a_member_of_a_parent_gets_only_the_sums_of_a_childs_jobs_and_rese
     stub.tick(1);
     stub.kill();
     // The stub has no associations of its own.
-    let roster = r#"{"associations": [{"user": "uma", "account": "uni"}], "qos": []}"#;
+    let association = r#"{"user": "uma", "account": "uni"}"#;
     let ledger = rusqlite::Connection::open(stub.path("ledger/ledger.db")).unwrap();
-    ledger.execute("INSERT OR REPLACE INTO meta VALUES ('roster', ?1)", [roster]).unwrap();
+    ledger.execute("INSERT INTO associations (user, details) VALUES ('uma', ?1)", [association]).unwrap();
     let server = Running::start(&stub);
     let listed = |user| {
         let page = server.get(user, "/api/v1/jobs").json();

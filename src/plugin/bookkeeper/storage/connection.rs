@@ -10,9 +10,11 @@ use std::time::Duration;
 
 use jiff::civil::Date;
 
+use super::news::{Basis, InForce, Known, News, Totals, Versions};
 use super::usage::{Entry, Usage};
-use crate::job::{AccountTree, Name, UnixTime};
-use crate::ledger::{self, DayTotal, HoldRow, Ledger};
+use crate::books::Direction;
+use crate::job::{Name, UnixTime};
+use crate::ledger::{self, DayTotal, Ledger};
 use crate::policy::decisions::Decisions;
 use crate::policy::{Policy, replace_file};
 
@@ -49,8 +51,7 @@ pub enum Change {
     /// Too much has changed to list.
     Many,
     /// The ledger is another file than before, or a restored one, so its snapshot is not the one that was last written.
-    /// It comes with the tree of accounts that the ledger has.
-    Reopened(AccountTree),
+    Reopened,
 }
 
 struct OpenLedger {
@@ -66,34 +67,11 @@ struct FileId {
     inode: u64,
 }
 
-#[derive(Clone, Copy)]
-struct Versions {
-    /// A restore changes it.
-    generation: i64,
-    /// Each change of the totals raises it.
-    revision: i64,
-    /// Any write by another process changes it.
-    data: i64,
-}
-
-/// What one transaction has read. All is read before any of it is kept, so that a failure leaves the usage as the
-/// books know it.
-struct News {
-    versions: Versions,
-    totals: Totals,
-    holds: Option<Vec<HoldRow>>,
-    decisions: Arc<Decisions>,
-}
-
-enum Totals {
-    Whole(Usage, AccountTree),
-    Changed(Vec<DayTotal>),
-}
-
 pub struct LedgerConnection {
     id_file: PathBuf,
     open: Option<OpenLedger>,
     usage: Usage,
+    basis: Option<Basis>,
     /// These stay in force while the ledger cannot be read.
     decisions: Arc<Decisions>,
     is_loaded: bool,
@@ -110,38 +88,13 @@ impl FileId {
     }
 }
 
-impl OpenLedger {
-    fn read_news(&self, known: &Arc<Decisions>) -> ledger::Result<News> {
-        let ledger = &self.ledger;
-        let now =
-            Versions { generation: ledger.generation()?, revision: ledger.revision()?, data: ledger.data_version()? };
-        let before =
-            self.versions.filter(|before| before.generation == now.generation && before.revision <= now.revision);
-        let totals = match before {
-            Some(before) => {
-                let mut changed = Vec::new();
-                if before.revision < now.revision {
-                    ledger.totals_after(before.revision, |total| changed.push(total))?;
-                }
-                Totals::Changed(changed)
-            }
-            None => {
-                let mut usage = Usage::default();
-                ledger.totals_after(0, |total| _ = usage.set(total))?;
-                Totals::Whole(usage, ledger.account_tree()?)
-            }
-        };
-        let holds = if before.is_none_or(|before| before.data != now.data) { Some(ledger.holds()?) } else { None };
-        Ok(News { versions: now, totals, holds, decisions: ledger.decisions(known)? })
-    }
-}
-
 impl LedgerConnection {
     pub fn new(state_folder: &Path) -> Self {
         Self {
             id_file: state_folder.join("bursar.ledger-id"),
             open: None,
             usage: Usage::default(),
+            basis: None,
             decisions: Arc::default(),
             is_loaded: false,
             split_under: None,
@@ -164,6 +117,13 @@ impl LedgerConnection {
     /// Whether the usage is the ledger's. It also is if there is rightly no ledger yet.
     pub fn is_loaded(&self) -> bool {
         self.is_loaded
+    }
+
+    /// Whether books that are made from the usage under `policy` are right. An edit of a grant's dates may need other sums.
+    pub fn serves(&self, policy: &Arc<Policy>, today: Date) -> bool {
+        self.basis.as_ref().is_none_or(|basis| {
+            basis.has_reached(today) && basis.outdated_under(policy, self.usage.accounts()).next().is_none()
+        })
     }
 
     /// A standby writes no id file, so it must open the ledger again once it is in charge.
@@ -199,8 +159,14 @@ impl LedgerConnection {
     }
 
     /// Brings the usage up to date, and says how it has changed.
-    pub fn read(&mut self, path: &Path, today: Date, is_in_charge: bool) -> Result<Change, LedgerError> {
-        let result = self.try_read(path, today, is_in_charge);
+    pub fn read(
+        &mut self,
+        path: &Path,
+        today: Date,
+        is_in_charge: bool,
+        in_force: InForce<'_>,
+    ) -> Result<Change, LedgerError> {
+        let result = self.try_read(path, today, is_in_charge, in_force);
         match &result {
             Ok(_) => self.is_loaded = true,
             Err(error) if error.is_temporary() => {}
@@ -212,37 +178,55 @@ impl LedgerConnection {
         result
     }
 
-    fn try_read(&mut self, path: &Path, today: Date, is_in_charge: bool) -> Result<Change, LedgerError> {
+    fn try_read(
+        &mut self,
+        path: &Path,
+        today: Date,
+        is_in_charge: bool,
+        in_force: InForce<'_>,
+    ) -> Result<Change, LedgerError> {
         self.open.take_if(|open| open.ledger.path() != path || open.file != FileId::of(path));
         if self.open.is_none() {
             self.open = self.connect(path, is_in_charge)?;
         }
         let Some(open) = &mut self.open else {
-            self.usage = Usage::default();
+            (self.usage, self.basis) = (Usage::default(), None);
             return Ok(Change::Many);
         };
         open.ledger.follow_format()?;
-        let News { versions, totals, holds, decisions } = open.ledger.read(|| open.read_news(&self.decisions))?;
-        open.versions = Some(versions);
-        self.decisions = decisions;
-        let changed = match totals {
-            Totals::Changed(changed) => changed,
-            Totals::Whole(usage, tree) => {
-                self.usage = usage;
-                self.split_under = None;
+        let known = Known {
+            versions: open.versions,
+            basis: self.basis.as_ref(),
+            usage: &self.usage,
+            decisions: &self.decisions,
+        };
+        let News { versions, basis, totals, holds, decisions } =
+            open.ledger.read(|| News::read(&open.ledger, &known, today, in_force))?;
+        (open.versions, self.basis, self.decisions) = (Some(versions), Some(basis), decisions);
+        let (days, accounts) = match totals {
+            Totals::Changed { days, accounts } => (days, accounts),
+            Totals::Whole { usage, is_reopened } => {
+                (self.usage, self.split_under) = (usage, None);
                 self.usage.set_foreign(holds.unwrap_or_default(), today);
-                return Ok(Change::Reopened(tree));
+                return Ok(if is_reopened { Change::Reopened } else { Change::Many });
             }
         };
-        if let Some(accounts) = self.split_under.as_ref().map(|policy| &policy.accounts).filter(|all| all.has_moves()) {
-            for DayTotal { payer, day, .. } in &changed {
-                if accounts.moves_above(&payer.account).iter().any(|moved| moved.day == *day) {
-                    self.to_split.insert(payer.account.clone());
-                }
-            }
+        if let Some(listed) = self.split_under.as_ref().map(|policy| &policy.accounts).filter(|all| all.has_moves()) {
+            let is_split =
+                |total: &&DayTotal| listed.moves_above(&total.payer.account).iter().any(|moved| moved.day == total.day);
+            self.to_split.extend(days.iter().filter(is_split).map(|total| total.payer.account.clone()));
+            let has_moved = |account: &&Name| !listed.moves_above(account).is_empty();
+            self.to_split.extend(accounts.iter().map(|(account, _)| account).filter(has_moved).cloned());
         }
         let mut entries = holds.map(|holds| self.usage.set_foreign(holds, today)).unwrap_or_default();
-        entries.extend(changed.into_iter().map(|total| self.usage.set(total)));
+        for total in &days {
+            self.usage.set(total, &mut entries);
+        }
+        for (account, totals) in accounts {
+            entries.extend(self.usage.entries_of(&account, Direction::Out));
+            self.usage.set_account(account.clone(), &totals);
+            entries.extend(self.usage.entries_of(&account, Direction::In));
+        }
         Ok(if entries.len() <= MOST_ENTRIES { Change::Entries(entries) } else { Change::Many })
     }
 

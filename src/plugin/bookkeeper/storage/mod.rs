@@ -4,6 +4,7 @@ mod auditing;
 mod connection;
 mod edits;
 mod forgotten_ends;
+mod news;
 mod policy_watch;
 mod tree_watch;
 mod usage;
@@ -38,6 +39,8 @@ pub struct Storage {
     outbox: Outbox,
     /// So many of the state's ended runs are in the ledger, but not yet in the totals that were read from it.
     written_runs: usize,
+    /// The books have the ledger's figures, under the policy in force.
+    knows_funds: bool,
     failure: Option<Failure>,
     user_names: UserNames,
     typed_accounts: TypedAccounts,
@@ -75,6 +78,7 @@ impl Storage {
             snapshot: Snapshot::Foreign,
             outbox: Outbox::default(),
             written_runs: 0,
+            knows_funds: false,
             failure: None,
             user_names: UserNames::default(),
             typed_accounts: TypedAccounts::default(),
@@ -157,18 +161,26 @@ impl Storage {
     fn read_ledger(&mut self, state: &SharedState, now: UnixTime, is_in_charge: bool) -> Result<(), LedgerError> {
         let Some(written) = self.watch.policy() else { return Ok(()) };
         let today = written.calendar.moment(now).day;
-        let change = self.connection.read(&written.ledger, today, is_in_charge);
+        let change = self.connection.read(&written.ledger, today, is_in_charge, &mut |decisions, stored| {
+            stored.into_iter().for_each(|tree| self.tree.merge(tree));
+            self.tree.policy_in_force(written, decisions)
+        });
         let (mut entries, mut needs_books) = (Vec::new(), false);
         let read = change.map(|change| match change {
             Change::Entries(changed) => entries = changed,
             Change::Many => needs_books = true,
-            Change::Reopened(tree) => {
+            Change::Reopened => {
                 needs_books = true;
                 self.snapshot = Snapshot::Foreign;
-                self.tree.merge(tree);
             }
         });
         let policy = &self.tree.policy_in_force(written, self.connection.decisions());
+        let is_served = self.connection.serves(policy, today);
+        // An import locks the ledger only for a moment, so the old policy stays until the new one can have its sums.
+        if !is_served && read.as_ref().is_err_and(|error| self.is_brief_lock(error, now)) {
+            return read;
+        }
+        self.knows_funds = self.connection.is_loaded() && is_served;
         let split = if read.is_ok() { self.connection.split_at_moves(policy, &mut entries) } else { Ok(()) };
         needs_books |= !state.lock().as_ref().is_some_and(|state| Arc::ptr_eq(state.policy(), policy));
         let new_books = needs_books.then(|| self.connection.usage().books(policy, today));
@@ -188,7 +200,7 @@ impl Storage {
             if read.is_ok() {
                 state.confirm_ended_runs(std::mem::take(&mut self.written_runs));
             }
-            state.set_funds_known(self.connection.is_loaded());
+            state.set_funds_known(self.knows_funds);
         }
         // Freeing the old books takes long enough to keep a hook waiting.
         drop(locked);
@@ -209,14 +221,17 @@ impl Storage {
         Ok(())
     }
 
+    fn is_brief_lock(&self, error: &LedgerError, now: UnixTime) -> bool {
+        matches!(error, LedgerError::Ledger(ledger::Error::Locked))
+            && self.failure.as_ref().is_none_or(|failure| now.abs_diff(failure.since) < LOCK_GRACE_SECONDS)
+            && self.connection.is_loaded()
+    }
+
     /// The log gets one alarm for a failure, however long it lasts.
     fn report_failure(&mut self, policy: &Policy, error: &LedgerError, now: UnixTime) {
+        let is_brief_lock = self.is_brief_lock(error, now);
         let failure = self.failure.get_or_insert(Failure { since: now, alarm: None });
-        let is_loaded = self.connection.is_loaded();
-        let is_brief_lock = matches!(error, LedgerError::Ledger(ledger::Error::Locked))
-            && now.abs_diff(failure.since) < LOCK_GRACE_SECONDS
-            && is_loaded;
-        let effect = if is_loaded {
+        let effect = if self.knows_funds {
             "decisions go on from memory, and writes are retried"
         } else {
             "until then `on_error` decides on funds"

@@ -1,4 +1,4 @@
-//! The bookkeeper's copy of the ledger's totals, from which books can be made for any policy without reading it again.
+//! The bookkeeper's copy of the ledger's totals, from which books are made without reading it again.
 
 use std::sync::Arc;
 
@@ -27,26 +27,33 @@ impl Entry {
     }
 }
 
-/// A row is kept small, since a large site has a million of them.
-#[derive(Clone, Copy)]
+/// A row is kept small, since a large site has a hundred thousand of them.
 struct Row {
-    day: Date,
-    /// A place in [`Usage::origins`].
-    origin: u32,
+    key: RowKey,
     runs: i64,
     adjustments: i64,
 }
 
+/// The names are places in [`Usage::names`]. The day comes first, so that a new row goes near the end.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct RowKey {
+    day: Date,
+    pool: u32,
+    user: u32,
+    origin: u32,
+}
+
 impl Row {
-    fn used(self) -> DayUse {
+    fn used(&self) -> DayUse {
         DayUse { runs: Amount(self.runs.into()), adjustments: Amount(self.adjustments.into()) }
     }
 }
 
 #[derive(Default)]
 pub struct Usage {
-    rows: HashMap<Payer, Vec<Row>>,
-    origins: Vec<Name>,
+    rows: HashMap<Name, Vec<Row>>,
+    names: Vec<Name>,
+    places: HashMap<Name, u32>,
     foreign: Vec<ForeignHold>,
     /// What each account had used on the day of a move, before it. See [`crate::ledger::Ledger::use_before_moves`].
     before_moves: HashMap<Name, Vec<DayTotal>>,
@@ -71,27 +78,56 @@ impl ForeignHold {
 }
 
 impl Usage {
-    /// Returns the difference from the total that it replaces.
-    pub fn set(&mut self, DayTotal { payer, day, origin, sums, .. }: DayTotal) -> Entry {
-        let origin = self.origins.iter().position(|known| *known == origin).unwrap_or_else(|| {
-            self.origins.push(origin);
-            self.origins.len() - 1
-        });
-        let new =
-            Row { day, origin: origin as u32, runs: sums.used().runs.0 as i64, adjustments: sums.adjusted.0 as i64 };
-        let rows = self.rows.entry(payer.clone()).or_default();
-        let old = match rows.binary_search_by_key(&(day, new.origin), |row| (row.day, row.origin)) {
-            Ok(at) => std::mem::replace(&mut rows[at], new).used(),
-            Err(at) => {
-                rows.insert(at, new);
-                DayUse::default()
-            }
-        };
+    pub fn accounts(&self) -> impl Iterator<Item = &Name> {
+        self.rows.keys()
+    }
+
+    fn place_of(&mut self, name: &Name) -> u32 {
+        *self.places.entry(name.clone()).or_insert_with(|| {
+            self.names.push(name.clone());
+            self.names.len() as u32 - 1
+        })
+    }
+
+    fn row(&mut self, DayTotal { payer, day, origin, sums, .. }: &DayTotal) -> Row {
+        let [pool, user, origin] = [&payer.pool, &payer.user, origin].map(|name| self.place_of(name));
+        let [runs, adjustments] = [sums.used().runs, sums.adjusted].map(Amount::saturated);
+        Row { key: RowKey { day: *day, pool, user, origin }, runs, adjustments }
+    }
+
+    fn entry(&self, account: &Name, row: &Row, direction: Direction) -> Entry {
+        let [pool, user] = [row.key.pool, row.key.user].map(|place| self.names[place as usize].clone());
         Entry::Use(
-            payer,
-            Moment::last_of(day),
-            DayUse { runs: new.used().runs - old.runs, adjustments: new.used().adjustments - old.adjustments },
+            Payer { account: account.clone(), pool, user },
+            Moment::last_of(row.key.day),
+            direction.signed(row.used()),
         )
+    }
+
+    /// Adds to `entries` the difference from the total that it replaces.
+    pub fn set(&mut self, total: &DayTotal, entries: &mut Vec<Entry>) {
+        let (account, new) = (&total.payer.account, self.row(total));
+        entries.push(self.entry(account, &new, Direction::In));
+        let rows = self.rows.entry(account.clone()).or_default();
+        match rows.binary_search_by_key(&new.key, |row| row.key) {
+            Ok(at) => {
+                let old = std::mem::replace(&mut rows[at], new);
+                entries.push(self.entry(account, &old, Direction::Out));
+            }
+            Err(at) => rows.insert(at, new),
+        }
+    }
+
+    /// Replaces all the totals of an account.
+    pub fn set_account(&mut self, account: Name, totals: &[DayTotal]) {
+        let mut rows: Vec<Row> = totals.iter().map(|total| self.row(total)).collect();
+        rows.sort_unstable_by_key(|row| row.key);
+        self.rows.insert(account, rows);
+    }
+
+    /// Lists what puts all the totals of an account into the books, or takes them out.
+    pub fn entries_of(&self, account: &Name, direction: Direction) -> impl Iterator<Item = Entry> {
+        self.rows.get(account).into_iter().flatten().map(move |row| self.entry(account, row, direction))
     }
 
     /// Returns the difference from the other clusters' earlier holds.
@@ -118,10 +154,8 @@ impl Usage {
 
     pub fn books(&self, policy: &Arc<Policy>, today: Date) -> Books {
         let mut books = Books::new(policy.clone());
-        for (payer, rows) in &self.rows {
-            for row in rows {
-                books.enter(payer, row.day, row.used());
-            }
+        for entry in self.accounts().flat_map(|account| self.entries_of(account, Direction::In)) {
+            entry.enter(&mut books);
         }
         for entry in self.foreign.iter().flat_map(|hold| hold.entries(Direction::In)) {
             entry.enter(&mut books);

@@ -227,8 +227,11 @@ impl Storage {
 
     /// Whether the ledger has the cluster and its associations as they are now.
     fn has_written_cluster(&self, cluster: &Arc<Cluster>) -> bool {
-        matches!(&self.snapshot, Snapshot::Current(written)
-            if Arc::ptr_eq(&written.cluster, cluster) && Arc::ptr_eq(&written.roster, &self.roster))
+        matches!(&self.snapshot, Snapshot::Current(written) if Arc::ptr_eq(&written.cluster, cluster))
+    }
+
+    fn has_written_roster(&self) -> bool {
+        matches!(&self.snapshot, Snapshot::Current(written) if Arc::ptr_eq(&written.roster, &self.roster))
     }
 
     fn has_written_policy(&self, policy: &Arc<Policy>) -> bool {
@@ -257,6 +260,7 @@ impl Storage {
         self.outbox.has_snapshot_changes()
             || !self.outbox.verdicts.is_empty()
             || !self.has_written_cluster(cluster)
+            || !self.has_written_roster()
             || !self.has_written_tree()
             || self.status.has_news_since(&written.status)
             || self.failure.is_some()
@@ -275,6 +279,8 @@ impl Storage {
         let mut writer = ledger.write(&policy.calendar)?;
         if !self.has_written_cluster(&cluster) {
             writer.set_cluster(&cluster)?;
+        }
+        if !self.has_written_roster() {
             writer.set_roster(&self.roster)?;
         }
         if !self.has_written_tree() {

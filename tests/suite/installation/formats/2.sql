@@ -12,7 +12,7 @@ INSERT INTO meta VALUES('decisions_version','e9PuYN-oCCQnPqtG_QcPeoksWqFv3oH5');
 INSERT INTO meta VALUES('id','41f4a802fc4a9a924866e4dfecb4f441');
 INSERT INTO meta VALUES('longest_run',10800);
 INSERT INTO meta VALUES('revision',12);
-INSERT INTO meta VALUES('roster','{"associations":[{"user":"root","account":"root","is_default":true,"default_qos":"normal","max_minutes":null,"ancestors":[]},{"user":"user1","account":"a","is_default":true,"default_qos":"normal","max_minutes":null,"ancestors":[]},{"user":"user2","account":"a","is_default":true,"default_qos":"normal","max_minutes":null,"ancestors":[]},{"user":"user3","account":"a","is_default":true,"default_qos":"normal","max_minutes":null,"ancestors":[]},{"user":"user1","account":"b","is_default":false,"default_qos":"normal","max_minutes":null,"ancestors":[]},{"user":"user2","account":"b","is_default":false,"default_qos":"normal","max_minutes":null,"ancestors":[]},{"user":"user3","account":"b","is_default":false,"default_qos":"normal","max_minutes":null,"ancestors":[]},{"user":"user1","account":"c","is_default":false,"default_qos":"normal","max_minutes":null,"ancestors":[]},{"user":"user2","account":"c","is_default":false,"default_qos":"normal","max_minutes":null,"ancestors":[]},{"user":"user3","account":"c","is_default":false,"default_qos":"normal","max_minutes":null,"ancestors":[]}],"qos":[{"name":"normal","max_minutes":null,"lifts_time_limit":false,"lifts_node_limits":false}]}');
+INSERT INTO meta VALUES('roster','{"qos":[{"name":"normal","max_minutes":null,"lifts_time_limit":false,"lifts_node_limits":false}]}');
 CREATE TABLE runs (
     job TEXT NOT NULL,
     start INTEGER NOT NULL,
@@ -233,6 +233,54 @@ CREATE TABLE queued_jobs (
     account TEXT NOT NULL,
     details TEXT NOT NULL -- JSON
 );
+CREATE TABLE associations (place INTEGER PRIMARY KEY, user TEXT NOT NULL, details TEXT NOT NULL);
+INSERT INTO associations VALUES(0,'root','{"user":"root","account":"root","is_default":true,"default_qos":"normal","max_minutes":null,"ancestors":[]}');
+INSERT INTO associations VALUES(1,'user1','{"user":"user1","account":"a","is_default":true,"default_qos":"normal","max_minutes":null,"ancestors":[]}');
+INSERT INTO associations VALUES(2,'user2','{"user":"user2","account":"a","is_default":true,"default_qos":"normal","max_minutes":null,"ancestors":[]}');
+INSERT INTO associations VALUES(3,'user3','{"user":"user3","account":"a","is_default":true,"default_qos":"normal","max_minutes":null,"ancestors":[]}');
+INSERT INTO associations VALUES(4,'user1','{"user":"user1","account":"b","is_default":false,"default_qos":"normal","max_minutes":null,"ancestors":[]}');
+INSERT INTO associations VALUES(5,'user2','{"user":"user2","account":"b","is_default":false,"default_qos":"normal","max_minutes":null,"ancestors":[]}');
+INSERT INTO associations VALUES(6,'user3','{"user":"user3","account":"b","is_default":false,"default_qos":"normal","max_minutes":null,"ancestors":[]}');
+INSERT INTO associations VALUES(7,'user1','{"user":"user1","account":"c","is_default":false,"default_qos":"normal","max_minutes":null,"ancestors":[]}');
+INSERT INTO associations VALUES(8,'user2','{"user":"user2","account":"c","is_default":false,"default_qos":"normal","max_minutes":null,"ancestors":[]}');
+INSERT INTO associations VALUES(9,'user3','{"user":"user3","account":"c","is_default":false,"default_qos":"normal","max_minutes":null,"ancestors":[]}');
+CREATE TABLE month_totals (
+    account TEXT NOT NULL,
+    month INTEGER NOT NULL, -- YYYYMM
+    pool TEXT NOT NULL,
+    origin TEXT NOT NULL,
+    used INTEGER NOT NULL,
+    adjusted INTEGER NOT NULL,
+    PRIMARY KEY (account, month, pool, origin)
+) WITHOUT ROWID;
+INSERT INTO month_totals VALUES('a',202601,'cpu','',0,361800000);
+INSERT INTO month_totals VALUES('a',202603,'cpu','',72000000,0);
+INSERT INTO month_totals VALUES('a',202604,'cpu','',36000000,0);
+INSERT INTO month_totals VALUES('b',202601,'cpu','',0,3574800000);
+INSERT INTO month_totals VALUES('c',202604,'default','',0,0);
+CREATE TABLE year_totals (
+    account TEXT NOT NULL,
+    year INTEGER NOT NULL,
+    pool TEXT NOT NULL,
+    user TEXT NOT NULL,
+    origin TEXT NOT NULL,
+    used INTEGER NOT NULL,
+    adjusted INTEGER NOT NULL,
+    PRIMARY KEY (account, year, pool, user, origin)
+) WITHOUT ROWID;
+INSERT INTO year_totals VALUES('a',2026,'cpu','','',0,361800000);
+INSERT INTO year_totals VALUES('a',2026,'cpu','user1','',108000000,0);
+INSERT INTO year_totals VALUES('a',2026,'cpu','user2','',0,0);
+INSERT INTO year_totals VALUES('b',2026,'cpu','','',0,3574800000);
+INSERT INTO year_totals VALUES('c',2026,'default','user1','',0,0);
+CREATE TABLE verdict_totals (
+    reason TEXT NOT NULL,
+    enforced INTEGER NOT NULL,
+    count INTEGER NOT NULL,
+    PRIMARY KEY (reason, enforced)
+) WITHOUT ROWID;
+INSERT INTO verdict_totals VALUES('',1,3);
+INSERT INTO verdict_totals VALUES('no_grant',1,1);
 CREATE INDEX runs_by_account ON runs (account, end);
 CREATE UNIQUE INDEX runs_by_label ON runs (label, start, cluster) WHERE label IS NOT NULL;
 CREATE INDEX estimated_runs ON runs (source) WHERE source = 2;
@@ -243,4 +291,32 @@ CREATE INDEX late_prices ON prices (account, booked) WHERE booked IS NOT NULL;
 CREATE INDEX answers_by_age ON answers (made_at);
 CREATE INDEX late_runs ON runs (account, booked) WHERE booked IS NOT NULL;
 CREATE INDEX runs_by_sluid ON runs (sluid) WHERE sluid IS NOT NULL;
+CREATE INDEX associations_by_user ON associations (user);
+CREATE VIEW changes_of_totals (account, pool, user, day, origin, used, adjusted) AS SELECT 0, 0, 0, 0, 0, 0, 0 WHERE false;
+CREATE TRIGGER sum_up INSTEAD OF INSERT ON changes_of_totals BEGIN
+    INSERT INTO month_totals VALUES (new.account, new.day / 100, new.pool, new.origin, new.used, new.adjusted)
+    ON CONFLICT DO UPDATE SET used = used + excluded.used, adjusted = adjusted + excluded.adjusted;
+    INSERT INTO year_totals VALUES (new.account, new.day / 10000, new.pool, new.user, new.origin, new.used, new.adjusted)
+    ON CONFLICT DO UPDATE SET used = used + excluded.used, adjusted = adjusted + excluded.adjusted;
+END;
+CREATE TRIGGER total_added AFTER INSERT ON totals BEGIN
+    INSERT INTO changes_of_totals VALUES
+        (new.account, new.pool, new.user, new.day, new.origin, new.charged - new.refunded, new.adjusted);
+END;
+CREATE TRIGGER total_changed AFTER UPDATE ON totals BEGIN
+    INSERT INTO changes_of_totals VALUES
+        (old.account, old.pool, old.user, old.day, old.origin, old.refunded - old.charged, -old.adjusted),
+        (new.account, new.pool, new.user, new.day, new.origin, new.charged - new.refunded, new.adjusted);
+END;
+CREATE TRIGGER total_deleted AFTER DELETE ON totals BEGIN
+    INSERT INTO changes_of_totals VALUES
+        (old.account, old.pool, old.user, old.day, old.origin, old.refunded - old.charged, -old.adjusted);
+END;
+CREATE TRIGGER verdict_added AFTER INSERT ON verdicts BEGIN
+    INSERT INTO verdict_totals VALUES (new.reason, new.enforced, new.count)
+    ON CONFLICT DO UPDATE SET count = count + excluded.count;
+END;
+CREATE TRIGGER verdict_counted AFTER UPDATE OF count ON verdicts BEGIN
+    UPDATE verdict_totals SET count = count + new.count - old.count WHERE reason = new.reason AND enforced = new.enforced;
+END;
 COMMIT;
