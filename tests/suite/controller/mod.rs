@@ -10,6 +10,7 @@ mod kinds;
 mod life;
 mod limits;
 mod model;
+mod old_years;
 mod pacing;
 mod restarts;
 mod safety;
