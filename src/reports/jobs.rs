@@ -149,23 +149,42 @@ fn reservation_rows(policy: &Policy, open: &OpenReservation, until: UnixTime) ->
     by_pool.into_iter().map(row).collect()
 }
 
-/// Lists the live jobs of `names` whose raw ids are above `after`, in order. `None` means every account. There are at least
-/// `count` if there are that many, and reservations come with the first.
-pub(super) fn live_rows(
+/// The accounts that were asked about, and the controller's snapshot of what runs.
+struct Scope<'a> {
+    /// They are in order. `None` means every account.
+    names: Option<&'a [Name]>,
+    controller: Option<ControllerStatus>,
+    open_runs: Vec<(u32, OpenRun)>,
+    /// Use is known up to this time.
+    until: UnixTime,
+}
+
+impl<'a> Scope<'a> {
+    fn read(Records { policy, ledger }: Records<'_>, names: Option<&'a [Name]>) -> Result<Self, Error> {
+        let (controller, open_runs) = ledger.read(|| Ok((ledger.controller_status()?, ledger.open_runs()?)))?;
+        let until = ControllerStatus::last_known(controller.as_ref(), policy.calendar.now().time);
+        Ok(Self { names, controller, open_runs, until })
+    }
+
+    fn has(&self, account: &Name) -> bool {
+        self.names.is_none_or(|names| names.binary_search(account).is_ok())
+    }
+}
+
+/// Lists the live jobs whose raw ids are above `after`, in order. There are at least `count` if there are that many, and
+/// reservations come with the first.
+fn live_rows(
     Records { policy, ledger }: Records<'_>,
-    names: Option<&[Name]>,
+    scope: &Scope<'_>,
     after: u32,
     count: usize,
     is_wanted: impl Fn(&Row) -> bool,
 ) -> Result<Vec<Row>, Error> {
-    let is_named = |account: &Name| names.is_none_or(|names| names.binary_search(account).is_ok());
-    let (controller, open_runs, reservations, parks) = ledger.read(|| {
-        Ok((ledger.controller_status()?, ledger.open_runs()?, ledger.open_reservations()?, ledger.parked_jobs()?))
-    })?;
-    let until = ControllerStatus::last_known(controller.as_ref(), policy.calendar.now().time);
-    let running = open_runs.iter().filter(|(id, open)| *id > after && is_named(&open.priced.run.account));
+    let Scope { names, ref open_runs, until, .. } = *scope;
+    let (reservations, parks) = ledger.read(|| Ok((ledger.open_reservations()?, ledger.parked_jobs()?)))?;
+    let running = open_runs.iter().filter(|(id, open)| *id > after && scope.has(&open.priced.run.account));
     let mut rows: Vec<Row> = running.map(|(id, open)| running_row(policy, *id, open, until)).collect();
-    for open in reservations.list.iter().filter(|open| after == 0 && is_named(&open.booking.account)) {
+    for open in reservations.list.iter().filter(|open| after == 0 && scope.has(&open.booking.account)) {
         rows.extend(reservation_rows(policy, open, until));
     }
     rows.retain(&is_wanted);
@@ -197,18 +216,15 @@ fn hide_foreign_reservation(policy: &Policy, viewer: &Viewer, row: &mut Row) {
 fn unseen_holds(
     records: Records<'_>,
     viewer: &Viewer,
-    names: Option<&[Name]>,
+    scope: &Scope<'_>,
     pool: Option<&Name>,
 ) -> Result<Vec<String>, Error> {
-    let Records { policy, ledger } = records;
-    let is_named = |account: &Name| names.is_none_or(|names| names.binary_search(account).is_ok());
-    let (controller, holds, open_runs, peers) =
-        ledger.read(|| Ok((ledger.controller_status()?, ledger.holds()?, ledger.open_runs()?, ledger.peers()?)))?;
-    let until = ControllerStatus::last_known(controller.as_ref(), policy.calendar.now().time);
-    let running = open_runs.iter().map(|(_, open)| (open.priced.payer(), false, open.held(until), 1));
+    let (Records { policy, ledger }, Scope { controller, open_runs, until, .. }) = (records, scope);
+    let (holds, peers) = ledger.read(|| Ok((ledger.holds()?, ledger.peers()?)))?;
+    let running = open_runs.iter().map(|(_, open)| (open.priced.payer(), false, open.held(*until), 1));
     let queued = holds.into_iter().map(|row| (row.payer, !row.origin.is_empty(), row.hold.amount, row.hold.jobs));
     let mut unseen = BTreeMap::<&str, (UnitSums, i64)>::new();
-    let is_asked = |payer: &Payer| is_named(&payer.account) && pool.is_none_or(|pool| payer.pool == *pool);
+    let is_asked = |payer: &Payer| scope.has(&payer.account) && pool.is_none_or(|pool| payer.pool == *pool);
     for (payer, is_elsewhere, held, jobs) in
         running.chain(queued).filter(|(payer, _, held, _)| is_asked(payer) && *held > Amount::ZERO)
     {
@@ -222,7 +238,7 @@ fn unseen_holds(
     let note = |(whose, (sums, jobs)): (&str, (UnitSums, i64))| {
         format!("not listed: {} {whose}, holding {}", counted(jobs as u64, "job"), sums.shown(""))
     };
-    let view = View { controller, peers, ..View::empty(policy, policy.calendar.now()) };
+    let view = View { controller: controller.clone(), peers, ..View::empty(policy, policy.calendar.now()) };
     Ok(staleness(&view).into_iter().chain(unseen.into_iter().map(note)).collect())
 }
 
@@ -250,7 +266,8 @@ impl Listing for Query {
                 && pool.as_ref().is_none_or(|pool| row.pool == pool)
                 && (row.user.is_empty() || viewer.sees_entries(policy, &row.account, &row.user))
         };
-        let mut rows = live_rows(records, names.as_deref(), paging.position()?.unwrap_or(0), paging.limit, is_wanted)?;
+        let scope = Scope::read(records, names.as_deref())?;
+        let mut rows = live_rows(records, &scope, paging.position()?.unwrap_or(0), paging.limit, is_wanted)?;
         // Reservations have the id 0, and a cursor of 0 would list them again.
         let last = rows.get(paging.limit - 1).map(|row| row.job_id_raw.max(1));
         let length = last.map_or(rows.len(), |last| rows.partition_point(|row| row.job_id_raw <= last));
@@ -260,7 +277,7 @@ impl Listing for Query {
             hide_foreign_reservation(policy, viewer, reservation);
         }
         let notes = if self.user.is_none() && paging.cursor.is_none() {
-            unseen_holds(records, viewer, names.as_deref(), pool.as_ref())?
+            unseen_holds(records, viewer, &scope, pool.as_ref())?
         } else {
             Vec::new()
         };

@@ -23,7 +23,7 @@ fn tariffs() -> String {
     policy("timezone = 'Europe/Rome'", &(TARIFFS.to_owned() + &grant("a0", "gpu", 100.0) + &grants.collect::<String>()))
 }
 
-fn sqlite3(workspace: &Workspace, file: &str, statements: &[&str]) -> String {
+pub fn sqlite3(workspace: &Workspace, file: &str, statements: &[&str]) -> String {
     Said::by(
         Command::new("sqlite3")
             .args(["-bail", file])

@@ -4,11 +4,13 @@ use std::fs;
 use std::process::Command;
 
 use jiff::civil::Date;
-use jiff::{ToSpan, Zoned};
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
 
+use crate::ledger::sqlite3;
 use crate::measure::{Target, report, seconds};
 use crate::running::{Running, SERVER_TABLE};
-use crate::support::cluster::{Cluster, Setup};
+use crate::support::cluster::{Cluster, NODES, Setup};
 use crate::support::workspace::Workspace;
 use crate::support::{Said, TARIFFS, dated_grant, megabytes_in, policy};
 
@@ -40,7 +42,7 @@ struct Site {
 }
 
 fn today() -> Date {
-    Zoned::now().in_tz("UTC").unwrap().date()
+    TimeZone::UTC.to_datetime(Timestamp::now()).date()
 }
 
 impl Site {
@@ -89,12 +91,12 @@ impl Site {
              SELECT 'u' || n, json_object('user', 'u' || n, 'account', 'p' || (n / 10)) FROM members;
              COMMIT"
         );
-        rusqlite::Connection::open(workspace.path(&self.ledger())).unwrap().execute_batch(&sql).unwrap();
+        sqlite3(workspace, &self.ledger(), &[&sql]);
     }
 }
 
-fn peak_of(process: &str) -> f64 {
-    megabytes_in(process, "VmHWM").unwrap()
+fn peak_of(status: &str) -> f64 {
+    megabytes_in(status, "VmHWM").unwrap()
 }
 
 fn of_command(workspace: &Workspace, line: &str) -> Cost {
@@ -117,7 +119,7 @@ fn of_page(workspace: &Workspace, path: &str, due: &str) -> Cost {
 /// From starting slurmctld to sbatch's answer for a job that only the books can refuse: it costs a whole budget.
 fn of_start(cluster: &Cluster) -> Cost {
     let _ = fs::remove_file(cluster.path("state/bursar.ledger-id"));
-    let _ = fs::remove_file(cluster.path("state/bursar.policy.json"));
+    let _ = fs::remove_file(cluster.path("state/bursar.policy"));
     let time = seconds(|| {
         cluster.start_controller();
         cluster.sbatch("--hold -A p300 -p dcgp -N 2 --exclusive -t 223:00:00").exits(1).says("available");
@@ -167,7 +169,7 @@ fn compare_accounts(workspace: &Workspace, sites: [Site; 2]) {
 }
 
 pub fn run() {
-    let nodes = &crate::support::cluster::NODES.replace("MaxTime=24:00:00", "MaxTime=UNLIMITED");
+    let nodes = &NODES.replace("MaxTime=24:00:00", "MaxTime=UNLIMITED");
     let cluster = Cluster::prepare("", &Setup { accounts: "p300", nodes, ..Setup::default() });
     let site = |accounts, years| Site { accounts, years, style: Style::Recurring };
     let (long, short, small) = (site(ACCOUNTS, YEARS), site(ACCOUNTS, 1), site(50, 1));
