@@ -59,7 +59,9 @@ fn weight(tres: &Tres, text: &str) -> Option<f64> {
     let unit = text[number.len()..].bytes().next().map(|letter| letter.to_ascii_uppercase());
     let power = unit.map_or(Some(0), |unit| Some(b"KMGTP".iter().position(|known| *known == unit)? + 1))?;
     let steps = power.saturating_sub(if tres.is_in_megabytes() { 2 } else { 0 });
-    Some(number.trim().parse::<f64>().ok()? / (1_u64 << (10 * steps)) as f64)
+    // The ledger's JSON has no way to keep an infinite weight.
+    let weight = number.trim().parse::<f64>().ok().filter(|weight| weight.is_finite())?;
+    Some(weight / (1_u64 << (10 * steps)) as f64)
 }
 
 impl BillingWeights {
@@ -152,6 +154,11 @@ mod tests {
         assert_eq!(billing("cpu=0.5", Combination::Sum, "cpu=3,mem=1T", ""), 1);
         assert_eq!(billing("gres/gpu=8", Combination::Sum, "cpu=64", ""), 0);
         assert_eq!(billing("", Combination::Sum, "cpu=64,gres/gpu=4", ""), 64);
+    }
+
+    #[test]
+    fn a_weight_that_is_no_finite_number_is_left_out() {
+        assert_eq!(billing("cpu=2,mem=1e999,node=nan ", Combination::Sum, "cpu=3,mem=1G,node=1", ""), 6);
     }
 
     #[test]

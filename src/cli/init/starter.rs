@@ -10,7 +10,7 @@ use super::text::{key, quoted, remark};
 use crate::calendar::Calendar;
 use crate::cli::slurm::{Conf, LiveCluster, heaviest_factor, pacing_weight_beside};
 use crate::input::listed;
-use crate::job::{ROOT_ACCOUNT, counted};
+use crate::job::{ROOT_ACCOUNT, Shown, counted};
 use crate::policy::DEFAULT_LEDGER;
 
 pub struct Starter<'a> {
@@ -59,7 +59,7 @@ on_overspend = "trim"  # cut the time limit of a job that starts at a higher cos
 overrides = "operators"  # root and Slurm's operators may extend or release a job past its funds
 # contact = "hpc-support@example.org"  # every refusal ends with this
 "#,
-            cluster = self.live.conf.get("ClusterName").unwrap_or(""),
+            cluster = Shown(self.live.conf.get("ClusterName").unwrap_or("")),
             zone = zone.iana_name().map_or("\"UTC\"  # a guess: this machine's zone has no name".into(), quoted),
             unit = if self.live.has_weights() {
                 "unit = \"billing-hours\"  # 60 minutes of Slurm's TRES billing\n"
