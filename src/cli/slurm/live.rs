@@ -70,7 +70,7 @@ pub(super) fn field<'a>(record: &'a str, key: &str) -> Option<&'a str> {
 /// Reads the resources of a node that jobs can use.
 fn shape(node: &str) -> NodeShape {
     let number = |key| field(node, key).and_then(|digits| digits.parse::<u64>().ok());
-    let cores = number("Sockets").zip(number("CoresPerSocket")).map(|(sockets, each)| sockets * each);
+    let cores = number("Sockets").zip(number("CoresPerSocket")).map(|(sockets, each)| sockets.saturating_mul(each));
     NodeShape {
         cpus: number("CPUEfctv").or(number("CPUTot")).unwrap_or(1),
         // A node with threads may still be configured with one CPU to a core.
@@ -149,5 +149,13 @@ impl LiveCluster {
         let name = ask("sacctmgr", &["-nP", "show", "clusters", &cluster, "format=Federation"])?;
         self.federation = name.lines().find(|name| !name.is_empty()).map(String::from);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_node_with_more_cores_than_can_be_counted_is_still_read() {
+        assert_eq!(super::shape("CPUTot=8 Sockets=18446744073709551615 CoresPerSocket=2").cpus, 8);
     }
 }
