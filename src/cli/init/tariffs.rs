@@ -19,15 +19,17 @@ const BELOW_PAID_JOBS: &str =
 
 /// Writes the line of a tariff that bills a node for exactly what it has.
 pub fn node_line(shape: &NodeShape) -> String {
-    let mut parts = vec![format!("cpus = {}", shape.cpus)];
+    // TOML has no larger number.
+    let entry = |name: &str, count: u64| format!("{name} = {}", count.min(i64::MAX as u64));
+    let mut parts = vec![entry("cpus", shape.cpus)];
     if let gpus @ 1.. = shape.gres.count("gpu") {
-        parts.push(format!("gpus = {gpus}"));
+        parts.push(entry("gpus", gpus));
     }
     // A node whose memory slurm.conf leaves out has 1 MB.
     if shape.memory_mb > 1 {
         parts.push(format!("memory = \"{}\"", spelling::memory(shape.memory_mb)));
     }
-    let shared: Vec<String> = parts_of_gpus(shape).map(|(name, count)| format!("{name} = {count}")).collect();
+    let shared: Vec<String> = parts_of_gpus(shape).map(|(name, count)| entry(name, count)).collect();
     if !shared.is_empty() {
         parts.push(format!("gres = {{ {} }}", shared.join(", ")));
     }
@@ -180,4 +182,16 @@ pub fn qos_factors(live: &LiveCluster) -> String {
         );
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_with_the_largest_counts_is_still_toml() {
+        let gres = crate::job::GresCounts::parse("gpu:18446744073709551615,shard:18446744073709551615");
+        let line = node_line(&NodeShape { cpus: u64::MAX, gres, ..NodeShape::default() });
+        assert!(line.contains("gpus") && line.parse::<toml::Table>().is_ok(), "{line}");
+    }
 }
