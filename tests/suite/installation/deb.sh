@@ -116,7 +116,7 @@ for step in "2. Write" "3. Enter" "4. Load" "From Slurm's history"; do
     follow go-live.md "$step"
 done
 check "the earlier job is charged" "bursar statement --json -A climate | jq -e 'any(.job == \"$past\" and .amount > 0)'"
-follow go-live.md "From opening balances"
+follow recipes.md "Start from opening balances"
 check "the opening balance counts" 'used fusion | grep -Ex "1200(\.0)?"'
 doubtful=$(submit -A fusion -n36 -t 10-0 --wrap true)
 check "shadow mode takes a job that it would refuse" 'bursar shadow | grep "fusion.*exhausted"'
