@@ -1,6 +1,8 @@
 # shellcheck shell=bash disable=SC2016
 # Part of deb.sh: the released packages are upgraded to these, on a cluster with running, queued and parked jobs.
 
+# Otherwise the new ledger would be charged for them, if one has lasted a second.
+check "Slurm has forgotten the earlier jobs" 'squeue -h -t all | wc -l | grep -x 0'
 rm -rf /var/lib/bursar /etc/slurm/{bursar.toml,grants.csv}* /var/lib/slurm/slurmctld/bursar.* /tmp/finish
 # The released package depends on this exact version of Slurm.
 pack_slurmctld "${slurm_version:?}"
