@@ -154,11 +154,9 @@ fn possible_accounts(policy: &Policy, own: &Roster, components: &[Submission<'_>
     if edits.any(|edit| edit.target == Target::Text(Text::Account)) {
         return None;
     }
-    let of_one = |job: &Submission<'_>| match job.text(Text::Account) {
-        "" => own.association(job, None).map(|association| folded(&association.account)),
-        typed => Some(folded(typed)),
-    };
-    Some(components.iter().filter_map(of_one).collect())
+    // Unless Slurm enforces associations, even a job that names an account may get the default one.
+    let defaults = own.associations.iter().filter(|one| one.is_default).map(|one| one.account.as_str());
+    Some(components.iter().map(|job| job.text(Text::Account)).chain(defaults).map(folded).collect())
 }
 
 pub fn report(records: Records<'_>, viewer: &Viewer, query: &Query) -> Result<Report<Quote>, Error> {
@@ -405,4 +403,27 @@ fn priority_steps(admission: &Admission<'_>, review: &Review, site_factor: u32) 
         .chain(slurms)
         .map(|text| ("priority", text))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::Association;
+
+    #[test]
+    fn the_books_are_read_of_each_account_that_the_job_may_get() {
+        let member = |account: &str, is_default| Association {
+            user: "ann".into(),
+            account: account.into(),
+            partition: "gpu".into(),
+            is_default,
+            ..Association::default()
+        };
+        let roster = Roster { associations: vec![member("other", false), member("home", true)], ..Roster::default() };
+        for (typed, expected) in [(Some("Guest"), ["guest", "home"]), (None, ["", "home"])] {
+            let mut job = Submission::default();
+            (job[Text::User], job[Text::Account]) = (Some("ann".into()), typed.map(Into::into));
+            assert_eq!(possible_accounts(&Policy::of(""), &roster, &[job]), Some(expected.map(Name::from).into()));
+        }
+    }
 }
