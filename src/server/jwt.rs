@@ -12,6 +12,8 @@ use crate::slurm_token::{Verified, verify};
 
 /// A credential is remembered until its token expires, so a token that lasts longer than this is refused.
 const LONGEST_LIFESPAN_SECONDS: i64 = 300;
+/// It is remembered this much longer, because another request may have read the clock earlier, or it may be set back.
+const KEPT_SECONDS: i64 = 60;
 
 #[derive(Default)]
 pub struct Checker {
@@ -32,11 +34,28 @@ impl Checker {
         if !(now..=now + LONGEST_LIFESPAN_SECONDS).contains(&expires) {
             return Err(Failure::unauthorized("the token has expired, or lasts more than 5 minutes"));
         }
-        let mut used = self.used.lock();
-        *used = used.split_off(&(now, Vec::new()));
-        if !used.insert((expires, verified.tag.clone())) {
+        if !self.is_first_use(&verified.tag, expires, now) {
             return Err(Failure::unauthorized("the credential has been used before"));
         }
         Ok(verified)
+    }
+
+    fn is_first_use(&self, tag: &[u8], expires: UnixTime, now: UnixTime) -> bool {
+        let mut used = self.used.lock();
+        *used = used.split_off(&(now - KEPT_SECONDS, Vec::new()));
+        used.insert((expires, tag.into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Checker;
+
+    #[test]
+    fn a_request_with_a_later_time_does_not_let_a_credential_be_used_again() {
+        let checker = Checker::default();
+        assert!(checker.is_first_use(b"one", 1000, 990));
+        assert!(checker.is_first_use(b"other", 1060, 1001));
+        assert!(!checker.is_first_use(b"one", 1000, 1000));
     }
 }
