@@ -8,6 +8,7 @@ use jiff::civil::Date;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
+use super::corrections::with_reversal;
 use super::{DayTotal, Ledger, Result, Signature, Sums, Writer, columns, totals};
 use crate::billing::{Amount, Money, Payer};
 use crate::job::Name;
@@ -131,8 +132,7 @@ impl Writer<'_> {
         first_open_day: Date,
         signature: &Signature,
     ) -> Result<()> {
-        let reversal = (first_open_day, -shares.iter().map(|(_, share)| *share).sum::<Amount>());
-        for &(day, charged) in shares.iter().chain([&reversal]) {
+        for (day, charged) in with_reversal(shares, first_open_day) {
             self.add_to_totals(payer, day, Sums { charged, ..Sums::default() });
         }
         self.record_accruals(payer, shares, first_open_day, signature)

@@ -104,6 +104,12 @@ impl Ledger {
     }
 }
 
+/// Lists the shares of an accrual, and then what takes them all back on `first_open_day`.
+pub(super) fn with_reversal(shares: &[(Date, Amount)], first_open_day: Date) -> impl Iterator<Item = (Date, Amount)> {
+    let whole: Amount = shares.iter().map(|(_, share)| *share).sum();
+    shares.iter().copied().chain([(first_open_day, -whole)])
+}
+
 impl Writer<'_> {
     /// Says whether the same adjustment was entered before, as happens when a file is loaded twice.
     pub fn has_adjustment(&self, Adjustment { payer, day, amount, signature }: &Adjustment) -> Result<bool> {
@@ -172,8 +178,7 @@ impl Writer<'_> {
         first_open_day: Date,
         signature: &Signature,
     ) -> Result<()> {
-        let reversal = (first_open_day, -shares.iter().map(|(_, share)| *share).sum::<Amount>());
-        for &(day, amount) in shares.iter().chain([&reversal]).filter(|(_, amount)| *amount != Amount::ZERO) {
+        for (day, amount) in with_reversal(shares, first_open_day).filter(|(_, amount)| *amount != Amount::ZERO) {
             let entry = Adjustment { payer: payer.clone(), day, amount, signature: signature.clone() };
             self.record(&entry, Subject::Accrual, None)?;
         }
