@@ -13,7 +13,7 @@ use crate::input::read_text;
 use crate::office::{self, Order};
 use crate::policy::services::Url;
 use crate::protocol::{
-    API_ROOT, ErrorBody, IDEMPOTENCY_KEY, Link, MUNGE_PAYLOAD, REQUEST_TIMEOUT, munge_command, write_payload,
+    API_ROOT, ErrorBody, IDEMPOTENCY_KEY, Link, READ_PAYLOAD, REQUEST_TIMEOUT, munge_command, write_payload,
 };
 use crate::reports::{ErrorKind, Listing, Paging, Report, quote};
 use crate::slurm_token::SlurmToken;
@@ -83,7 +83,7 @@ struct Call {
 
 impl Call {
     fn reading(method: Method, route: String, body: Vec<u8>) -> Self {
-        Self { method, route, body, payload: MUNGE_PAYLOAD.into(), key: None }
+        Self { method, route, body, payload: READ_PAYLOAD.into(), key: None }
     }
 
     fn effect_of_no_answer(&self) -> String {

@@ -13,12 +13,12 @@ pub const API_ROOT: &str = "/api/v1";
 /// A request and its answer must be finished within this time.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 /// A credential for reading has this payload, so that one that was made for another service is not accepted.
-pub const MUNGE_PAYLOAD: &str = "bursar";
+pub const READ_PAYLOAD: &str = "bursar";
 pub const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
 
 /// A credential for a write has this payload, so that whoever intercepts it cannot use it for another.
 pub fn write_payload(route: &str, body: &[u8], key: Option<&str>) -> String {
-    format!("{MUNGE_PAYLOAD} {route} {}{}", hex_digest(body), key.map(|key| format!(" {key}")).unwrap_or_default())
+    format!("{READ_PAYLOAD} {route} {}{}", hex_digest(body), key.map(|key| format!(" {key}")).unwrap_or_default())
 }
 
 /// Asks the server to check its own policy.

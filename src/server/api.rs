@@ -20,7 +20,7 @@ use super::state::Shared;
 use super::{tokens, writes};
 use crate::job::Shown;
 use crate::office::{Request, apply, caps, closing, corrections, grants, suspension, transfer};
-use crate::protocol::{API_ROOT, CheckQuery, Link, MUNGE_PAYLOAD};
+use crate::protocol::{API_ROOT, CheckQuery, Link, READ_PAYLOAD};
 use crate::reports::{
     self, Listing, Paging, Question, balance, entries, history, ondemand, quote, saldo, shadow, statement, status,
     totals,
@@ -84,7 +84,12 @@ pub fn routes() -> Router<Shared> {
         true,
     );
     api.route("quote", post(price));
-    api.description.add_post(Link::ROUTE, "A link that signs a browser in; it needs MUNGE", json!({}), false);
+    api.description.add_post(
+        Link::ROUTE,
+        "A link that signs a browser in; it needs a credential from MUNGE or Slurm",
+        json!({}),
+        false,
+    );
     api.route(Link::ROUTE, post(link));
 
     api.write::<grants::Add>("Add a grant");
@@ -206,11 +211,11 @@ async fn link(State(server): State<Shared>, headers: HeaderMap) -> Result<Json<L
     let Proof::Credential { payload } = &caller.proof else {
         return Err(Failure::new(
             StatusCode::FORBIDDEN,
-            "a link needs a MUNGE credential: a session cannot renew itself",
+            "a link needs a MUNGE credential, or one from Slurm: a session cannot renew itself",
         ));
     };
     // The first release asks with a credential for reading, and gets a session that only reads.
-    if payload != MUNGE_PAYLOAD && *payload != Link::payload() {
+    if payload != READ_PAYLOAD && *payload != Link::payload() {
         let cause = format!("the credential was not made for this request: its payload must be `{}`", Link::payload());
         return Err(Failure::unauthorized(cause));
     }

@@ -15,7 +15,7 @@ use super::state::Shared;
 use super::user::{UserKind, WebUser};
 use crate::office::tokens;
 use crate::policy::services::ProxyTable;
-use crate::protocol::MUNGE_PAYLOAD;
+use crate::protocol::READ_PAYLOAD;
 use crate::secret::{self, digest};
 use crate::slurm_token::{Claims, Verified};
 
@@ -79,7 +79,7 @@ fn by_credential(lookup: nix::Result<Option<User>>, named: &str, payload: String
     let User { name, uid, .. } =
         found.ok_or_else(|| Failure::new(StatusCode::FORBIDDEN, format!("the server knows no user with {named}")))?;
     let kind = if uid.is_root() || uid == Uid::effective() { UserKind::Superuser } else { UserKind::Ordinary };
-    Ok((WebUser { name: name.into(), kind, may_write: payload != MUNGE_PAYLOAD }, Proof::Credential { payload }))
+    Ok((WebUser { name: name.into(), kind, may_write: payload != READ_PAYLOAD }, Proof::Credential { payload }))
 }
 
 /// The ledger is asked each time, so that a token stops working as soon as it is revoked.
@@ -134,7 +134,7 @@ impl FromRequestParts<Shared> for Caller {
 
     async fn from_request_parts(request: &mut Parts, server: &Shared) -> Result<Self, Failure> {
         match Self::of(&request.headers, server).await? {
-            Self { proof: Proof::Credential { payload }, .. } if payload != MUNGE_PAYLOAD => {
+            Self { proof: Proof::Credential { payload }, .. } if payload != READ_PAYLOAD => {
                 Err(Failure::unauthorized(NOT_FOR_BURSAR))
             }
             caller => Ok(caller),

@@ -9,7 +9,7 @@ use nix::unistd::Uid;
 use tokio::sync::Semaphore;
 
 use super::failure::{Failure, run_blocking};
-use crate::protocol::{MUNGE_PAYLOAD, munge_command};
+use crate::protocol::{READ_PAYLOAD, munge_command};
 
 const DECODERS: usize = 4;
 /// `unmunge` exits with libmunge's error code. Codes from this one on mean that the credential is bad. Lower ones mean
@@ -76,7 +76,7 @@ fn decode(mut unmunge: Command, credential: &str) -> Result<Decoded, Failure> {
 
 /// Reads the output of `unmunge`, which is `UID: name (1000)`, an empty line, and the payload.
 fn caller(decoded: &str) -> Option<Decoded> {
-    let (line, payload) = decoded.split_once("\n\n").filter(|(_, payload)| payload.starts_with(MUNGE_PAYLOAD))?;
+    let (line, payload) = decoded.split_once("\n\n").filter(|(_, payload)| payload.starts_with(READ_PAYLOAD))?;
     let uid = line.strip_suffix(')')?.rsplit_once('(')?.1.parse().ok().map(Uid::from_raw)?;
     Some(Decoded { uid, payload: payload.into() })
 }

@@ -10,7 +10,7 @@ use super::failure::Failure;
 use super::reading::in_lane;
 use super::state::Shared;
 use crate::office::{self, Order, Request, Role};
-use crate::protocol::{IDEMPOTENCY_KEY, MUNGE_PAYLOAD, write_payload};
+use crate::protocol::{IDEMPOTENCY_KEY, READ_PAYLOAD, write_payload};
 use crate::reports::Report;
 
 /// Only the office sends spreadsheets. Other callers have [`super::LARGEST_BODY`].
@@ -43,7 +43,10 @@ pub async fn write<R: Request>(
     let caller = Caller::of(&parts.headers, &server).await?;
     // A browser sends its cookie, and a proxy its header, with a request that another site has made up.
     if matches!(caller.proof, Proof::Session | Proof::Proxy) {
-        return Err(Failure::new(StatusCode::FORBIDDEN, "a write through the API needs a MUNGE credential or a token"));
+        return Err(Failure::new(
+            StatusCode::FORBIDDEN,
+            "a write through the API needs a MUNGE credential, one from Slurm, or a token",
+        ));
     }
     let (policy, key) = (server.policy(), single(&parts.headers, IDEMPOTENCY_KEY).map(String::from));
     if key.is_none() && parts.headers.contains_key(IDEMPOTENCY_KEY) {
@@ -56,7 +59,7 @@ pub async fn write<R: Request>(
     if matches!(&caller.proof, Proof::Credential { payload } if *payload != write_payload(R::ROUTE, &body, key.as_deref()))
     {
         return Err(Failure::unauthorized(format!(
-            "the credential was not made for this request: its payload must be `{MUNGE_PAYLOAD} {} SHA256`, with the \
+            "the credential was not made for this request: its payload must be `{READ_PAYLOAD} {} SHA256`, with the \
              body's digest, and then any idempotency key",
             R::ROUTE
         )));

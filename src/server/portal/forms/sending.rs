@@ -71,7 +71,7 @@ async fn read_fields(request: axum::extract::Request) -> Result<BTreeMap<String,
 }
 
 fn check_is_from_browser(caller: &Caller, headers: &HeaderMap) -> Result<(), Failure> {
-    // A MUNGE credential for reading must not become one for writing.
+    // A credential for reading must not become one for writing.
     if !matches!(caller.proof, Proof::Session | Proof::Proxy) {
         return Err(Failure::new(
             StatusCode::FORBIDDEN,
