@@ -1,3 +1,5 @@
+//! `bursar quote`
+
 use std::env;
 use std::fs::File;
 use std::io::Read;

@@ -90,7 +90,7 @@ impl Database {
 }
 
 fn stored(amount: Amount) -> Value {
-    (amount.0.clamp(i64::MIN.into(), i64::MAX.into()) as i64).into()
+    amount.saturated().into()
 }
 
 fn payer(account: String, pool: String, user: String) -> Payer {

@@ -225,7 +225,7 @@ impl Storage {
         }
     }
 
-    /// Whether the ledger has the cluster and its associations as they are now.
+    /// Whether the ledger has the cluster as it is now.
     fn has_written_cluster(&self, cluster: &Arc<Cluster>) -> bool {
         matches!(&self.snapshot, Snapshot::Current(written) if Arc::ptr_eq(&written.cluster, cluster))
     }
