@@ -109,10 +109,9 @@ pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
         let verdict = match (quote.reason, quote.cost) {
             (Some(reason), _) => format!("refused ({})", output::word(&reason)),
             (None, cost) => format!(
-                "accepted{}, at a cost of up to {} {}",
+                "accepted{}, at a cost of up to {}",
                 if quote.parked { " but parked" } else { "" },
-                cost.unwrap_or_default(),
-                report.unit_of(quote.pool.as_deref().unwrap_or_default())
+                cost.unwrap_or_default().in_unit(report.unit_of(quote.pool.as_deref().unwrap_or_default()))
             ),
         };
         let steps = quote.steps.iter().map(|(topic, text)| format!("{topic:<10}{text}"));

@@ -1,7 +1,7 @@
 //! The columns of sacct that a charge can use.
 
 /// With this `--format`, sacct prints all that a charge needs.
-pub const FORMAT: &str = "JobID,JobIDRaw,Cluster,Account,User,Partition,QOS,Submit,Start,End,ElapsedRaw,Timelimit,State,AllocTRES,Flags,NodeList";
+pub const FORMAT: &str = "JobID,JobIDRaw,Cluster,Account,User,Partition,QOS,Submit,Start,End,ElapsedRaw,Timelimit,State,AllocTRES,Flags,NodeList,Reservation";
 
 /// The next step for a file that cannot be read.
 pub fn advice() -> String {

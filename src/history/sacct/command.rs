@@ -24,7 +24,7 @@ pub fn command(since: UnixTime) -> Command {
     ]);
     command
         .arg(format!("--delimiter=|{delimiter}|"))
-        .arg(format!("--format={},UID,Suspended,Reservation,Constraints,WorkDir,JobName", FORMAT));
+        .arg(format!("--format={},UID,Suspended,Constraints,WorkDir,JobName", FORMAT));
     command.arg(
         jiff::Timestamp::from_second(since).unwrap_or_default().strftime("--starttime=%Y-%m-%dT%H:%M:%S").to_string(),
     );

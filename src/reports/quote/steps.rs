@@ -84,7 +84,7 @@ fn price_steps(admission: &Admission<'_>, offer: &Offer) -> Vec<(&'static str, S
             } else if offer.time_limit.seconds().is_none() {
                 format!("{} an hour, with no end", offer.terms.rate)
             } else {
-                format!("{working}{tasks} = {} {} at most", offer.cost, policy.unit_of(&offer.terms.pool))
+                format!("{working}{tasks} = {} at most", offer.cost.in_unit(policy.unit_of(&offer.terms.pool)))
             },
         ),
     ];
