@@ -229,8 +229,14 @@ fn a_job_larger_than_a_partition_of_dynamic_nodes_is_queued() {
     cluster
         .root("scontrol create NodeName=grown1 State=CLOUD NodeAddr=127.0.0.1 CPUs=8 CoresPerSocket=8 RealMemory=1000 Features=growing");
     assert_price(&cluster, "-p growing -N3 --exclusive -t 60", 24.0);
-    let job = cluster.submit("-p growing -N3 --exclusive -t 60");
-    assert_eq!(cluster.queued(&job, "%T"), "PENDING");
+    let said = cluster.sbatch("-p growing -N3 --exclusive -t 60");
+    if cluster.release() == 2411 {
+        // This release refuses the job itself, so bursar must only add nothing.
+        let own_refusal = "sbatch: error: Batch job submission failed: Requested node configuration is not available";
+        assert_eq!(said.err.trim(), own_refusal);
+    } else {
+        assert_eq!(cluster.queued(&said.ok(), "%T"), "PENDING");
+    }
     cluster.sbatch("-p plain -N9 -t 60").exits(1).says("has only 8 that could serve");
 }
 

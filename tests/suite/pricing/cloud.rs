@@ -76,3 +76,8 @@ pub fn allocations_after_last_job(cluster: &Cluster) -> HashMap<String, Allocati
 pub fn cost_in(message: &str) -> Option<f64> {
     message.split_once("may cost ")?.1.split(' ').next()?.replace(',', "").parse().ok()
 }
+
+/// slurmctld 24.11.7 crashes in its own code on `--spread-job` with `--gpus`.
+pub fn survives_spread_jobs(release: u32) -> bool {
+    release != 2411
+}

@@ -4,6 +4,7 @@
 use std::fmt::Write;
 
 use super::cloud::{self, LAST_JOB};
+use crate::support::built::slurm_release;
 use crate::support::cluster::{Cluster, Setup};
 use crate::support::{grant, policy};
 
@@ -348,7 +349,7 @@ const LINEAR: &[Corner] = &[
     },
 ];
 
-fn start(selection: &str, corners: &[Corner]) -> Cluster {
+fn start(selection: &str, corners: &[&Corner]) -> Cluster {
     let (mut nodes, mut gres) = (LAST_JOB.to_owned(), String::new());
     for (at, corner) in corners.iter().enumerate() {
         let names = format!("c{at}n[1-4]");
@@ -390,8 +391,11 @@ fn start(selection: &str, corners: &[Corner]) -> Cluster {
 }
 
 fn check(selection: &str, corners: &[Corner]) {
+    let can_run =
+        |corner: &&Corner| cloud::survives_spread_jobs(slurm_release()) || !corner.options.contains("--spread-job");
+    let corners: &[&Corner] = &corners.iter().filter(can_run).collect::<Vec<&Corner>>();
     let cluster = start(selection, corners);
-    let submit = |(at, corner): (usize, &Corner)| {
+    let submit = |(at, corner): (usize, &&Corner)| {
         let partitions: Vec<String> = (0..corner.partitions.len()).map(|index| format!("c{at}p{index}")).collect();
         let own = corner.options.replace("NODE", &format!("c{at}n"));
         let options = format!("-J {at} -t 60 -p {} {own}", partitions.join(","));

@@ -1,5 +1,6 @@
 //! Generated requests: every option of sbatch that bears on a job's size or time.
 
+use super::cloud;
 use super::dice::Dice;
 use super::sites::{Island, Kind, Partition, QOS, Site};
 
@@ -139,7 +140,9 @@ impl Draft<'_> {
         if !self.has("exclusive") {
             self.maybe_flag(3, "oversubscribe");
         }
-        self.maybe_flag(3, "spread-job");
+        if cloud::survives_spread_jobs(self.site.release) {
+            self.maybe_flag(3, "spread-job");
+        }
         self.maybe_flag(2, "contiguous");
     }
 
