@@ -37,10 +37,6 @@ pub fn read<T: DeserializeOwned>(text: &str, top_level_keys: &[&str]) -> Parsed<
         result.errors.push((at, "this is not UTF-8; save the file in that encoding".into()));
         return result;
     }
-    // The search for errors copies the whole tree, which a good file need not pay for.
-    if let Ok(value) = toml::from_str(text) {
-        return Parsed { value: Some(value), ..result };
-    }
     let line_ends: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
     let line = |offset: usize| 1 + line_ends.partition_point(|end| *end < offset);
     let cleared;
