@@ -73,6 +73,8 @@ fn arizona_gives_each_group_a_monthly_allowance_and_then_windfall_on_a_real_cont
     let later = "-n11 -t 60 --begin=now+5minutes";
     let is_moved = |account: &str| cluster.sbatch(&format!("-A {account} {later}")).exits(0).err.contains("moved to");
     settles_at(true, || is_moved("a"));
+    // A job that was accepted before the controller read the adjustment holds funds until a pass moves it.
+    settles_at("", || cluster.root("squeue -h -A a -p dcgp -o %i"));
     assert!(!is_moved("b"));
     let (paid, moved) = (cluster.submit(&later.replace("11", "10")), cluster.submit(later));
     assert_eq!([&paid, &moved].map(|job| cluster.queued(job, "%P")), ["dcgp", "windfall"]);
