@@ -37,16 +37,21 @@ impl RuleCompiler<'_, '_> {
     }
 
     fn number(&mut self, field: &Variable, value: &At<Formula>) -> Option<Expression> {
+        let below_zero = || format!("`{}` cannot be below 0", field.name);
         if field.name != "nice" && self.file.is_negative(value.span()) {
-            self.compiler.error(self.file, value.span(), format!("`{}` cannot be below 0", field.name));
+            self.compiler.error(self.file, value.span(), below_zero());
             return None;
         }
         let read = |text: &str, context: &mut expr::Context<'_>| {
             let expression = Expression::setting(text, field.kind, context)?;
-            match expression.constant().and_then(|number| range_error(field, number)) {
-                Some(cause) => Err(expr::Error { offset: 0, cause }),
-                None => Ok(expression),
+            if let Some(cause) = expression.constant().and_then(|number| range_error(field, number)) {
+                return Err(expr::Error { offset: 0, cause });
             }
+            // This is only a warning, because earlier releases load a negative number that is in quotes.
+            if field.name != "nice" && expression.constant().is_some_and(|number| number < 0.0) {
+                context.warnings.push(expr::Error { offset: 0, cause: below_zero() });
+            }
+            Ok(expression)
         };
         self.compiler.formula(self.file, value, Scope::Rule, read).map(|(expression, _)| expression)
     }
@@ -148,7 +153,11 @@ fn rule(file: &File, table: &At<RuleTable>, index: usize, compiler: &mut Compile
         );
     }
     if table.code.is_some() && table.reject.is_none() && table.freeze.is_none() && table.drop.is_none() {
-        compiler.warn(file, table.span(), "`code` is that of a refusal, and this rule has no `reject` or `freeze`");
+        compiler.warn(
+            file,
+            table.span(),
+            "`code` is that of a refusal, and this rule has no `reject`, `freeze` or `drop`",
+        );
     } else if always_refuses(table) && (has_changes || table.warn.is_some()) {
         compiler.warn(file, table.span(), "this rule rejects a job, so its changes and its warning have no effect");
     }
@@ -182,6 +191,12 @@ fn rule(file: &File, table: &At<RuleTable>, index: usize, compiler: &mut Compile
         _ if bounds.min.is_none() && bounds.max.is_none() => rule.error(bounds, "a clamp needs `min` or `max`".into()),
         _ => {
             let [min, max] = [&bounds.min, &bounds.max].map(|bound| rule.number(field, bound.as_ref()?));
+            if let [Some(least), Some(most)] = [&min, &max].map(|bound| bound.as_ref()?.constant())
+                && least > most
+            {
+                let cause = format!("`min` is above `max`, so `{}` always becomes `max`", field.name);
+                rule.compiler.warn(file, bounds.span(), cause);
+            }
             Some(Change::Clamp { min, max })
         }
     }));

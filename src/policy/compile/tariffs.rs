@@ -32,10 +32,21 @@ fn number(
     scope: Scope,
     compiler: &mut Compiler<'_>,
 ) -> Option<(Expression, expr::Needs)> {
+    const BELOW_ZERO: &str = "a rate or a factor cannot be below 0";
+    let compiled =
+        compiler.formula(file, formula, scope, |text, context| Expression::compile(text, Kind::Number, context));
     if formula.0.trim().parse::<f64>().is_ok_and(|constant| constant < 0.0) {
-        compiler.error(file, formula.span(), "a rate or a factor cannot be below 0");
+        compiler.error(file, formula.span(), BELOW_ZERO);
+    } else if compiled.as_ref().and_then(|(number, _)| number.constant()).is_some_and(|constant| constant < 0.0) {
+        // Earlier releases load such a spelling as `-(2)`.
+        compiler.warn(file, formula.span(), format!("{BELOW_ZERO}, so this counts as 0"));
     }
-    compiler.formula(file, formula, scope, |text, context| Expression::compile(text, Kind::Number, context))
+    compiled
+}
+
+/// Says whether a table's name is a list or a pattern, which nothing of Slurm's is called.
+fn is_no_name(name: &str) -> bool {
+    name != "*" && (name.is_empty() || name.contains([',', '*', '?', ' ']))
 }
 
 fn tariff(file: &File, name: &str, table: &At<PartitionTable>, compiler: &mut Compiler<'_>) -> Tariff {
@@ -89,7 +100,7 @@ fn partitions(files: &[File], compiler: &mut Compiler<'_>) -> Vec<Tariff> {
             .push(Problem::new(Place::line(&main.path, 0), "no partition has a tariff, so every job is refused"));
     }
     for (file, (name, _)) in entries(files, |document| &document.partition) {
-        if **name != "*" && (name.is_empty() || name.contains([',', '*', '?', ' '])) {
+        if is_no_name(name) {
             compiler.error(file, name.span(), "a tariff is for one partition by its name, or for \"*\"");
         }
     }
@@ -107,6 +118,10 @@ fn partitions(files: &[File], compiler: &mut Compiler<'_>) -> Vec<Tariff> {
 fn qos(files: &[File], compiler: &mut Compiler<'_>) -> Vec<QosTariff> {
     let mut tariffs: Vec<QosTariff> = Vec::new();
     for (file, (name, table)) in entries(files, |document| &document.qos) {
+        // This is only a warning, because earlier releases load such a table.
+        if is_no_name(name) {
+            compiler.warn(file, name.span(), "this table never applies: it is for one QOS by its name, or for \"*\"");
+        }
         if tariffs.iter().any(|earlier| earlier.name == folded(name)) {
             compiler.error(file, name.span(), format!("QOS {} already has a factor", **name));
         }

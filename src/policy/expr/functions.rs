@@ -73,13 +73,14 @@ fn exactly<const COUNT: usize>(name: &str, offset: usize, arguments: Vec<Value>)
 
 fn min_or_max(name: &str, offset: usize, arguments: Vec<Value>) -> Result<Form, Error> {
     let kind = common_kind(&arguments)?;
-    if !(2..=MOST_ARGUMENTS).contains(&arguments.len()) || matches!(kind, Kind::Text | Kind::Truth) {
-        return fail(offset, format!("`{name}` takes 2 to {MOST_ARGUMENTS} quantities"));
-    }
+    let is_valid = (2..=MOST_ARGUMENTS).contains(&arguments.len()) && !matches!(kind, Kind::Text | Kind::Truth);
     let pick = if name == "min" { f64::min } else { f64::max };
-    let numbers = arguments.into_iter().map(|argument| argument.number(kind));
-    let tree = numbers.reduce(|left, right| Ok(Number::Binary(pick, Box::new([left?, right?]))));
-    tree.map_or_else(|| fail(offset, "no arguments"), |tree| Ok(Form::Number(kind, tree?)))
+    let mut numbers = arguments.into_iter().map(|argument| argument.number(kind));
+    let Some(first) = numbers.next().filter(|_| is_valid) else {
+        return fail(offset, format!("`{name}` takes 2 to {MOST_ARGUMENTS} quantities"));
+    };
+    let tree = numbers.try_fold(first?, |left, right| Ok(Number::Binary(pick, Box::new([left, right?]))))?;
+    Ok(Form::Number(kind, tree))
 }
 
 fn constant(value: Value) -> Result<Name, Error> {

@@ -2,6 +2,7 @@
 
 mod facts;
 mod functions;
+mod host_list;
 mod lexer;
 mod parser;
 mod template;
@@ -70,6 +71,7 @@ pub struct Needs {
     pub outcome: bool,
     pub billing: bool,
     pub usage_factor: bool,
+    pub preemptible: bool,
     pub groups: bool,
     pub extras: ExtraSet,
 }
@@ -85,6 +87,7 @@ impl Needs {
             outcome: self.outcome | other.outcome,
             billing: self.billing | other.billing,
             usage_factor: self.usage_factor | other.usage_factor,
+            preemptible: self.preemptible | other.preemptible,
             groups: self.groups | other.groups,
             extras: self.extras | other.extras,
         };
@@ -152,9 +155,7 @@ impl Expression {
     /// Compiles the value of a job's field, which may also be spelt as for sbatch.
     pub fn setting(text: &str, kind: Kind, context: &mut Context<'_>) -> Result<Self, Error> {
         let spelt = match kind {
-            Kind::Duration => {
-                spelling::time_limit(text).map(|limit| limit.seconds().map_or(UNLIMITED, |seconds| seconds as f64))
-            }
+            Kind::Duration => spelling::time_limit(text).map(tree::seconds),
             Kind::Size => spelling::megabytes(text).map(|megabytes| megabytes as f64 * MEGABYTE),
             _ => None,
         };

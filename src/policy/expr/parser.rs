@@ -1,12 +1,12 @@
 //! Reads an expression and checks its types, in one pass.
 
 use super::lexer::{self, Token};
-use super::tree::{Number, Origin, Text, TextTest, same};
+use super::tree::{Number, Origin, Text, TextTest, items, same};
 use super::value::{Form, Value, common_kind};
 use super::variables::Reader;
 use super::{Context, Error, Kind, Scope, VARIABLES, Variable, fail, functions};
 use crate::input::suggestion;
-use crate::job::{Name, STATES, folded, mail_type};
+use crate::job::{Name, STATES, folded, mail_type, spelling};
 
 const LONGEST: usize = 65_536;
 /// This limit and the next restrict the depth of the tree, and so the stack that a hook needs.
@@ -140,11 +140,7 @@ impl<'a, 'c> Parser<'a, 'c> {
                 }
             }
             Token::Symbol("!") => Form::Number(Kind::Truth, not(self.operand()?.number(Kind::Truth)?)),
-            Token::Symbol("-") => arithmetic(
-                "*",
-                Value::new(offset, Form::Number(Kind::Number, Number::Constant(-1.0))),
-                self.operand()?,
-            )?,
+            Token::Symbol("-") => negated(offset, self.operand()?)?,
             Token::Symbol("[") => Form::List(self.values("]")?),
             _ => {
                 let inner = self.level(0)?;
@@ -207,7 +203,7 @@ impl<'a, 'c> Parser<'a, 'c> {
         let text = value.text()?;
         let Text::Constant(written) = &text else { return Ok(text) };
         match variable {
-            Some("account" | "qos") => return Ok(Text::Constant(folded(written))),
+            Some("account" | "qos" | "gpu_type") => return Ok(Text::Constant(folded(written))),
             Some("partition") => self.context.warn_if_no_tariff(written, offset),
             Some(list @ ("groups" | "mail_type")) if !written.is_empty() => {
                 return fail(offset, format!("`{list}` is a list; test it as in `\"{written}\" in {list}`"));
@@ -247,10 +243,34 @@ impl<'a, 'c> Parser<'a, 'c> {
             }
             Form::Text(list) if within.variable == Some("groups") => TextTest::NameIn(group(sought)?, list),
             Form::Text(list) if within.variable == Some("mail_type") => TextTest::NameIn(mail_event(sought)?, list),
-            Form::Text(list) => TextTest::ItemOf(sought.text()?, list),
+            Form::Text(list) => self.item_of(sought, within.variable, list)?,
             Form::Number(..) => return fail(within.offset, "`in` takes a list, such as [1, 2]"),
         };
         Ok(Number::OfText(Box::new(test)))
+    }
+
+    /// Makes the test for an item of a field that is a list, or of another text if there is no `variable`.
+    fn item_of(&mut self, sought: Value, variable: Option<&str>, list: Text) -> Result<TextTest, Error> {
+        let offset = sought.offset;
+        let sought = match variable {
+            Some("account" | "qos" | "gpu_type") => self.compared_with(variable, sought)?,
+            _ => sought.text()?,
+        };
+        if let Text::Constant(written) = &sought {
+            let bare = match variable {
+                Some("gres") => spelling::gres(written).next().map(|(name, _)| name),
+                _ => items(written).next(),
+            };
+            if bare != Some(written) {
+                let cause = format!("`{written}` is never found: `in` looks for one name, without a count or a range");
+                self.context.warnings.push(Error { offset, cause });
+            }
+        }
+        Ok(match variable {
+            Some("gres") => TextTest::GresIn(sought, list),
+            Some("nodelist" | "exclude") => TextTest::HostIn(sought, list),
+            _ => TextTest::ItemOf(sought, list),
+        })
     }
 
     fn combine(&mut self, operator: &str, left: Value, right: Value) -> Result<Form, Error> {
@@ -311,6 +331,18 @@ fn mail_event(name: Value) -> Result<Text, Error> {
 
 fn not(condition: Number) -> Number {
     Number::Unary(|truth| (truth == 0.0).into(), Box::new(condition))
+}
+
+/// A negative constant stays a constant, so that its range can be checked when the policy loads.
+fn negated(offset: usize, value: Value) -> Result<Form, Error> {
+    match value.form {
+        Form::Number(kind @ (Kind::Number | Kind::Size | Kind::Duration), Number::Constant(number))
+            if number != 0.0 =>
+        {
+            Ok(Form::Number(kind, Number::Constant(-number)))
+        }
+        _ => arithmetic("*", Value::new(offset, Form::Number(Kind::Number, Number::Constant(-1.0))), value),
+    }
 }
 
 fn arithmetic(operator: &str, left: Value, right: Value) -> Result<Form, Error> {

@@ -46,16 +46,20 @@ impl Template {
     }
 
     /// Fills in the template for the path of a job's output. A job's own text adds no pattern, and no folder unless it
-    /// is a path. A backslash anywhere in the path would turn all patterns off.
+    /// is a path. Neither can it lead out of a folder that comes before it.
     pub fn path(&self, facts: &Facts<'_>) -> String {
-        self.render(facts, |out, text, origin| match origin {
-            Origin::Policy | Origin::Pattern => out.push_str(text),
-            Origin::Folder => out.push_str(&text.replace('%', "%%")),
-            _ if [".", ".."].contains(&text) => out.push('_'),
-            _ => {
-                let is_special = |letter: char| letter.is_control() || "/\\".contains(letter);
-                out.push_str(&text.replace(is_special, "_").replace('%', "%%"));
-            }
+        self.render(facts, |out, text, origin| {
+            let is_first = out.is_empty();
+            let part = match origin {
+                Origin::Policy => text.into(),
+                Origin::Pattern if is_first => text.into(),
+                _ if [".", ".."].contains(&text) => "_".into(),
+                Origin::Pattern => without_way_up(&printable(text)),
+                Origin::Folder if is_first => printable(text).replace('%', "%%"),
+                Origin::Folder => without_way_up(&printable(text)).replace('%', "%%"),
+                Origin::AdminComment | Origin::Other => printable(text).replace('/', "_").replace('%', "%%"),
+            };
+            out.push_str(&part);
         })
     }
 
@@ -87,6 +91,15 @@ impl Template {
         }
         out
     }
+}
+
+/// A backslash anywhere in a path would turn all of Slurm's patterns off.
+fn printable(text: &str) -> String {
+    text.replace(|letter: char| letter.is_control() || letter == '\\', "_")
+}
+
+fn without_way_up(path: &str) -> String {
+    path.split('/').map(|name| if name == ".." { "_" } else { name }).collect::<Vec<&str>>().join("/")
 }
 
 impl Kind {

@@ -1,17 +1,26 @@
 use super::*;
 use crate::calendar::Calendar;
-use crate::job::{Sizing, SizingContext, TimeLimit, sbatch};
+use crate::job::{Sizing, SizingContext, Submission, Text, TimeLimit, sbatch};
 
 fn compile(source: &str) -> Result<Template, Error> {
+    template(&format!("{{{source}}}"))
+}
+
+fn template(text: &str) -> Result<Template, Error> {
     let mut list = |_: &str| Ok("# staff\r\nann, Bob\n".to_owned());
     let mut context =
         Context { scope: Scope::Rule, needs: Needs::default(), partitions: &[], warnings: Vec::new(), list: &mut list };
-    Template::compile(&format!("{{{source}}}"), &mut context)
+    Template::compile(text, &mut context)
 }
 
 fn value(source: &str) -> String {
-    let job = &sbatch::from_line("-N2 -n8 --mem=3G --gres=gpu:a100:2 -C 'ib&(xe|xk)' -L matlab:3,idl -D /work/p7/x")
-        .unwrap()[0];
+    let options = "-N2 -n8 --mem=3G --gres=gpu:A100:2 -C 'ib&(xe|xk)' -L matlab:3,idl -D /work/p7/x \
+                   -w n[01-02] -x n[05,07]";
+    let template = compile(source).unwrap_or_else(|error| panic!("{source}: {error:?}"));
+    render(&sbatch::from_line(options).unwrap()[0], |facts| template.value(facts))
+}
+
+fn render(job: &Submission<'_>, fill_in: impl Fn(&Facts<'_>) -> String) -> String {
     let sizing = Sizing::of(job, &SizingContext::default(), &|_| 0);
     let facts = Facts {
         job,
@@ -33,7 +42,7 @@ fn value(source: &str) -> String {
         groups: None,
         outcome: None,
     };
-    compile(source).unwrap_or_else(|error| panic!("{source}: {error:?}")).value(&facts)
+    fill_in(&facts)
 }
 
 #[test]
@@ -46,6 +55,12 @@ fn expressions_have_the_values_worked_out_by_hand() {
         ("time_limit / 2 + 30s", "0:45:30"),
         ("gpus + gres('gpu:a100') + gres('gpu:v100')", "8"),
         ("gpu_type", "a100"),
+        ("gpu_type == 'A100' && gpu_type in ['A100'] && 'A100' in gpu_type && 'NORMAL' in qos", "true"),
+        ("'gpu:a100' in gres && 'GPU:A100' in gres", "true"),
+        ("'gpu:v100' in gres || 'gpu:a1' in gres || 'a100' in gres", "false"),
+        ("'n02' in nodelist && 'n07' in exclude", "true"),
+        ("'n' in exclude || 'n06' in exclude || 'n03' in nodelist", "false"),
+        ("min(3, -2, 1) + max(1, - -4) + -(1h) / 30m", "0"),
         ("license('matlab') + license('idl')", "4"),
         ("'xk' in features && !('x' in features)", "true"),
         ("account in ['PROJ_A', 'b'] && nodes in [1, 2] && user in list('staff')", "true"),
@@ -59,6 +74,26 @@ fn expressions_have_the_values_worked_out_by_hand() {
     ];
     for (source, expected) in cases {
         assert_eq!(value(source), expected, "{source}");
+    }
+}
+
+#[test]
+fn a_jobs_text_does_not_lead_out_of_the_folder_that_a_path_begins_with() {
+    let last = "/logs/{capture(work_dir, '([^/]+)$')}/%j";
+    let cases = [
+        (last, "/home/ann/run", "/logs/run/%j"),
+        (last, "/home/ann/..", "/logs/_/%j"),
+        ("/logs{work_dir}/%j", "/a/../../etc/..x", "/logs/a/_/_/etc/..x/%j"),
+        ("/logs/{output}", "../\\%j.out", "/logs/_/_%j.out"),
+        ("{work_dir}/%j", "/a\\b\n%u", "/a_b_%%u/%j"),
+        ("{work_dir}/%j", "/home/ann/../bob", "/home/ann/../bob/%j"),
+        ("{output}.err", "../%j", "../%j.err"),
+    ];
+    for (source, given, expected) in cases {
+        let mut job = Submission::default();
+        job[Text::WorkDir] = Some(given.into());
+        job[Text::Output] = Some(given.into());
+        assert_eq!(render(&job, |facts| template(source).unwrap().path(facts)), expected, "{source}");
     }
 }
 
@@ -78,6 +113,7 @@ fn an_error_is_placed_and_explained() {
         ("elapsed > 1h", 0, "only a discount"),
         ("matches(name, '(')", 14, "not a regular expression"),
         ("date < 2026-02-30", 7, "not a day"),
+        ("min()", 0, "takes 2 to 8"),
         ("celi(1)", 0, "did you mean `ceil`?"),
         ("1 < cpus < 3", 0, "has no order"),
         ("cpus == '4'", 8, "expected a number"),

@@ -3,11 +3,15 @@
 use foldhash::HashSet;
 use regex::Regex;
 
-use super::Facts;
-use crate::job::{Name, Submission, Text as Field, spelling};
+use super::{Facts, host_list};
+use crate::job::{Name, Submission, Text as Field, TimeLimit, folded, is_gres_of, spelling};
 
 /// No result is larger than this, and an unlimited time has this many seconds.
 pub const UNLIMITED: f64 = 1e18;
+
+pub fn seconds(limit: TimeLimit) -> f64 {
+    limit.seconds().map_or(UNLIMITED, |seconds| seconds as f64)
+}
 
 /// A condition is a number too: 1 or 0.
 #[derive(Clone, Debug)]
@@ -33,6 +37,10 @@ pub enum TextTest {
     ItemOf(Text, Text),
     /// The same for a list of names, which only commas separate. The name of a group may contain any other sign.
     NameIn(Text, Text),
+    /// The first text is a kind of GRES or one of its types, and the second is a list of GRES.
+    GresIn(Text, Text),
+    /// The first text is a node's name, and the second is a host list.
+    HostIn(Text, Text),
     Matches(Text, Regex),
     Length(Text),
     Gres(Name),
@@ -123,6 +131,11 @@ impl TextTest {
                 let sought = sought.value(facts);
                 (!sought.is_empty() && list.value(facts).split(',').any(|name| name == sought)).into()
             }
+            Self::GresIn(sought, list) => {
+                let sought = folded(sought.value(facts));
+                spelling::gres(list.value(facts)).any(|(name, _)| is_gres_of(&folded(name), &sought)).into()
+            }
+            Self::HostIn(sought, list) => host_list::contains(list.value(facts), sought.value(facts)).into(),
             Self::Matches(text, pattern) => pattern.is_match(text.value(facts)).into(),
             Self::Length(text) => text.value(facts).chars().count() as f64,
             Self::Gres(name) => facts.resources.gres.count(name) as f64,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::facts::{Facts, civil_seconds};
-use super::tree::UNLIMITED;
+use super::tree::seconds;
 use super::{Kind, Needs};
 use crate::job::{Count, Extra, ExtraSet, GresCounts, Submission, Text, TimeLimit, begin};
 
@@ -72,6 +72,7 @@ const NOTHING: Needs = Needs {
     outcome: false,
     billing: false,
     usage_factor: false,
+    preemptible: false,
     groups: false,
     extras: ExtraSet::EMPTY,
 };
@@ -81,6 +82,7 @@ const BOOKS: Needs = Needs { books: true, ..NOTHING };
 const COST: Needs = Needs { cost: true, ..NOTHING };
 const BILLING: Needs = Needs { billing: true, ..NOTHING };
 const USAGE_FACTOR: Needs = Needs { usage_factor: true, ..QOS };
+const PREEMPTIBLE: Needs = Needs { preemptible: true, ..QOS };
 const GROUPS: Needs = Needs { groups: true, ..NOTHING };
 const OUTCOME: Needs = Needs { outcome: true, ..NOTHING };
 
@@ -195,10 +197,6 @@ macro_rules! extra {
 
 fn per(total: u64, parts: u64) -> f64 {
     if parts == 0 { 0.0 } else { total as f64 / parts as f64 }
-}
-
-fn seconds(limit: TimeLimit) -> f64 {
-    limit.seconds().map_or(UNLIMITED, |seconds| seconds as f64)
 }
 
 fn count(facts: &Facts<'_>, field: Count) -> f64 {
@@ -330,7 +328,7 @@ pub static VARIABLES: &[Variable] = &[
         .sets(Target::Count(Count::Requeue)),
     quantity("interactive", Kind::Truth, |facts| count(facts, Count::Interactive)),
     number("array_tasks", |facts| facts.job.array_tasks() as f64).given(any_of!(Text::Array, Count::ArrayTasks)),
-    quantity("preemptible", Kind::Truth, |facts| facts.preemptible.into()).needs(QOS),
+    quantity("preemptible", Kind::Truth, |facts| facts.preemptible.into()).needs(PREEMPTIBLE),
     number("billing", |facts| facts.billing.of(facts.resources, facts.job.text(Text::Licenses)) as f64).needs(BILLING),
     number("usage_factor", |facts| facts.usage_factor).needs(USAGE_FACTOR),
     quantity("update", Kind::Truth, |facts| facts.is_update.into()),

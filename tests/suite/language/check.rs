@@ -227,6 +227,26 @@ fn what_is_probably_not_intended_gets_a_warning() {
 }
 
 #[test]
+fn what_can_never_work_gets_a_warning_if_an_earlier_release_loads_it() {
+    let cases = [
+        ("[qos.'gpu*']\nfactor = 2", 0, "this table never applies"),
+        ("[qos.'hi,lo']\nfactor = 2", 0, "this table never applies"),
+        ("[qos.hi]\nfactor = '-(2)'", 0, "so this counts as 0"),
+        ("[[rule]]\nset.tasks = '-3'", 0, "`tasks` cannot be below 0"),
+        ("[[rule]]\nclamp.time_limit = { min = '4h', max = '2h' }", 0, "`min` is above `max`"),
+        ("[[rule]]\nwhen = '\"gpu:2\" in gres'\nwarn = 'x'", 0, "`gpu:2` is never found"),
+        ("[[rule]]\nwhen = '\"n[1-2]\" in exclude'\nwarn = 'x'", 0, "`n[1-2]` is never found"),
+        ("[[rule]]\nset.nice = -99999999999", 1, "`nice` takes a whole number from"),
+    ];
+    for (table, code, cause) in cases {
+        Workspace::new(&policy("", &format!("{TARIFFS}{table}"))).bursar("check").exits(code).says(cause);
+    }
+    let sound = "[qos.'*']\nfactor = 2\n[[rule]]\nwhen = '\"gpu:a100\" in gres'\nset.nice = -5\n\
+                 clamp.time_limit = { min = '2h', max = '2h' }";
+    assert_eq!(found(&Workspace::new(&policy("", &format!("{TARIFFS}{sound}"))), "warnings"), [""; 0]);
+}
+
+#[test]
 fn at_moves_the_examples_that_have_no_date_of_their_own() {
     let tables = "partition.p.rate = 'cpus'
         example = [{ submit = '-A a -t 60', expect.cost = 1 }, { submit = '-A a -t 60', at = 2030-06-01, expect.cost = 1 }]\n";
