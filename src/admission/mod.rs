@@ -10,6 +10,7 @@ mod funds;
 mod job_move;
 pub mod park;
 pub mod parking;
+mod past_job;
 pub mod priority;
 mod refusal;
 mod request;
@@ -22,6 +23,7 @@ mod wording;
 pub use decision::Decision;
 pub use funds::{Demand, is_exhausted};
 pub use job_move::JobMove;
+pub use past_job::PastJob;
 pub use refusal::{Reason, Refusal};
 pub use request::Identity;
 pub use review::{Offer, Review};
@@ -44,6 +46,8 @@ pub struct Admission<'a> {
     pub now: Moment,
     /// This is false while the ledger cannot be read.
     pub funds_known: bool,
+    /// Only a replay has it.
+    pub past_job: Option<&'a PastJob<'a>>,
 }
 
 /// A change to a job that exists.

@@ -238,7 +238,7 @@ impl<'a> Admission<'a> {
         'a: 'f,
     {
         let policy = self.policy();
-        Facts {
+        let mut facts = Facts {
             job,
             account: &who.account,
             user: &who.user,
@@ -258,7 +258,11 @@ impl<'a> Admission<'a> {
             funds: Funds::default(),
             groups: None,
             outcome: None,
+        };
+        if let Some(past_job) = self.past_job {
+            past_job.fill_in(&mut facts);
         }
+        facts
     }
 }
 

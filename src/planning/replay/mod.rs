@@ -31,7 +31,7 @@ pub struct Trial<'a> {
     pub policy: Arc<Policy>,
     /// The policy's file is in shadow mode, and `policy` is what it would be if it were enforced.
     pub is_from_shadow: bool,
-    /// It is used only to know which runs could be preempted, as in an import.
+    /// As in an import, it gives only the figures of a price that a trace lacks.
     pub cluster: Option<&'a Cluster>,
     /// Only the charges in this unit are summed.
     pub unit: String,

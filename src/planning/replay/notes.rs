@@ -1,8 +1,9 @@
 //! The caveats of a replay, which its reader needs in order to judge the figures.
 
+use super::trace::Job;
 use super::{Replay, Trace, Trial};
 use crate::input::listed;
-use crate::job::{Shown, TimeLimit, counted};
+use crate::job::{Shown, Text, TimeLimit, counted};
 use crate::policy::{Mode, OnOverspend};
 
 fn add_count(notes: &mut Vec<String>, count: u64, noun: &str, rest: &str) {
@@ -59,7 +60,42 @@ pub fn of_trial(trial: &Trial<'_>, trace: &Trace, replay: &Replay) -> Vec<String
     if nodes.any(|node| node.gres.iter().next().is_some()) {
         add_count(&mut notes, trace.lacks_gres_column, "job", "had no AllocTRES, and paid for CPUs and memory alone.");
     }
+    add_guesses(&mut notes, trial, trace);
     notes
+}
+
+/// Names the figures of Slurm's that the policy reads, and that are not on record.
+fn add_guesses(notes: &mut Vec<String>, Trial { policy, cluster, .. }: &Trial<'_>, trace: &Trace) {
+    let count = |applies: &dyn Fn(&Job) -> bool| trace.jobs.iter().filter(|job| applies(job)).count() as u64;
+    if policy.needs.billing {
+        let guess = match cluster {
+            Some(_) => "`billing` is worked out from today's weights",
+            None => "the number of CPUs stands for `billing`",
+        };
+        add_count(notes, count(&|job| job.billing.is_none()), "job", &format!("had no AllocTRES, so {guess}."));
+        add_count(
+            notes,
+            count(&|job| job.billing == Some(0)),
+            "job",
+            "had no billing in AllocTRES, so `billing` is 0.",
+        );
+        let mut edits = policy.rules.iter().flat_map(|rule| &rule.action.edits);
+        if policy.exhausted.is_some() || edits.any(|edit| edit.field.name == "partition") {
+            notes.push(format!("For a job that is put on another partition than it ran on, {guess}."));
+        }
+    }
+    if policy.needs.usage_factor {
+        let is_unknown = |job: &Job| cluster.and_then(|cluster| cluster.usage_factor(job.text(Text::Qos))).is_none();
+        let guess = "had a QOS that no controller has described in the ledger, so `usage_factor` is 1.";
+        add_count(notes, count(&is_unknown), "job", guess);
+    }
+    if policy.needs.preemptible && cluster.is_none() {
+        notes.push(
+            "No controller has said which jobs can be preempted, so `preemptible` is true only in a discount on the \
+             outcome of a run that was preempted."
+                .into(),
+        );
+    }
 }
 
 /// Lists the caveats of the policy that is replaced, and what keeps its figures from being compared.

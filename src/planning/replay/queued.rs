@@ -7,7 +7,7 @@ use super::fate::{Fate, Kind, Setback};
 use super::trace::Job;
 use crate::admission::{Reason, Review};
 use crate::billing::{PricedRun, Source};
-use crate::job::{GresCounts, Name, Outcome, Resources, Run, RunKey, Submission, Text};
+use crate::job::{GresCounts, Name, Outcome, Resources, Run, RunKey, Submission};
 
 pub struct Queued<'a> {
     pub job: &'a Job,
@@ -54,7 +54,7 @@ impl<'a> Queued<'a> {
                 gres: GresCounts::parse(job.gres()),
             },
             time_limit: if is_retimed { offer.time_limit } else { job.time_limit },
-            billing: job.billing.filter(|_| job.request().text(Text::Partition) == offer.partition),
+            billing: job.past(trial.cluster).billing_on(&offer.partition),
             usage_factor: None,
             submitted: None,
             sluid: None,

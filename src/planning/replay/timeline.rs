@@ -13,7 +13,7 @@ use super::queued::Queued;
 use super::result::Replay;
 use super::tally::Tally;
 use super::trace::Job;
-use crate::admission::{Admission, Decision, JobMove, Occasion, Refusal, Review, Verdict};
+use crate::admission::{Admission, Decision, JobMove, Occasion, PastJob, Refusal, Review, Verdict};
 use crate::billing::{Amount, Payer, Source};
 use crate::books::{Books, Direction, FundsHold, OpenRun};
 use crate::calendar::Moment;
@@ -104,8 +104,9 @@ pub fn play<'a>(
 }
 
 impl<'a> Timeline<'a> {
-    fn admission(&self) -> Admission<'_> {
-        Admission { books: &self.books, cluster: None, directory: &self.roster, now: self.now, funds_known: true }
+    fn admission<'s>(&'s self, past_job: &'s PastJob<'s>) -> Admission<'s> {
+        let (books, directory, now) = (&self.books, &self.roster, self.now);
+        Admission { books, cluster: None, directory, now, funds_known: true, past_job: Some(past_job) }
     }
 
     fn play_until(&mut self, until: UnixTime) {
@@ -144,7 +145,8 @@ impl<'a> Timeline<'a> {
         if request[Text::Partition].is_none() && self.policy.tariffs.partition("*").is_some() {
             request[Text::Partition] = Some("*".into());
         }
-        let (Decision { verdict, .. }, review) = self.admission().decide(&mut request, Occasion::default());
+        let past_job = job.past(self.trial.cluster);
+        let (Decision { verdict, .. }, review) = self.admission(&past_job).decide(&mut request, Occasion::default());
         let mut queued = Box::new(Queued::new(job, request, review));
         self.tally.submit(&queued.review);
         if let Verdict::Refuse(refusal) = &verdict {
@@ -152,11 +154,11 @@ impl<'a> Timeline<'a> {
             let fate = queued.fate(Some(Setback::of(Kind::Refused, refusal)));
             // A job that a rule refuses has not been priced yet.
             if queued.review.offers.is_empty() {
-                queued.review = self.admission().appraise(&queued.request);
+                queued.review = self.admission(&past_job).appraise(&queued.request);
             }
             return self.conclude(id, queued.with_forgone(self.trial, fate));
         }
-        queued.site_factor = self.admission().site_factor(&queued.review);
+        queued.site_factor = self.admission(&past_job).site_factor(&queued.review);
         if matches!(verdict, Verdict::Accept) {
             queued.funded_on = Some(self.now.day);
             self.hold(&queued.review, Direction::In);
@@ -183,7 +185,7 @@ impl<'a> Timeline<'a> {
         if queued.funded_on == Some(self.now.day) {
             return None;
         }
-        self.admission()
+        self.admission(&queued.job.past(self.trial.cluster))
             .obstacle(&queued.review)
             .filter(|refusal| queued.funded_on.is_none() || !refusal.is_for_holds())
     }
@@ -193,7 +195,8 @@ impl<'a> Timeline<'a> {
         if self.policy.exhausted.is_none() {
             return;
         }
-        let admission = self.admission();
+        let past_job = queued.job.past(self.trial.cluster);
+        let admission = self.admission(&past_job);
         if queued.review.is_moved {
             let Some(moved) = queued.request.extras.get(Extra::AdminComment).and_then(JobMove::read) else { return };
             let request = moved.undone(&queued.request);

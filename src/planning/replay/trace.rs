@@ -9,10 +9,11 @@ use compact_str::ToCompactString;
 use foldhash::HashSet;
 use jiff::civil::Date;
 
+use crate::admission::PastJob;
 use crate::calendar::Calendar;
 use crate::history::sacct::{self, Ended, Unreadable};
 use crate::history::swf;
-use crate::job::{Count, Name, Outcome, RunKey, STATES, Submission, Text, TimeLimit, UnixTime};
+use crate::job::{Cluster, Count, Name, Outcome, RunKey, STATES, Submission, Text, TimeLimit, UnixTime};
 
 const MOST_JOBS: usize = 50_000_000;
 /// The replay visits every day, so one wrong date must not make it last thousands of years.
@@ -74,7 +75,15 @@ impl Job {
 
     /// Returns the list of generic resources that the job ran with.
     pub fn gres(&self) -> &str {
-        self.texts.iter().find(|(at, _)| *at == Text::GresPerJob as usize).map_or("", |(_, list)| list)
+        self.text(Text::GresPerJob)
+    }
+
+    pub fn past<'a>(&'a self, cluster: Option<&'a Cluster>) -> PastJob<'a> {
+        PastJob { cluster, partition: self.text(Text::Partition), billing: self.billing }
+    }
+
+    pub fn text(&self, field: Text) -> &str {
+        self.texts.iter().find(|(at, _)| *at == field as usize).map_or("", |(_, text)| text)
     }
 }
 

@@ -99,8 +99,9 @@ impl PluginState {
             Replaced::Crontab { uid } => self.jobs.crontab_jobs(uid),
         };
         let (cluster, funds_known) = (Some(&*self.cluster), self.funds_known);
-        self.jobs
-            .without(&mut self.books, &jobs, |books| judge(&Admission { books, cluster, directory, now, funds_known }))
+        self.jobs.without(&mut self.books, &jobs, |books| {
+            judge(&Admission { books, cluster, directory, now, funds_known, past_job: None })
+        })
     }
 
     /// Replaces the claims on the job's budgets by the jobs that they have become, if any.

@@ -186,7 +186,14 @@ impl PluginState {
     }
 
     pub fn admission<'a>(&'a self, directory: &'a dyn Directory, now: Moment) -> Admission<'a> {
-        Admission { books: &self.books, cluster: Some(&self.cluster), directory, now, funds_known: self.funds_known }
+        Admission {
+            books: &self.books,
+            cluster: Some(&self.cluster),
+            directory,
+            now,
+            funds_known: self.funds_known,
+            past_job: None,
+        }
     }
 
     fn version(&self) -> Version {

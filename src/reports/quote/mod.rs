@@ -119,6 +119,7 @@ impl SlurmRecords {
             directory: &self.roster as &dyn Directory,
             now,
             funds_known: true,
+            past_job: None,
         }
     }
 }
