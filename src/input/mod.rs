@@ -1,6 +1,8 @@
 //! Reads the files that people write (text, TOML and spreadsheets), and says where an error in one is.
 
+mod binary;
 mod lists;
+mod paths;
 mod problem;
 pub mod sheet;
 mod spelling_hints;
@@ -8,7 +10,9 @@ mod text;
 mod toml_entries;
 pub mod toml_file;
 
+pub use binary::BinaryForm;
 pub use lists::listed;
+pub use paths::{file_name, real_path};
 pub use problem::{Place, Problem, Problems};
 pub use spelling_hints::{nearest, suggestion};
 pub use text::{decoded, read_at_most, read_bytes, read_text, text_of};

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::billing::Amount;
+use crate::input::sheet::begins_like_a_formula;
 
 pub fn csv_line(cells: impl IntoIterator<Item = Cell>) -> anyhow::Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
@@ -65,9 +66,7 @@ impl Cell {
     /// four decimals, which still show one core for a second.
     fn in_csv(self) -> String {
         match self {
-            Self::Text(text) if text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n']) => {
-                format!("'{text}")
-            }
+            Self::Text(text) if begins_like_a_formula(&text) => format!("'{text}"),
             Self::Missing => String::new(),
             Self::Text(text) | Self::Number(text) => text,
             Self::Amount(amount) => ((amount.units() * 1e4).round() / 1e4 + 0.0).to_string(),

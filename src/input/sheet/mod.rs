@@ -23,6 +23,7 @@ const MOST_TITLE_ROWS: usize = 50;
 /// Excel has the same limits.
 const MOST_ROWS: usize = 1 << 20;
 const MOST_COLUMNS: usize = 1 << 14;
+const SEPARATORS: &[u8] = b",;\t|";
 
 pub struct Column {
     name: &'static str,
@@ -138,6 +139,25 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = (usize, StringReco
     })
 }
 
+/// Finds the first line that has too many columns. Reading its cells would take far more time and memory than this.
+fn too_wide_line(text: &str) -> Option<usize> {
+    let is_too_wide = |line: &str, separator: u8| {
+        let unquoted = line.split('"').step_by(2);
+        unquoted.flat_map(|part| part.matches(char::from(separator))).nth(MOST_COLUMNS - 1).is_some()
+    };
+    let mut lines = text.lines().flat_map(|line| line.split('\r'));
+    let at = lines.position(|line| {
+        line.len() >= MOST_COLUMNS && SEPARATORS.iter().any(|separator| is_too_wide(line, *separator))
+    });
+    at.map(|at| at + 1)
+}
+
+fn cause_of_other_form(text: &str, columns: &[Column]) -> Option<String> {
+    let form = other_forms::name_of(text)?;
+    let needed = listed(columns.iter().filter(|column| column.required).map(|column| column.name));
+    Some(format!("this is {form}, and not a table in CSV; save it as CSV, with the columns {needed}"))
+}
+
 /// Says why the sheet cannot be read, if it lacks a column that is needed. A guess at a mistyped heading comes last.
 fn cause_of_missing_columns(text: &str, header: &StringRecord, columns: &[Column]) -> Option<String> {
     let is_there = |column: &Column| header.iter().take(MOST_COLUMNS).any(|heading| column.is(heading));
@@ -146,9 +166,8 @@ fn cause_of_missing_columns(text: &str, header: &StringRecord, columns: &[Column
         return None;
     }
     let names = listed(missing.iter().map(|column| column.name));
-    if let Some(form) = other_forms::name_of(text) {
-        let needed = listed(columns.iter().filter(|column| column.required).map(|column| column.name));
-        return Some(format!("this is {form}, and not a table in CSV; save it as CSV, with the columns {needed}"));
+    if let Some(cause) = cause_of_other_form(text, columns) {
+        return Some(cause);
     }
     if !columns.iter().any(is_there) {
         return Some(format!(
@@ -163,11 +182,18 @@ fn cause_of_missing_columns(text: &str, header: &StringRecord, columns: &[Column
 
 impl<'a> Sheet<'a> {
     pub fn read(path: &'a Path, text: &str, columns: &[Column]) -> Result<Self, Problem> {
+        let too_wide = || format!("a sheet has at most {MOST_COLUMNS} columns");
+        if let Some(line) = too_wide_line(text) {
+            return Err(Problem::new(
+                Place::line(path, line),
+                cause_of_other_form(text, columns).unwrap_or_else(too_wide),
+            ));
+        }
         let known = |record: &StringRecord| {
             let headings = || record.iter().take(MOST_COLUMNS);
             columns.iter().filter(|column| headings().any(|heading| column.is(heading))).count()
         };
-        let candidates = b",;\t|".iter().flat_map(|&separator| {
+        let candidates = SEPARATORS.iter().flat_map(|&separator| {
             records(text, separator).take(MOST_TITLE_ROWS).map(move |(line, record)| (separator, line, record))
         });
         let best = candidates.min_by_key(|(_, line, record)| (std::cmp::Reverse(known(record)), *line));
@@ -177,8 +203,9 @@ impl<'a> Sheet<'a> {
         if let Some(cause) = cause_of_missing_columns(text, &header, columns) {
             return Err(problem(cause));
         }
+        // Quoted line breaks can spread a header over many short lines.
         if header.len() > MOST_COLUMNS {
-            return Err(problem(format!("a sheet has at most {MOST_COLUMNS} columns")));
+            return Err(problem(too_wide()));
         }
 
         let mut positions = Vec::new();
@@ -292,6 +319,15 @@ fn agreed<T: PartialEq>(mut evidence: impl Iterator<Item = T>, otherwise: Option
     evidence.all(|other| other == first).then_some(first)
 }
 
+/// `--csv` writes an apostrophe before a text that a spreadsheet would take for a formula.
+fn without_formula_guard(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|rest| begins_like_a_formula(rest)).unwrap_or(cell)
+}
+
+pub fn begins_like_a_formula(text: &str) -> bool {
+    text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n'])
+}
+
 pub struct Row<'a> {
     sheet: &'a Sheet<'a>,
     line: usize,
@@ -309,7 +345,7 @@ impl Row<'_> {
 
     /// The text is empty if the cell is empty or the column is missing.
     pub fn text(&self, column: &str) -> &str {
-        self.text_after(column, 0)
+        without_formula_guard(self.text_after(column, 0))
     }
 
     fn text_after(&self, column: &str, cells: usize) -> &str {

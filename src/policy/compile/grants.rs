@@ -191,11 +191,6 @@ fn read_every(row: &Row<'_>) -> Result<Option<Every>, Problem> {
     }
 }
 
-/// `--csv` writes an apostrophe before a text that a spreadsheet would take for a formula.
-fn without_formula_guard(text: String) -> String {
-    text.strip_prefix('\'').filter(|rest| rest.starts_with(['=', '+', '-', '@'])).map_or(text.clone(), String::from)
-}
-
 fn read_row(row: &Row<'_>) -> Result<GrantRow, Problem> {
     let not_negative = |column: &str, number: Option<f64>| match number {
         Some(number) if number < 0.0 => Err(row.problem(format!("{column} cannot be negative"))),
@@ -215,7 +210,7 @@ fn read_row(row: &Row<'_>) -> Result<GrantRow, Problem> {
     };
     let grant = Grant {
         id: text("id", LONGEST_ID).map(Name::from),
-        note: text("note", LONGEST_NOTE).map(without_formula_guard),
+        note: text("note", LONGEST_NOTE),
         account: folded(row.text("account")),
         pool: folded(row.text("pool")),
         start: row.required("start", row.date("start")?)?,

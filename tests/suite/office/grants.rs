@@ -258,3 +258,13 @@ fn the_list_of_grants_can_be_edited_and_applied() {
     let said = site.bursar("grant apply list --reason r").exits(1);
     assert_eq!(said.err.matches("an `id` is one line").count(), 1, "{}", said.err);
 }
+
+#[test]
+fn names_that_begin_like_a_formula_come_back_from_the_list_as_they_were() {
+    let site = site("");
+    for id in ["-g", "+g", "=g", "@g"] {
+        decide(&site, &format!("grant add --account=-1 {LIVE} --budget 1 --id={id}"));
+    }
+    site.write("list.csv", site.bursar("grant list --csv").says("'=g").ok());
+    site.bursar("grant apply list.csv --reason r").exits(0).says("Nothing changes");
+}

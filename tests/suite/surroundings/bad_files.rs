@@ -85,7 +85,14 @@ fn a_file_that_is_too_large_is_refused_with_its_limit() {
         site.bursar(line).says("at most 32 MiB");
     }
     site.write("wide.csv", format!("account,amount{}\n", ",".repeat(16_383)));
-    site.bursar("adjust --file wide.csv").says("at most 16384 columns");
+    site.bursar("adjust --file wide.csv --reason r").says("at most 16384 columns");
+    for (start, line) in [("", 1), ("account,amount\r\na,1\r\n", 3)] {
+        site.write("wide.csv", start.to_owned() + &",".repeat(31 << 20));
+        site.bursar("adjust --file wide.csv --reason r")
+            .says(&format!("wide.csv:{line}: a sheet has at most 16384 columns"));
+    }
+    site.write("wide.csv", format!("account,amount,remark\na,1,\"{}\"\n", ",".repeat(20_000)));
+    site.bursar("adjust --file wide.csv --reason r").exits(0);
     site.write("client.toml", "server = 'https://127.0.0.1:1'\nca_file = 'huge.json'");
     site.set_variable("BURSAR_CLIENT_CONFIG", "client.toml");
     site.bursar("balance").exits(2).says("at most 32 MiB");
