@@ -97,7 +97,7 @@ impl<'de> Deserialize<'de> for Share {
 
 impl<'de> Deserialize<'de> for Factor {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
-        within(source, 1e-3..=1e6, "a CPU factor from 0.001 to 1000000, without quotes").map(Self)
+        within(source, 1e-4..=1e6, "a CPU factor from 0.0001 to 1000000, without quotes").map(Self)
     }
 }
 

@@ -9,6 +9,7 @@ use jiff::civil::Date;
 use super::model::{Factor, Model};
 use crate::billing::Amount;
 use crate::books::{Books, Budget, Spender};
+use crate::input::file_name;
 use crate::job::{Name, Shown, folded};
 use crate::policy::Policy;
 
@@ -17,6 +18,12 @@ pub struct Quotas {
     books: Books,
     pub pool: Name,
     pub cpu_factor: f64,
+}
+
+fn is_core_hours(unit: &str) -> bool {
+    let letters: String = folded(unit).chars().filter(|letter| letter.is_alphanumeric()).collect();
+    let time = letters.trim_start_matches("cpu").trim_start_matches("core");
+    time.len() < letters.len() && ["h", "hr", "hrs", "hour", "hours"].contains(&time.trim_start_matches('s'))
 }
 
 impl Quotas {
@@ -33,7 +40,7 @@ impl Quotas {
             (None, _) => return Err(format!("[grants] needs the `pool` of this hardware: {}", pools.join(" or "))),
         };
         let cpu_factor = grants.and_then(|grants| grants.cpu_factor);
-        if cpu_factor.is_none() && !["core", "cpu"].iter().any(|stem| folded(policy.unit_of(&pool)).starts_with(stem)) {
+        if cpu_factor.is_none() && !is_core_hours(policy.unit_of(&pool)) {
             return Err(format!(
                 "the policy counts in {}, so [grants] needs a `cpu_factor`: the cores that deliver one of them in an hour",
                 Shown(policy.unit_of(&pool))
@@ -49,7 +56,7 @@ impl Quotas {
 
     /// A page may be passed on, so the policy's file is named without its folder.
     pub fn policy_name(&self) -> String {
-        self.books.policy().path.file_name().unwrap_or_default().to_string_lossy().into()
+        file_name(&self.books.policy().path)
     }
 
     pub fn unit(&self) -> &str {

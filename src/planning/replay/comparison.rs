@@ -15,6 +15,7 @@ use super::result::{PoolTotal, Replay};
 use super::trace::Job;
 use super::{Trace, Trial, notes, timeline};
 use crate::billing::Amount;
+use crate::input::file_name;
 use crate::job::{Name, Text, counted, folded};
 
 /// All but `accounts` is about the policy that is replaced.
@@ -154,10 +155,9 @@ pub fn compare(trace: &Trace, path: &Path, before: &Trial<'_>, after: &Trial<'_>
     });
     drop(fates);
     comparer.compare_priority_on_equal_work(trace);
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
     let against = Comparison {
         policy: path.display().to_string(),
-        notes: notes::of_comparison(&name, [before, after], trace, &old),
+        notes: notes::of_comparison(&file_name(path), [before, after], trace, &old),
         total: old.total,
         unit: old.unit,
         pools: old.pools,

@@ -191,6 +191,17 @@ fn a_unit_other_than_core_hours_needs_its_worth_in_cores() {
 }
 
 #[test]
+fn only_hours_of_a_core_are_taken_for_core_hours() {
+    let in_unit = |unit: &str| policy(&format!("unit = '{unit}'"), "partition.p.rate = 'cpus'");
+    for unit in ["core-minutes", "cpu-seconds", "CPU days", "hours"] {
+        capacity(&in_unit(unit), PLAIN_CORES).exits(1).says("needs a `cpu_factor`");
+    }
+    for unit in ["CPU hours", "core-h", "cpu-core-hours"] {
+        capacity(&in_unit(unit), PLAIN_CORES).exits(0);
+    }
+}
+
+#[test]
 fn an_error_is_named_with_its_line() {
     let file = [PLAN, CUT, NEED].concat();
     let cases = [

@@ -7,6 +7,7 @@ use super::plots::ranking;
 use super::{Page, amount};
 use crate::billing::Amount;
 use crate::chart::{Ranking, grouped};
+use crate::input::file_name;
 use crate::job::Name;
 use crate::planning::replay::change::{Change, Pair};
 use crate::planning::replay::effect::Effect;
@@ -42,8 +43,7 @@ fn from_to(figures: Pair<String>) -> String {
 
 impl<'a> Against<'a> {
     pub fn new(page: &'a Page<'a>, comparison: &'a Comparison) -> Self {
-        let other = Path::new(&comparison.policy).file_name().unwrap_or_default().to_string_lossy().into();
-        Self { page, comparison, other }
+        Self { page, comparison, other: file_name(Path::new(&comparison.policy)) }
     }
 
     pub fn totals(&self) -> Table {
