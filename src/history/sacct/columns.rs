@@ -1,7 +1,10 @@
 //! The columns of sacct that a charge can use.
 
-/// With this `--format`, sacct prints all that a charge needs.
-pub const FORMAT: &str = "JobID,JobIDRaw,Cluster,Account,User,Partition,QOS,Submit,Start,End,ElapsedRaw,Timelimit,State,AllocTRES,Flags,NodeList,Reservation";
+/// With this `--format`, sacct prints all that a charge needs but [`USERS_TEXTS`], with which a user could forge rows.
+pub const FORMAT: &str = "JobID,JobIDRaw,Cluster,Account,User,Partition,QOS,Submit,Start,End,ElapsedRaw,Suspended,Timelimit,State,AllocTRES,Flags,NodeList,Reservation";
+
+/// A tariff or a discount may read these too.
+pub const USERS_TEXTS: &str = "Constraints,WCKey,Comment,WorkDir,JobName";
 
 /// The next step for a file that cannot be read.
 pub fn advice() -> String {

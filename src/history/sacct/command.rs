@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::process::{Command, Stdio};
 
-use super::columns::FORMAT;
+use super::columns::{FORMAT, USERS_TEXTS};
 use crate::job::UnixTime;
 
 /// Prepares to list every run on this cluster from `since` on. The output is piped.
@@ -22,9 +22,7 @@ pub fn command(since: UnixTime) -> Command {
         "--noconvert",
         "--endtime=now",
     ]);
-    command
-        .arg(format!("--delimiter=|{delimiter}|"))
-        .arg(format!("--format={},UID,Suspended,Constraints,WorkDir,JobName", FORMAT));
+    command.arg(format!("--delimiter=|{delimiter}|")).arg(format!("--format={FORMAT},UID,{USERS_TEXTS}"));
     command.arg(
         jiff::Timestamp::from_second(since).unwrap_or_default().strftime("--starttime=%Y-%m-%dT%H:%M:%S").to_string(),
     );

@@ -13,7 +13,7 @@ use super::columns::{self, Cells, Column};
 use super::{Row, Unreadable, row};
 use crate::calendar::Calendar;
 use crate::input::decoded;
-use crate::job::Shown;
+use crate::job::{Shown, spelling};
 
 /// This is twice the largest script that Slurm takes by default.
 const LARGEST_VALUE: usize = 8 << 20;
@@ -87,6 +87,8 @@ fn interpret(job: &Value, calendar: &Calendar) -> Row {
     // If a job has no reservation, 21.08 gives the number 0 as its name.
     let reservation = text(job.pointer("/reservation/name").filter(|name| name.is_string()));
 
+    let suspended = at("/time/suspended").parse().map(spelling::clock).unwrap_or_default();
+
     let placed = PLACES.iter().map(|(column, pointer)| (*column, at(pointer)));
     let texts: Vec<(Column, String)> = placed
         .chain([
@@ -94,6 +96,7 @@ fn interpret(job: &Value, calendar: &Calendar) -> Row {
             (Column::Tres, allocated),
             (Column::State, state),
             (Column::Reservation, reservation),
+            (Column::Suspended, suspended),
         ])
         .collect();
     let mut cells: Cells<'_> = [None; columns::COUNT];
@@ -153,6 +156,8 @@ struct Jobs<'a> {
     calendar: &'a Calendar,
     progress: &'a Progress,
     visit: &'a mut dyn FnMut(usize, Row) -> ControlFlow<()>,
+    /// `visit` wants no more jobs. Only an error can stop the parser, and that error is not reported.
+    is_stopped: bool,
 }
 
 impl<'de> DeserializeSeed<'de> for &mut Jobs<'_> {
@@ -197,6 +202,7 @@ impl<'de> Visitor<'de> for &mut Jobs<'_> {
             }
             count += 1;
             if (self.visit)(progress.job_line.take().unwrap_or(0), interpret(&job, self.calendar)).is_break() {
+                self.is_stopped = true;
                 return Err(Error::custom("stopped"));
             }
         }
@@ -271,6 +277,9 @@ pub fn read(
     let text = BufReader::new(decoded("\u{feff}".as_bytes().chain(text)));
     let progress = &Progress { line: Cell::new(1), job_line: Cell::new(None), allowance: Cell::new(LARGEST_VALUE) };
     let mut source = serde_json::Deserializer::from_reader(Watched { text, progress });
-    let read = source.deserialize_map(&mut Jobs { calendar, progress, visit: &mut visit }).and_then(|_| source.end());
-    read.map_err(|error| Unreadable { line: progress.line.get(), cause: error.to_string() })
+    let mut jobs = Jobs { calendar, progress, visit: &mut visit, is_stopped: false };
+    match source.deserialize_map(&mut jobs).and_then(|_| source.end()) {
+        Err(error) if !jobs.is_stopped => Err(Unreadable { line: progress.line.get(), cause: error.to_string() }),
+        _ => Ok(()),
+    }
 }

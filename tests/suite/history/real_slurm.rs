@@ -123,3 +123,18 @@ fn every_form_of_sacct_gives_the_same_runs_and_reconcile_mends_what_the_controll
     assert_eq!(reconcile()["added"], 1);
     assert_eq!((cluster.figure("a", "used"), cluster.figure("a", "held")), (cpu_seconds(&cluster), 0.0));
 }
+
+#[test]
+fn reconcile_prices_a_run_that_the_controller_never_saw_by_its_comment_and_wckey() {
+    let cluster =
+        Cluster::start_with(&tariffs(), &Setup { conf: "AccountingStoreFlags=job_comment", ..Setup::default() });
+    cluster.sbatch("-A a -t 5 --wckey=key --comment='a|b\nc' --wrap 'sleep 1'").exits(0);
+    cluster.await_empty_queue();
+    await_sacct(&cluster, 1);
+    let discount = "[[discount]]\nwhen = 'wckey == \"key\" && matches(comment, \"^a.b\\nc$\")'\nfactor = 0.5\n";
+    cluster.write("other.toml", tariffs().replace("ledger/ledger.db", "other.db") + discount);
+    cluster.write("empty", "JobID|Account|Partition|Start|End|AllocTRES\n");
+    cluster.root("bursar --policy other.toml import empty");
+    let summary = cluster.run("root", "bursar --policy other.toml reconcile --json").exits(0).json();
+    assert_near(number(&summary, "charged"), cpu_seconds(&cluster) / 2.0);
+}
