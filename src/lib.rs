@@ -2,6 +2,11 @@
 //!
 //! Each module imports only from those listed before it.
 
+#![deny(clippy::print_stderr, clippy::print_stdout)]
+
+#[macro_use]
+mod stderr;
+
 mod job;
 
 mod calendar;

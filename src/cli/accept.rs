@@ -1,6 +1,6 @@
 //! `bursar accept`
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, bail};
 use serde_json::json;
@@ -30,7 +30,7 @@ fn confirm(edit: &HeldBackEdit) -> anyhow::Result<()> {
     if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
         return Ok(());
     }
-    eprint!("Edit {} of {} leaves {}.\nAccept it? [y/N] ", edit.id, edit.file.display(), edit.lost);
+    write!(io::stderr(), "Edit {} of {} leaves {}.\nAccept it? [y/N] ", edit.id, edit.file.display(), edit.lost)?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {

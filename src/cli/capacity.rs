@@ -7,9 +7,9 @@ use anyhow::Context;
 
 use super::ledger_file::{IfMissing, ledger_error, open_ledger};
 use super::output::{self, Cell, Table};
-use super::page::{PageFile, file_name};
+use super::page::PageFile;
 use super::{Answer, CommandResult, GlobalOptions};
-use crate::input::{Place, Problem, Problems, read_text};
+use crate::input::{Place, Problem, Problems, file_name, read_text};
 use crate::planning::capacity::{Forecast, Model, Page};
 
 #[derive(clap::Args)]

@@ -272,10 +272,10 @@ pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     }
     let Findings { file: main, errors, warnings, effects, summary, .. } = findings;
     for warning in &warnings {
-        eprintln!("warning: {warning:#}");
+        stderr_line!("warning: {warning:#}");
     }
     for error in &errors {
-        eprintln!("{error:#}");
+        stderr_line!("{error:#}");
     }
     for effect in effects.iter().flatten() {
         output::text(format!("{}: {}", effect.account.as_deref().unwrap_or("policy"), effect.change))?;
@@ -288,7 +288,7 @@ pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
         None => String::new(),
     };
     if !errors.is_empty() {
-        eprintln!("bursar: {} in the policy{with_candidate}", counted(errors.len() as u64, "error"));
+        stderr_line!("bursar: {} in the policy{with_candidate}", counted(errors.len() as u64, "error"));
         return Ok(Answer::No);
     }
     output::text(format!("{} is valid{with_candidate}: {summary}.", main.display()))?;

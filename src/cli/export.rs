@@ -66,14 +66,14 @@ fn cell(value: &Value) -> Cell {
 /// Each page is printed as it is read, so memory does not grow with the ledger.
 fn runs(options: &GlobalOptions, args: &ListArgs<entries::Query>) -> anyhow::Result<()> {
     let (mut out, mut count) = (BufWriter::new(io::stdout().lock()), 0);
-    let mut is_first_page = true;
+    let (is_csv, mut is_first_page) = (args.csv && !options.json, true);
     options.each_page(&args.query, |page| {
         if std::mem::take(&mut is_first_page) {
-            write!(out, "{}", if args.csv { COLUMNS.join(",") + "\n" } else { "[".into() })?;
+            write!(out, "{}", if is_csv { COLUMNS.join(",") + "\n" } else { "[".into() })?;
         }
         for row in print_notes(page).data {
             let row = serde_json::to_value(row)?;
-            match args.csv {
+            match is_csv {
                 true => out.write_all(&output::csv_line(COLUMNS.map(|column| cell(&row[column])))?)?,
                 false => write!(out, "{}\n{row}", if count == 0 { "" } else { "," })?,
             }
@@ -81,7 +81,7 @@ fn runs(options: &GlobalOptions, args: &ListArgs<entries::Query>) -> anyhow::Res
         }
         Ok(())
     })?;
-    if !args.csv {
+    if !is_csv {
         writeln!(out, "\n]")?;
     }
     Ok(out.flush()?)
@@ -90,7 +90,7 @@ fn runs(options: &GlobalOptions, args: &ListArgs<entries::Query>) -> anyhow::Res
 pub fn run(options: &GlobalOptions, command: &Command) -> CommandResult {
     match command {
         Command::Ondemand(query) => balance_file(options, query),
-        Command::Runs(args) => runs(options, args),
+        Command::Runs(args) => output::unless_closed(runs(options, args)),
     }?;
     Ok(Answer::Yes)
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
 
 use super::ledger_file::{IfMissing, ledger_error, open_ledger};
 use super::{CommandResult, GlobalOptions, output};
@@ -25,6 +26,19 @@ pub struct Args {
     dry_run: bool,
 }
 
+#[derive(Serialize)]
+pub struct Imported<'a> {
+    pub dry_run: bool,
+    #[serde(flatten)]
+    pub summary: &'a Summary,
+}
+
+impl<'a> Imported<'a> {
+    pub fn of(import: &'a Import<'_>) -> Self {
+        Self { dry_run: import.mode == WriteMode::DryRun, summary: &import.summary }
+    }
+}
+
 /// Opens a file or standard input, with a progress bar that shows only on a terminal.
 pub fn open_with_progress(path: &Path) -> anyhow::Result<(impl Read + Send + use<>, ProgressBar)> {
     let (bytes, bar, layout): (Box<dyn Read + Send>, _, _) = if path == Path::new("-") {
@@ -39,7 +53,7 @@ pub fn open_with_progress(path: &Path) -> anyhow::Result<(impl Read + Send + use
 }
 
 pub fn print_set_aside(source: &Path, line: usize, cause: &str) {
-    eprintln!("{}: line {line} is set aside: {cause}", source.display());
+    stderr_line!("{}: line {line} is set aside: {cause}", source.display());
 }
 
 /// Says where an import stopped, and what it had charged by then.
@@ -75,7 +89,7 @@ pub fn print_warnings(Summary { warnings, .. }: &Summary) {
     ];
     for (names, warning) in kinds.into_iter().filter(|(names, _)| !names.is_empty()) {
         let names: Vec<String> = names.iter().map(|name| Shown(name).to_string()).collect();
-        eprintln!("bursar: {warning}, such as {}", names.join(", "));
+        stderr_line!("bursar: {warning}, such as {}", names.join(", "));
     }
 }
 
@@ -88,7 +102,7 @@ pub fn summary_text(summary: &Summary, policy: &Policy, dry_run: bool) -> String
     )];
     let counts = [
         (summary.before_since, "Of those, ended before `since` and so free"),
-        (summary.replaced_estimates, "Estimates mended"),
+        (summary.replaced_estimates, "Estimates replaced"),
         (summary.known, "Already in the ledger"),
         (summary.steps, "Steps passed over"),
         (summary.unfinished, "Unfinished jobs passed over"),
@@ -102,8 +116,12 @@ pub fn summary_text(summary: &Summary, policy: &Policy, dry_run: bool) -> String
 pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     let policy = options.policy()?;
     let (bytes, bar) = open_with_progress(&args.file)?;
-    let ledger = open_ledger(&policy, IfMissing::for_writing(args.dry_run))?;
-    let mut import = Import::new(&policy, &ledger, WriteMode::new(args.dry_run));
+    let is_new = !args.dry_run && !policy.ledger.exists();
+    let ledger = open_ledger(&policy, IfMissing::for_writing(args.dry_run || is_new))?;
+    let mut import = match is_new {
+        true => Import::into_new_ledger(&policy, &ledger),
+        false => Import::new(&policy, &ledger, WriteMode::new(args.dry_run)),
+    };
     let rows = history::text(bytes).with_context(|| format!("cannot read {}", args.file.display()))?;
     let result = import.run(rows, |event| {
         if let ImportEvent::SetAside { line, cause } = event {
@@ -114,6 +132,6 @@ pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     print_warnings(&import.summary);
     result.map_err(|error| import_error(&import, &args.file, error))?;
     let text = summary_text(&import.summary, &policy, args.dry_run);
-    if options.json { output::json(&import.summary) } else { output::text(text) }?;
+    if options.json { output::json(&Imported::of(&import)) } else { output::text(text) }?;
     Ok((import.summary.set_aside == 0).into())
 }

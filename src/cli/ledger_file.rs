@@ -49,7 +49,7 @@ pub fn open_ledger(policy: &Policy, if_missing: IfMissing) -> anyhow::Result<Led
     if let Some(id_file) = id_file
         && ledger.id().is_ok_and(|id| id != id_file.id)
     {
-        eprintln!(
+        stderr_line!(
             "bursar: these are not the controller's books: its ledger is no longer at {name}; run `bursar restore FILE`, \
              or remove {} to go on without it",
             id_file.path.display()

@@ -41,7 +41,6 @@ mod user;
 mod write;
 
 use std::ffi::OsString;
-use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -244,17 +243,11 @@ fn means_no(error: &anyhow::Error) -> bool {
 pub fn main() -> ExitCode {
     let error = match run(Cli::parse_from(arguments())) {
         Ok(answer) => return ExitCode::from(u8::from(answer == Answer::No)),
-        // The reader, such as `head`, has closed the pipe because it needs no more.
-        Err(error)
-            if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            return ExitCode::SUCCESS;
-        }
         Err(error) => error,
     };
     match error.downcast_ref::<Problems>() {
-        Some(problems) => eprintln!("{problems}"),
-        None => eprintln!("bursar: {error:#}"),
+        Some(problems) => stderr_line!("{problems}"),
+        None => stderr_line!("bursar: {error:#}"),
     }
     ExitCode::from(if means_no(&error) { 1 } else { 2 })
 }

@@ -28,7 +28,7 @@ pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     let mut hung_in_a_row = 0;
     for letter in print_notes(due).data {
         if hung_in_a_row == MOST_HUNG_IN_A_ROW {
-            eprintln!("bursar: sendmail keeps hanging, so the rest of the mail is left for the next run");
+            stderr_line!("bursar: sendmail keeps hanging, so the rest of the mail is left for the next run");
             break;
         }
         let result = if args.dry_run { Ok(true) } else { letter.send(records) };
@@ -40,7 +40,7 @@ pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
             // Another run has sent it in the meantime.
             Ok(false) => {}
             Err(error) => {
-                eprintln!("bursar: cannot mail {} about {}: {error:#}", Shown(&letter.to), letter.account);
+                stderr_line!("bursar: cannot mail {} about {}: {error:#}", Shown(&letter.to), letter.account);
                 has_failed = true;
             }
         }

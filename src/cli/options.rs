@@ -51,7 +51,7 @@ pub fn report_error(policy: &Policy, error: reports::Error) -> anyhow::Error {
 /// Prints the notes of a report on standard error, and passes the report on.
 pub fn print_notes<T>(report: Report<T>) -> Report<T> {
     for note in &report.notes {
-        eprintln!("bursar: {note}");
+        stderr_line!("bursar: {note}");
     }
     report
 }
@@ -131,9 +131,16 @@ impl GlobalOptions {
         if let Some(client) = self.client()? {
             return turn_pages(&|paging| client.page(query, paging));
         }
-        let policy = &self.policy_in_force()?;
+        let loaded = self.load_policy()?;
+        let policy = &loaded.in_force()?;
         let records = Records { policy, ledger: &open_ledger(policy, IfMissing::Fail)? };
-        turn_pages(&|paging| query.page(records, &Viewer::Admin, paging).map_err(|error| report_error(policy, error)))
+        turn_pages(&|paging| {
+            let mut page = query.page(records, &Viewer::Admin, paging).map_err(|error| report_error(policy, error))?;
+            if paging.cursor.is_none() {
+                page.notes.extend(loaded.note());
+            }
+            Ok(page)
+        })
     }
 
     /// Gets all the rows of a report, from the server if there is one.
@@ -157,6 +164,13 @@ impl GlobalOptions {
             "this works only on the controller's own files, and so without --server"
         );
         Ok(())
+    }
+
+    /// This stands in for [`Self::refuse_server`] in the commands that earlier releases ran with `--server`.
+    pub fn warn_of_server(&self) {
+        if self.server.is_some() {
+            stderr_line!("bursar: --server is ignored, because this command works only on this machine's files");
+        }
     }
 
     pub fn load_policy(&self) -> anyhow::Result<LoadedPolicy> {

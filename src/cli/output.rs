@@ -11,15 +11,27 @@ pub use crate::tables::{Cell, Table, csv_line, signed, word};
 
 static LAYOUT: OnceLock<Layout> = OnceLock::new();
 
+/// A reader such as `head` closes the pipe when it needs no more. That is no error, and the command goes on to its
+/// answer.
+pub fn unless_closed(written: anyhow::Result<()>) -> anyhow::Result<()> {
+    let is_closed = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    written.or_else(|error| if error.downcast_ref().is_some_and(is_closed) { Ok(()) } else { Err(error) })
+}
+
+fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    unless_closed(write(&mut out).and_then(|()| out.flush()).map_err(Into::into))
+}
+
 pub fn text(text: impl std::fmt::Display) -> anyhow::Result<()> {
-    Ok(writeln!(io::stdout(), "{text}")?)
+    print(|out| writeln!(out, "{text}"))
 }
 
 pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    serde_json::to_writer_pretty(&mut out, value).map_err(io::Error::from)?;
-    writeln!(out)?;
-    Ok(out.flush()?)
+    print(|out| {
+        serde_json::to_writer_pretty(&mut *out, value)?;
+        writeln!(out)
+    })
 }
 
 /// A command that lists what its query finds.
@@ -81,6 +93,7 @@ impl Table {
     }
 
     pub fn print_csv(self) -> anyhow::Result<()> {
-        Ok(io::stdout().write_all(&self.into_csv()?)?)
+        let csv = self.into_csv()?;
+        print(|out| out.write_all(&csv))
     }
 }

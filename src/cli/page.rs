@@ -22,9 +22,12 @@ pub struct PageFile {
 impl PageFile {
     pub fn write(&self, page: impl Display) -> anyhow::Result<()> {
         let Some(path) = &self.html else { return Ok(()) };
-        ensure!(may_replace(path), Refused(format!("{} exists, and is no page; choose another name", path.display())));
+        ensure!(
+            may_replace(path),
+            Refused(format!("{} exists and is not an HTML page, so it is kept; choose another name", path.display()))
+        );
         if self.dry_run {
-            eprintln!("bursar: would write {}", path.display());
+            stderr_line!("bursar: would write {}", path.display());
             return Ok(());
         }
         fs::write(path, page.to_string()).with_context(|| format!("cannot write {}", path.display()))
@@ -37,9 +40,4 @@ fn may_replace(path: &Path) -> bool {
     let mut first = [0; OPENING.len()];
     let is_page = |mut file: File| file.read_exact(&mut first).is_ok() && first.eq_ignore_ascii_case(OPENING);
     !fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0) || File::open(path).is_ok_and(is_page)
-}
-
-/// A page may be passed on, so it names its sources without their folders.
-pub fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }

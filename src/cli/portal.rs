@@ -24,7 +24,7 @@ pub fn run(options: &GlobalOptions, _args: &Args) -> CommandResult {
         output::json(&serde_json::json!({ "link": link, "seconds": seconds }))?;
     } else {
         output::text(link)?;
-        eprintln!("Open it within {} minutes. It works once, and signs in as you whoever opens it.", seconds / 60);
+        stderr_line!("Open it within {} minutes. It works once, and signs in as you whoever opens it.", seconds / 60);
     }
     Ok(Answer::Yes)
 }

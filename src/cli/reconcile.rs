@@ -4,14 +4,14 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::import::{import_error, print_set_aside, print_warnings, summary_text};
+use super::import::{Imported, import_error, print_set_aside, print_warnings, summary_text};
 use super::ledger_file::{IfMissing, open_ledger};
 use super::user::author;
 use super::{CommandResult, GlobalOptions, output};
 use crate::calendar::{BareDate, Calendar};
 use crate::corrections::reconcile::{Difference, Error, SacctError, Status, acknowledge, reconcile};
 use crate::corrections::signature;
-use crate::history::{Import, Summary};
+use crate::history::Import;
 use crate::job::{Name, Shown, counted};
 use crate::ledger::{Acknowledgement, WriteMode};
 use crate::policy::Policy;
@@ -55,12 +55,14 @@ struct Signed {
     by: String,
     at: String,
     reason: String,
+    #[serde(skip)]
+    is_entered: bool,
 }
 
 #[derive(Serialize)]
 struct Reconciled<'a> {
     #[serde(flatten)]
-    summary: &'a Summary,
+    imported: Imported<'a>,
     differences: Vec<DifferenceRow<()>>,
     sacct_errors: Vec<DifferenceRow<Cause>>,
     acknowledged: Vec<DifferenceRow<Signed>>,
@@ -79,16 +81,18 @@ impl<T> DifferenceRow<T> {
 }
 
 impl<'a> Reconciled<'a> {
-    fn new(summary: &'a Summary, differences: &[Difference], calendar: &Calendar) -> Self {
-        let mut all = Self { summary, differences: Vec::new(), sacct_errors: Vec::new(), acknowledged: Vec::new() };
+    fn new(imported: Imported<'a>, differences: &[Difference], calendar: &Calendar) -> Self {
+        let mut all = Self { imported, differences: Vec::new(), sacct_errors: Vec::new(), acknowledged: Vec::new() };
         for difference in differences {
             match &difference.status {
                 Status::Unexplained => all.differences.push(DifferenceRow::new(difference, calendar, ())),
                 Status::SacctError(cause) => {
                     all.sacct_errors.push(DifferenceRow::new(difference, calendar, Cause { cause: *cause }));
                 }
-                Status::Acknowledged(Acknowledgement { by, at, reason, .. }) => {
-                    let signed = Signed { by: by.clone(), at: calendar.written(*at), reason: reason.clone() };
+                Status::Acknowledged(acknowledgement) | Status::WouldBeAcknowledged(acknowledgement) => {
+                    let Acknowledgement { by, at, reason, .. } = acknowledgement.clone();
+                    let is_entered = matches!(difference.status, Status::Acknowledged(_));
+                    let signed = Signed { by, at: calendar.written(at), reason, is_entered };
                     all.acknowledged.push(DifferenceRow::new(difference, calendar, signed));
                 }
             }
@@ -97,28 +101,30 @@ impl<'a> Reconciled<'a> {
     }
 
     fn is_clean(&self) -> bool {
-        self.differences.is_empty() && self.summary.set_aside == 0
+        self.differences.is_empty() && self.imported.summary.set_aside == 0
     }
 
     /// What needs attention comes last, where a long output ends.
-    fn lines(&self, policy: &Policy, dry_run: bool) -> Vec<String> {
-        let Self { summary, differences, sacct_errors, acknowledged } = self;
+    fn lines(&self, policy: &Policy) -> Vec<String> {
+        let Self { imported: Imported { dry_run, summary }, differences, sacct_errors, acknowledged } = self;
         let mut lines = Vec::new();
         lines.extend(sacct_errors.iter().map(|row| format!("{} (sacct's own error: {})", row.line(), row.more.cause)));
         lines.extend(acknowledged.iter().map(|row| {
-            let Signed { by, at, reason } = &row.more;
-            format!("{} (acknowledged by {by} at {at}: {})", row.line(), Shown(reason))
+            let Signed { by, at, reason, is_entered } = &row.more;
+            let verb = if *is_entered { "acknowledged" } else { "would be acknowledged" };
+            format!("{} ({verb} by {by} at {at}: {})", row.line(), Shown(reason))
         }));
         lines.extend(differences.iter().map(DifferenceRow::line));
         let has_changed = summary.added + summary.replaced_estimates > 0;
         if has_changed || !self.is_clean() {
-            lines.push(summary_text(summary, policy, dry_run));
+            lines.push(summary_text(summary, policy, *dry_run));
         } else {
             let rows = sacct_errors.iter().map(|row| row.has_row).chain(acknowledged.iter().map(|row| row.has_row));
             let alike = summary.known - rows.filter(|has_row| *has_row).count() as u64;
             lines.push(format!("The ledger agrees with sacct on {}.", counted(alike, "run")));
         }
-        for (count, what) in [(sacct_errors.len(), "Errors of sacct's own"), (acknowledged.len(), "Acknowledged")] {
+        let entered = acknowledged.iter().filter(|row| row.more.is_entered).count();
+        for (count, what) in [(sacct_errors.len(), "Errors of sacct's own"), (entered, "Acknowledged")] {
             if count > 0 {
                 lines.push(format!("{what}: {count}."));
             }
@@ -156,11 +162,11 @@ pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     let acknowledged = signature
         .map(|signature| acknowledge(&ledger, calendar, &mut differences, &args.acknowledge, &signature, import.mode))
         .transpose()?;
-    let reconciled = Reconciled::new(&import.summary, &differences, calendar);
+    let reconciled = Reconciled::new(Imported::of(&import), &differences, calendar);
     if options.json {
         output::json(&reconciled)?;
     } else {
-        output::text(reconciled.lines(&policy, args.dry_run).join("\n"))?;
+        output::text(reconciled.lines(&policy).join("\n"))?;
         if let Some(count) = acknowledged {
             let verb = if args.dry_run { "Would acknowledge" } else { "Acknowledged" };
             output::text(format!("{verb} {}.", counted(count, "new difference")))?;

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow};
 use jiff::civil::Date;
 
-use super::import::open_with_progress;
+use super::import::{open_with_progress, print_set_aside};
 use super::ledger_file::{IfMissing, ledger_error, open_ledger};
 use super::output::{self, Cell, Table};
-use super::page::{PageFile, file_name};
+use super::page::PageFile;
 use super::policy_file::{LoadedPolicy, load_for_comparison};
 use super::{CommandResult, GlobalOptions};
 use crate::billing::Amount;
 use crate::history;
-use crate::input::Place;
+use crate::input::{Place, file_name};
 use crate::job::{counted, folded};
 use crate::planning::replay::{Comparison, Figures, Page, Replay, Trace, Trial, compare};
 use crate::policy::{Mode, Policy, Sources};
@@ -63,9 +63,7 @@ fn read(args: &Args, policy: &Policy) -> anyhow::Result<Trace> {
     );
     let (bytes, bar) = open_with_progress(path)?;
     let text = history::text(bytes).with_context(|| format!("cannot read {}", path.display()))?;
-    let trace = Trace::read(text, &policy.calendar, |line, cause| {
-        bar.suspend(|| eprintln!("{}: line {line} is set aside: {cause}", Place::line(path, line)))
-    });
+    let trace = Trace::read(text, &policy.calendar, |line, cause| bar.suspend(|| print_set_aside(path, line, cause)));
     bar.finish_and_clear();
     let mut trace = trace.map_err(|unreadable| anyhow!("{}: {unreadable}", Place::line(path, unreadable.line)))?;
     if let Some(day) = args.start {
@@ -75,6 +73,7 @@ fn read(args: &Args, policy: &Policy) -> anyhow::Result<Trace> {
 }
 
 pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
+    options.warn_of_server();
     let path = options.policy_path();
     let policy = LoadedPolicy::new(&path).as_written()?;
     let other = args.against.as_deref().map(load_for_comparison).transpose()?;

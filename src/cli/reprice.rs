@@ -46,7 +46,7 @@ pub struct Args {
 
 fn print_notes(policy: &Policy, summary: &Summary) {
     for (obstacle, runs) in summary.unpriced.iter().take(MOST_LISTED) {
-        eprintln!("bursar: {} cannot be priced: {obstacle}", counted(*runs, "run"));
+        stderr_line!("bursar: {} cannot be priced: {obstacle}", counted(*runs, "run"));
     }
     let notes = [
         (summary.unpriced.len().saturating_sub(MOST_LISTED) as u64, "further reasons, which --json lists"),
@@ -59,13 +59,13 @@ fn print_notes(policy: &Policy, summary: &Summary) {
     ];
     for (count, what) in notes {
         if count > 0 {
-            eprintln!("bursar: {what}: {count}");
+            stderr_line!("bursar: {what}: {count}");
         }
     }
     if !summary.credited_accounts.is_empty() {
         let names: Vec<String> =
             summary.credited_accounts.iter().take(MOST_LISTED).map(|name| Shown(name).to_string()).collect();
-        eprintln!(
+        stderr_line!(
             "bursar: adjustments stay as they are; if a credit refunded part of a repriced run, check its amount. \
              Accounts with credits: {}, such as {}",
             summary.credited_accounts.len(),
@@ -73,7 +73,7 @@ fn print_notes(policy: &Policy, summary: &Summary) {
         );
     }
     if policy.services.sharing.is_some() {
-        eprintln!("bursar: these are the runs in this cluster's ledger; run this on each other cluster for its own");
+        stderr_line!("bursar: these are the runs in this cluster's ledger; run this on each other cluster for its own");
     }
 }
 
@@ -145,7 +145,7 @@ pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     if options.json { print_json(&policy, &summary, is_entered) } else { print_text(&policy, &summary, is_entered) }?;
     print_notes(&policy, &summary);
     if is_stopped {
-        eprintln!(
+        stderr_line!(
             "bursar: nothing is repriced while a run cannot be priced; fix the policy, choose other runs with -p or -A, or \
              give --skip-unpriced"
         );

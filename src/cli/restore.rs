@@ -9,6 +9,7 @@ use super::backup::in_words;
 use super::ledger_file::{is_same_file, ledger_error};
 use super::slurm::Conf;
 use super::{Answer, CommandResult, GlobalOptions, Refused, output};
+use crate::input::real_path;
 use crate::ledger::Error;
 use crate::ledger::backup::{Archive, Contents};
 use crate::policy::Policy;
@@ -87,7 +88,7 @@ pub fn run(options: &GlobalOptions, Args { file, dry_run }: &Args) -> CommandRes
     let lost = if old.is_some() { lost_decisions(&policy, &backup)? } else { Vec::new() };
 
     // A link to shared storage must stay a link.
-    let ledger = policy.ledger.canonicalize().unwrap_or(policy.ledger.clone());
+    let ledger = real_path(&policy.ledger);
     let aside = ledger.with_added_extension(jiff::Timestamp::now().strftime("before-%Y%m%dT%H%M%S%.3fZ").to_string());
     let kept = ledger.exists().then_some(&aside);
     if !dry_run {

@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME")]
     at: Option<String>,
     /// With -b, only the grants that are live
-    #[arg(long)]
+    #[arg(long, conflicts_with = "account")]
     live: bool,
     /// Print CSV, for a spreadsheet
     #[arg(long, conflicts_with = "json")]

@@ -16,8 +16,8 @@ fn lines(status: &Status, controller: &ControllerStatus) -> Vec<(&'static str, S
     let zone = status.timezone.as_deref().and_then(|name| TimeZone::get(name).ok());
     let calendar = zone.map_or_else(Calendar::of_machine, |zone| Calendar { zone });
     let heard = format!(
-        "{}, at {}",
-        if status.stale { "SILENT since it was last heard from" } else { "last heard from" },
+        "{} {}",
+        if status.stale { "it has NOT written to the ledger since" } else { "it last wrote to the ledger at" },
         calendar.written(controller.heartbeat)
     );
     let mut lines = vec![

@@ -59,16 +59,22 @@ fn add(options: &GlobalOptions, AddArgs { common, role, expires }: AddArgs) -> a
     let last_day = expires.map(|day| day.0);
     ensure!(last_day.is_none_or(|day| day >= policy.calendar.now().day), "--expires takes today or a later day");
     let signature = signature(&policy, &author(), reason.as_deref().unwrap_or(NO_REASON))?;
-    let records = Records { policy: &policy, ledger: &open_ledger(&policy, IfMissing::for_writing(dry_run))? };
-    let new = NewToken { name: name.as_str().into(), role, last_day };
-    let secret =
-        tokens::add(records, new, &signature, WriteMode::new(dry_run)).map_err(|error| office_error(&policy, error))?;
+    let make = |dry_run: bool| {
+        let records = Records { policy: &policy, ledger: &open_ledger(&policy, IfMissing::for_writing(dry_run))? };
+        let new = NewToken { name: name.as_str().into(), role, last_day };
+        tokens::add(records, new, &signature, WriteMode::new(dry_run)).map_err(|error| office_error(&policy, error))
+    };
+    if !dry_run && !policy.ledger.exists() {
+        // A token that is refused must not leave a new ledger behind.
+        make(true)?;
+    }
+    let secret = make(dry_run)?;
     let secret = Some(secret).filter(|_| !dry_run);
     match secret {
         _ if options.json => output::json(&json!({"name": name, "role": role, "expires": last_day, "token": secret})),
         None => output::text(format!("Would make the token {name}.")),
         Some(secret) => {
-            eprintln!("Keep this secret now: it cannot be shown again. Send it as `Authorization: Bearer SECRET`.");
+            stderr_line!("Keep this secret now: it cannot be shown again. Send it as `Authorization: Bearer SECRET`.");
             output::text(secret)
         }
     }

@@ -90,7 +90,7 @@ pub enum ManagerRight {
 }
 
 impl ServerTable {
-    pub fn secret_files(&self) -> impl Iterator<Item = &PathBuf> {
+    pub fn secret_files(&self) -> impl Iterator<Item = &PathBuf> + Clone {
         self.metrics_token_file.iter().chain(self.proxy.iter().map(|proxy| &proxy.secret_file))
     }
 

@@ -43,7 +43,7 @@ pub fn run(listener: std::net::TcpListener, routes: Router) -> anyhow::Result<()
     let result = runtime.block_on(async {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         listener.set_nonblocking(true)?;
-        eprintln!("bursar: listening on http://{}", listener.local_addr()?);
+        stderr_line!("bursar: listening on http://{}", listener.local_addr()?);
         tokio::select! {
             () = accept(TcpListener::from_std(listener)?, routes) => {}
             _ = terminate.recv() => {}

@@ -56,7 +56,7 @@ fn spawn_worker(server: &Arc<ServerState>, work: impl FnOnce(&ServerState) + Sen
     let server = server.clone();
     thread::spawn(move || {
         let _ = catch_unwind(AssertUnwindSafe(|| work(&server)));
-        eprintln!("bursar: a thread of the server has failed, so the server ends");
+        stderr_line!("bursar: a thread of the server has failed, so the server ends");
         std::process::exit(2);
     });
 }

@@ -137,7 +137,7 @@ impl ServerState {
                 Reload::Skipped => self.follow_ledger(&loader, false),
                 Reload::Loaded => {
                     self.take_policy(&loader);
-                    eprintln!("bursar: policy loaded");
+                    stderr_line!("bursar: policy loaded");
                 }
                 Reload::Restored | Reload::Rejected => self.take_policy(&loader),
             }
@@ -158,7 +158,7 @@ impl ServerState {
         self.follow_ledger(loader, true);
         *self.policy_errors.lock() = loader.errors().iter().map(ToString::to_string).collect();
         if let Some(first) = loader.errors().first() {
-            eprintln!("bursar: {first}; the last good policy stays in force");
+            stderr_line!("bursar: {first}; the last good policy stays in force");
         }
     }
 

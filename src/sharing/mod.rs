@@ -64,8 +64,8 @@ fn repeat(figures: &str, done: &str, mut round: impl FnMut() -> anyhow::Result<(
     loop {
         let latest = round().err().map(|error| advice::explained(&error));
         match &latest {
-            Some(cause) if latest != last_error => eprintln!("bursar: {figures} are not being {done}: {cause}"),
-            None if last_error.is_some() => eprintln!("bursar: {figures} are being {done} again"),
+            Some(cause) if latest != last_error => stderr_line!("bursar: {figures} are not being {done}: {cause}"),
+            None if last_error.is_some() => stderr_line!("bursar: {figures} are being {done} again"),
             _ => {}
         }
         last_error = latest;

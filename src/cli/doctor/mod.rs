@@ -155,7 +155,7 @@ pub fn run(options: &GlobalOptions, _: &Args) -> CommandResult {
         output::json(&json!({"healthy": problems == 0, "findings": findings}))?;
     } else {
         for Finding { level, finding, fix, .. } in &findings {
-            output::text(format!("{:>7}: {finding}\n   mend: {fix}\n", output::word(level)))?;
+            output::text(format!("{:>7}: {finding}\n    fix: {fix}\n", output::word(level)))?;
         }
         output::text(if problems == 0 { "No problems.".into() } else { counted(problems as u64, "problem") + "." })?;
     }

@@ -9,6 +9,7 @@ use nix::unistd::{Gid, User, getgrouplist};
 
 use super::{Findings, Installation};
 use crate::cli::slurm::Conf;
+use crate::input::real_path;
 use crate::policy::{Policy, Sources};
 use crate::secret;
 
@@ -53,7 +54,7 @@ pub fn nearest_existing(path: &Path) -> PathBuf {
 }
 
 fn ownership(policy: &Policy, slurm: &SlurmUser, found: &mut Findings) {
-    let (name, ledger) = (&slurm.user.name, policy.ledger.canonicalize().unwrap_or(policy.ledger.clone()));
+    let (name, ledger) = (&slurm.user.name, real_path(&policy.ledger));
     let folder = ledger.parent().unwrap_or(&ledger);
     let existing = nearest_existing(folder);
     // The folder must be writable too, because SQLite makes its journal beside the ledger.
@@ -109,18 +110,17 @@ fn privacy(policy: &Policy, found: &mut Findings) {
         );
     }
     let password = policy.services.sharing.iter().flat_map(|sharing| &sharing.password_file);
-    for path in policy.services.server.secret_files().chain(password) {
-        match secret::read(path) {
-            Err(error) => {
-                found.problem("secret", format!("{error:#}"), "put the secret there, for the server's user alone")
-            }
-            Ok(_) if is_public(path) => found.problem(
-                "secret",
-                format!("every user of this machine can read {}", path.display()),
-                format!("run `chmod o= {}`, and change the secret", path.display()),
-            ),
-            Ok(_) => {}
-        }
+    let text_files = policy.services.server.secret_files().chain(password);
+    for error in text_files.clone().filter_map(|path| secret::read(path).err()) {
+        found.problem("secret", format!("{error:#}"), "put the secret there, for the server's user alone");
+    }
+    // The check of credentials reads Slurm's key, which is not a text.
+    for path in text_files.chain(&policy.services.server.jwt_key_file).filter(|path| is_public(path)) {
+        found.problem(
+            "secret",
+            format!("every user of this machine can read {}", path.display()),
+            format!("run `chmod o= {}`, and change the secret", path.display()),
+        );
     }
 }
 

@@ -38,7 +38,7 @@ pub const ROLES: [Role; 3] = [
         key: "JobCompType",
         kind: "jobcomp/",
         is_optional: true,
-        consequence: "a requeued or resized run is an estimate until `bursar reconcile` mends it",
+        consequence: "a requeued or resized run is an estimate until `bursar reconcile` replaces it",
     },
 ];
 

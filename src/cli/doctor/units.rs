@@ -9,7 +9,7 @@ use super::permissions::nearest_existing;
 use super::{Findings, Installation};
 use crate::cli::ledger_file::is_same_file;
 use crate::cli::slurm::{ask, slurm_conf, usual_slurm_conf};
-use crate::input::listed;
+use crate::input::{listed, real_path};
 
 /// Each service comes with the unit that an admin enables for it.
 const SERVICES: [(&str, &str); 3] = [
@@ -82,7 +82,7 @@ fn lacks(service: &Unit, Installation { conf, policy, .. }: Installation<'_>) ->
         }
     }
     if let Some(policy) = policy {
-        let ledger = policy.ledger.canonicalize().unwrap_or(policy.ledger.clone());
+        let ledger = real_path(&policy.ledger);
         let folder = ledger.parent().unwrap_or(&ledger);
         if !service.can_write(&nearest_existing(folder)) {
             let setting = format!("ReadWritePaths={}", folder.display());

@@ -1,16 +1,14 @@
 //! Turns Slurm's `GrpTRESMins` limits into a draft of grants, caps and opening balances.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 
 use jiff::civil::Date;
 
-use crate::books::period;
+use super::dates::Dates;
 use crate::cli::slurm::{AssociationKey, Limits, LiveCluster};
 use crate::job::{Name, ROOT_ACCOUNT};
-use crate::policy::Period;
 
-/// Amounts are in minutes of billing, as in Slurm.
+/// Amounts are in minutes of billing and for one of Slurm's periods, as in Slurm.
 pub struct DraftGrant {
     pub budget: f64,
     pub used: u64,
@@ -21,9 +19,7 @@ pub struct DraftGrant {
 }
 
 pub struct Draft {
-    pub days: RangeInclusive<Date>,
-    /// This is Slurm's `PriorityUsageResetPeriod`, if the days are taken from that.
-    pub reset_period: Option<String>,
+    pub dates: Dates,
     pub grants: BTreeMap<Name, DraftGrant>,
     /// For each account, the hours that each user may spend.
     pub caps: BTreeMap<Name, BTreeMap<Name, f64>>,
@@ -58,15 +54,8 @@ fn grant(limits: &Limits, live: &LiveCluster) -> Option<DraftGrant> {
 
 impl Draft {
     pub fn new(live: &LiveCluster, today: Date) -> Self {
-        let reset_period = live.conf.get("PriorityUsageResetPeriod").unwrap_or("").to_uppercase();
-        let (days, is_from_slurm) = match reset_period.as_str() {
-            "MONTHLY" => (period(today, Period::Month), true),
-            "QUARTERLY" => (period(today, Period::Quarter), true),
-            other => (None, other == "YEARLY"),
-        };
         let mut draft = Self {
-            days: days.unwrap_or(today.first_of_year()..=today.last_of_year()),
-            reset_period: is_from_slurm.then_some(reset_period),
+            dates: Dates::new(live.conf.get("PriorityUsageResetPeriod").unwrap_or(""), today),
             grants: BTreeMap::new(),
             caps: BTreeMap::new(),
             left_out: Vec::new(),
@@ -109,10 +98,18 @@ impl Draft {
             let AssociationKey { account, user, partition } = key;
             // A cap holds on every partition, and only beside a grant.
             match grant(&member.limits, live).filter(|_| partition.is_empty() && self.is_funded(account, live)) {
-                Some(cap) => _ = self.caps.entry(account.clone()).or_default().insert(user.clone(), hours(cap.budget)),
+                Some(cap) => {
+                    let hours = self.hours_in_all(&cap);
+                    self.caps.entry(account.clone()).or_default().insert(user.clone(), hours);
+                }
                 None => self.left_out.push(format!("{user} in {account}")),
             }
         }
+    }
+
+    /// Returns the hours that a limit allows in all of the draft's days.
+    fn hours_in_all(&self, grant: &DraftGrant) -> f64 {
+        hours(grant.budget * f64::from(self.dates.resets))
     }
 
     pub fn is_funded(&self, account: &str, live: &LiveCluster) -> bool {
@@ -122,9 +119,11 @@ impl Draft {
     pub fn grants_sheet(&self) -> anyhow::Result<Vec<u8>> {
         let mut sheet = csv::Writer::from_writer(Vec::new());
         sheet.write_record(["account", "start", "end", "budget", "note"])?;
+        let Dates { days, resets, .. } = &self.dates;
+        let times = if *resets > 1 { format!("; that is taken {resets} times") } else { String::new() };
         for (account, grant) in &self.grants {
-            let note = format!("{}; {} used so far", grant.note, hours(grant.used as f64));
-            sheet.serialize((account, self.days.start(), self.days.end(), hours(grant.budget), note))?;
+            let note = format!("{}{times}; {} used so far", grant.note, hours(grant.used as f64));
+            sheet.serialize((account, days.start(), days.end(), self.hours_in_all(grant), note))?;
         }
         Ok(sheet.into_inner()?)
     }

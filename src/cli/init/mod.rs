@@ -1,5 +1,6 @@
 //! `bursar init`
 
+mod dates;
 mod draft;
 #[cfg(fuzzing)]
 pub mod fuzzing;
@@ -22,6 +23,7 @@ pub use text::key;
 use super::slurm::{Conf, LiveCluster};
 use super::{Answer, CommandResult, GlobalOptions, Refused, output};
 use crate::calendar::Calendar;
+use crate::input::file_name;
 use crate::job::counted;
 use draft::Draft;
 use starter::Starter;
@@ -48,7 +50,7 @@ impl NewFile {
     }
 
     fn name(&self) -> String {
-        self.file.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        file_name(&self.file)
     }
 }
 
@@ -104,6 +106,7 @@ fn summary(policy: &Path, live: &LiveCluster, draft: &Draft, [grants, opening]: 
 }
 
 pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
+    options.warn_of_server();
     let path = options.policy_path();
     ensure!(
         args.dry_run || !path.exists(),
@@ -137,7 +140,7 @@ pub fn run(options: &GlobalOptions, args: &Args) -> CommandResult {
     } else if args.dry_run {
         output::text(policy.text.trim_end())?;
         for sheet in grants.iter().chain(&opening) {
-            eprintln!("bursar: init would also write {}; --json shows it", sheet.file.display());
+            stderr_line!("bursar: init would also write {}; --json shows it", sheet.file.display());
         }
     } else {
         output::text(summary(&policy.file, &live, &draft, [grants.as_ref(), opening.as_ref()]))?;

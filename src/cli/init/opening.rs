@@ -40,7 +40,7 @@ pub fn sheet(draft: &Draft, live: &LiveCluster, today: Date) -> anyhow::Result<O
     if rows.is_empty() {
         return Ok(None);
     }
-    let (day, mut sheet) = (draft.days.start(), csv::Writer::from_writer(Vec::new()));
+    let (day, mut sheet) = (draft.dates.days.start(), csv::Writer::from_writer(Vec::new()));
     sheet.write_record(["account", "user", "date", "amount", "reason"])?;
     for ((account, user), minutes) in &rows {
         sheet.serialize((account, user, day, hours(*minutes), "opening balance"))?;

@@ -70,17 +70,12 @@ overrides = "operators"  # root and Slurm's operators may extend or release a jo
     }
 
     fn grants(&self) -> String {
-        let Draft { days, reset_period, left_out, .. } = self.draft;
+        let Draft { dates, left_out, .. } = self.draft;
         let mut text = remark(
             "Budgets go in such files beside this one. A spreadsheet has the columns account, start, end and budget.",
         );
         if let Some(file) = &self.grants_file {
-            let (start, end) = (days.start(), days.end());
-            let dates = match reset_period {
-                Some(period) => format!("They run from {start} to {end}, since PriorityUsageResetPeriod is {period}."),
-                None => format!("A limit has no dates, so {start} to {end} is a guess."),
-            };
-            text += &remark(&format!("{file} has a draft of grants, from GrpTRESMins. {dates}"));
+            text += &remark(&format!("{file} has a draft of grants, from GrpTRESMins. {}", dates.remark));
             if !file.starts_with("grants") {
                 text += &remark("You have files of grants already, so the draft is not included.");
             }

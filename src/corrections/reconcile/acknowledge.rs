@@ -27,7 +27,10 @@ pub fn acknowledge(
             let figures = difference.figures.to_json();
             let acknowledgement = Acknowledgement { figures, by: by.clone(), at: *at, reason: reason.clone() };
             writer.acknowledge(&difference.stored.priced.run.key, acknowledgement.clone())?;
-            difference.status = Status::Acknowledged(acknowledgement);
+            difference.status = match mode {
+                WriteMode::Commit => Status::Acknowledged(acknowledgement),
+                WriteMode::DryRun => Status::WouldBeAcknowledged(acknowledgement),
+            };
             count += 1;
         }
     }

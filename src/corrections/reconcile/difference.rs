@@ -20,6 +20,8 @@ pub enum Status {
     Unexplained,
     SacctError(SacctError),
     Acknowledged(Acknowledgement),
+    /// Only a dry run has acknowledged it.
+    WouldBeAcknowledged(Acknowledgement),
 }
 
 /// Its JSON is stored with an acknowledgement, so it is part of the ledger's format.

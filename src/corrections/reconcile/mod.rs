@@ -18,7 +18,7 @@ use crate::billing::{Charge, Source};
 use crate::history::{self, Import, ImportError, ImportEvent, sacct};
 use crate::job::{Name, Run, UnixTime};
 use crate::ledger::{self, Ledger};
-use difference::{Figures, different_fields};
+use difference::{DifferentField, Figures, different_fields};
 use sacct_error::Listed;
 
 /// slurmdbd may not know yet of a run that ended less than this long ago.
@@ -48,7 +48,7 @@ struct RowTimes {
 struct Comparison {
     /// Each job's rows, by its raw id.
     listed: HashMap<Name, SmallVec<[RowTimes; 1]>>,
-    different: Vec<(Charge, Listed)>,
+    different: Vec<(Charge, Listed, Vec<DifferentField>)>,
 }
 
 /// Compares the runs that ended from `since` on. `set_aside` gets the line and the cause of each of sacct's rows that
@@ -71,9 +71,10 @@ pub fn reconcile(
             ImportEvent::Charged { run } => comparison.list(run),
             ImportEvent::Known { run, outcome, has_lost_time, stored } => {
                 comparison.list(run);
-                if !different_fields(stored, run, outcome).is_empty() {
+                let fields = different_fields(stored, run, outcome);
+                if !fields.is_empty() {
                     let row = Listed { run: run.clone(), outcome: outcome.clone(), has_lost_time };
-                    comparison.different.push((stored.clone(), row));
+                    comparison.different.push((stored.clone(), row, fields));
                 }
             }
         })?)
@@ -114,8 +115,7 @@ impl Comparison {
     /// Lists the rows that differ, and then the runs that ended before `until` and have no row.
     fn differences(mut self, ledger: &Ledger, since: UnixTime, until: UnixTime) -> ledger::Result<Vec<Difference>> {
         let mut differences = Vec::new();
-        for (stored, row) in std::mem::take(&mut self.different) {
-            let fields = different_fields(&stored, &row.run, &row.outcome);
+        for (stored, row, fields) in std::mem::take(&mut self.different) {
             let error = sacct_error::of_row(ledger, &stored, &row, &fields)?;
             differences.push(difference(ledger, stored, Figures::Fields(fields), error)?);
         }

@@ -15,7 +15,7 @@ pub use summary::Summary;
 use super::sacct::{self, Row, Unreadable};
 use crate::billing::Charge;
 use crate::job::{Outcome, Run, Shown, spelling};
-use crate::ledger::{self, Ledger, Posted, WriteMode, Writer};
+use crate::ledger::{self, LOCK_TIMEOUT, Ledger, Posted, WriteMode, Writer};
 use crate::policy::Policy;
 use pricing::{Priced, PricedRow, Pricer};
 
@@ -66,14 +66,31 @@ pub struct Import<'a> {
     pub summary: Summary,
     /// The number of times that this import has raised the ledger's revision.
     own_revisions: i64,
+    /// `ledger` is an empty stand-in, and the policy's ledger is still to be created.
+    must_create: bool,
+    created: Option<Ledger>,
 }
 
 type Chunk = Result<Vec<(usize, Priced)>, Unreadable>;
 
 impl<'a> Import<'a> {
     pub fn new(policy: &'a Policy, ledger: &'a Ledger, mode: WriteMode) -> Self {
-        Self { policy, ledger, mode, summary: Summary::default(), own_revisions: 0 }
+        Self { policy, ledger, mode, summary: Summary::default(), own_revisions: 0, must_create: false, created: None }
     }
+
+    /// Imports into a ledger that does not exist yet. An empty ledger would show every budget as unspent, so it is created
+    /// only when there is a run to enter, or when the whole file has proved good. Until then `stand_in` is used.
+    pub fn into_new_ledger(policy: &'a Policy, stand_in: &'a Ledger) -> Self {
+        Self { must_create: true, ..Self::new(policy, stand_in, WriteMode::Commit) }
+    }
+
+    fn create_ledger(&mut self) -> ledger::Result<()> {
+        if std::mem::take(&mut self.must_create) {
+            self.created.insert(Ledger::open_or_create(&self.policy.ledger, LOCK_TIMEOUT)?).enlarge_cache()?;
+        }
+        Ok(())
+    }
+
     pub fn run(&mut self, text: impl BufRead + Send, mut on_event: impl FnMut(ImportEvent<'_>)) -> Result<(), Error> {
         let pricer = &Pricer::new(self.policy, self.ledger)?;
         // A ledger without runs can repair nothing, and its first import is the one that must be quick.
@@ -109,6 +126,10 @@ impl<'a> Import<'a> {
             loop {
                 // A whole batch is read before the ledger is locked, so that a slow pipe keeps nobody waiting.
                 let batch = chunks.iter().take(CHUNKS_PER_BATCH).collect::<Result<Vec<_>, Unreadable>>()?;
+                let is_good_to_the_end = batch.is_empty() && self.summary.set_aside == 0;
+                if is_good_to_the_end || batch.iter().flatten().any(|(_, row)| matches!(row, Priced::Run(_))) {
+                    self.create_ledger()?;
+                }
                 if batch.is_empty() {
                     return Ok(());
                 }
@@ -127,37 +148,37 @@ impl<'a> Import<'a> {
         rows: impl Iterator<Item = (usize, Priced)>,
         on_event: &mut impl FnMut(ImportEvent<'_>),
     ) -> Result<(), Error> {
-        let mut writer = self.ledger.write(&self.policy.calendar)?;
+        let ledger = self.created.as_ref().unwrap_or(self.ledger);
+        let mut writer = ledger.write(&self.policy.calendar)?;
         // The first import is the large one. While nobody else has written, there is no stored run to overlap.
-        let may_overlap = self.ledger.revision()? > self.own_revisions;
+        let may_overlap = ledger.revision()? > self.own_revisions;
         let mut summary = self.summary.clone();
         let mut set_aside = Vec::new();
         for (line, row) in rows {
             let row = match row {
-                Priced::Other(Row::Ended(ended)) => repair::repair_and_price(self.ledger, &writer, pricer, *ended)?,
+                Priced::Other(Row::Ended(ended)) => repair::repair_and_price(ledger, &writer, pricer, *ended)?,
                 row => row,
             };
+            let mut report_known = |run: &Run, outcome: &Outcome, has_lost_time: bool, stored: &Charge| {
+                summary.known += 1;
+                on_event(ImportEvent::Known { run, outcome, has_lost_time, stored });
+            };
             match row {
-                Priced::Known { row, stored } => {
-                    summary.known += 1;
-                    let (run, outcome, has_lost_time) = (&row.run, &row.outcome, row.has_lost_time);
-                    on_event(ImportEvent::Known { run, outcome, has_lost_time, stored: &stored });
-                }
+                Priced::Known { row, stored } => report_known(&row.run, &row.outcome, row.has_lost_time, &stored),
                 Priced::Run(row) => {
                     let run = &row.charge.priced.run;
                     if writer.cluster_name().is_empty() && !run.key.cluster.is_empty() {
                         writer.name_cluster(&run.key.cluster)?;
                     }
                     match post(&writer, &row, may_overlap)? {
-                        Ok(posted) => {
-                            summary.count(self.policy, writer.cluster_name(), &row, &posted);
-                            let outcome = &row.charge.outcome;
-                            on_event(match &posted {
-                                Posted::Known(stored) => {
-                                    ImportEvent::Known { run, outcome, has_lost_time: false, stored }
-                                }
-                                _ => ImportEvent::Charged { run },
-                            });
+                        Ok(Posted::Known(stored)) => report_known(run, &row.charge.outcome, false, &stored),
+                        Ok(Posted::ReplacedEstimate(estimate)) => {
+                            summary.count_replacement(self.policy, &row.charge, estimate);
+                            on_event(ImportEvent::Charged { run });
+                        }
+                        Ok(Posted::Added) => {
+                            summary.count_added(self.policy, writer.cluster_name(), &row);
+                            on_event(ImportEvent::Charged { run });
                         }
                         Err(stored) => {
                             set_aside.push((line, explain_overlap(self.policy, line, &row.charge, &stored)?))
@@ -166,15 +187,7 @@ impl<'a> Import<'a> {
                 }
                 // The partition's tariff may have been removed since this run was charged.
                 Priced::Unpriced { run, outcome, cause } => match writer.stored(&run, run.key.start)? {
-                    Some(stored) => {
-                        summary.known += 1;
-                        on_event(ImportEvent::Known {
-                            run: &run,
-                            outcome: &outcome,
-                            has_lost_time: false,
-                            stored: &stored,
-                        });
-                    }
+                    Some(stored) => report_known(&run, &outcome, false, &stored),
                     None => set_aside.push((line, format!("job {}: {cause}", Shown(run.job())))),
                 },
                 Priced::Other(Row::Bad(cause)) => set_aside.push((line, cause)),

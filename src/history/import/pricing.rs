@@ -98,13 +98,12 @@ impl<'a> Pricer<'a> {
     }
 
     /// The runs of the same job as `run` whose start the controller saw, but not their end.
-    pub fn started_runs<'r>(&'r self, run: &'r Run) -> impl Iterator<Item = &'r PricedRun> {
+    pub fn started_runs<'s>(&'s self, run: &Run) -> impl Iterator<Item = &'s PricedRun> {
         self.started.get(run.job()).into_iter().flatten().filter(|known| known.run.account == run.account)
     }
 
     fn started_run(&self, run: &Run) -> Option<&PricedRun> {
-        let is_same = |known: &&PricedRun| (known.run.key.start, &known.run.account) == (run.key.start, &run.account);
-        self.started.get(run.job())?.iter().find(is_same)
+        self.started_runs(run).find(|known| known.run.key.start == run.key.start)
     }
 
     pub fn price(&self, row: Ended) -> Priced {

@@ -7,7 +7,6 @@ use serde::Serialize;
 use super::pricing::PricedRow;
 use crate::billing::{Amount, Charge, PricedRun, UnitSums, part_within};
 use crate::job::Name;
-use crate::ledger::Posted;
 use crate::policy::Policy;
 
 const MOST_NAMES: usize = 10;
@@ -45,36 +44,32 @@ pub struct Warnings {
 }
 
 impl Summary {
-    pub(super) fn count(&mut self, policy: &Policy, own_cluster: &str, row: &PricedRow, posted: &Posted) {
-        let Charge { priced: PricedRun { run, terms, .. }, outcome, amount, .. } = &row.charge;
+    pub(super) fn count_replacement(&mut self, policy: &Policy, charge: &Charge, estimate: Amount) {
+        let counted = |amount: Amount| part_within(amount, &charge.time(), &policy.charged_time());
+        self.replaced_estimates += 1;
+        self.charged.add(policy.unit_of(&charge.priced.terms.pool), counted(charge.amount) - counted(estimate));
+    }
+
+    pub(super) fn count_added(&mut self, policy: &Policy, own_cluster: &str, row: &PricedRow) {
+        let Charge { priced: PricedRun { run, terms, .. }, outcome, .. } = &row.charge;
         let charged_time = policy.charged_time();
-        let counted = |amount: Amount| part_within(amount, &row.charge.time(), &charged_time);
-        match posted {
-            Posted::Known(_) => self.known += 1,
-            Posted::ReplacedEstimate(estimate) => {
-                self.replaced_estimates += 1;
-                self.charged.add(policy.unit_of(&terms.pool), counted(*amount) - counted(*estimate));
-            }
-            Posted::Added => {
-                self.added += 1;
-                if !terms.free {
-                    self.charged.add(policy.unit_of(&terms.pool), counted(*amount));
-                }
-                self.before_since += u64::from(outcome.end <= charged_time.start);
-                let (accounts, cluster, warnings) = (&policy.accounts, &run.key.cluster, &mut self.warnings);
-                let is_unlisted = !terms.free && !accounts.admits_unlisted && !accounts.is_listed(&run.account);
-                for (names, name, applies) in [
-                    (&mut warnings.partitions_without_gres, &run.partition, row.lacks_billed_gres),
-                    (&mut warnings.partitions_without_billing, &run.partition, row.guesses.has_no_billing),
-                    (&mut warnings.partitions_with_zero_billing, &run.partition, row.guesses.has_zero_billing),
-                    (&mut warnings.qos_without_usage_factor, &run.qos, row.guesses.has_no_usage_factor && !terms.free),
-                    (&mut warnings.unlisted_accounts, &run.account, is_unlisted),
-                    (&mut warnings.other_clusters, cluster, !cluster.is_empty() && cluster != own_cluster),
-                ] {
-                    if applies && names.len() < MOST_NAMES {
-                        names.insert(name.clone());
-                    }
-                }
+        self.added += 1;
+        if !terms.free {
+            self.charged.add(policy.unit_of(&terms.pool), row.charge.part_within(&charged_time));
+        }
+        self.before_since += u64::from(outcome.end <= charged_time.start);
+        let (accounts, cluster, warnings) = (&policy.accounts, &run.key.cluster, &mut self.warnings);
+        let is_unlisted = !terms.free && !accounts.admits_unlisted && !accounts.is_listed(&run.account);
+        for (names, name, applies) in [
+            (&mut warnings.partitions_without_gres, &run.partition, row.lacks_billed_gres),
+            (&mut warnings.partitions_without_billing, &run.partition, row.guesses.has_no_billing),
+            (&mut warnings.partitions_with_zero_billing, &run.partition, row.guesses.has_zero_billing),
+            (&mut warnings.qos_without_usage_factor, &run.qos, row.guesses.has_no_usage_factor && !terms.free),
+            (&mut warnings.unlisted_accounts, &run.account, is_unlisted),
+            (&mut warnings.other_clusters, cluster, !cluster.is_empty() && cluster != own_cluster),
+        ] {
+            if applies && names.len() < MOST_NAMES {
+                names.insert(name.clone());
             }
         }
     }

@@ -16,7 +16,8 @@ const CLEAN: &str = "JobID|Account|Partition|Start|End|State|AllocTRES\n\
 fn import(bytes: impl AsRef<[u8]>) -> (Said, f64) {
     let workspace = plain_workspace();
     workspace.write("file", bytes);
-    (workspace.bursar("import --json file"), used(&workspace, ""))
+    let said = workspace.bursar("import --json file");
+    (said, if workspace.path("ledger").exists() { used(&workspace, "") } else { 0.0 })
 }
 
 #[track_caller]
@@ -185,9 +186,9 @@ fn a_file_that_cannot_be_charged_is_refused_with_the_command_that_makes_one() {
 fn a_file_in_another_form_is_refused_with_the_name_of_that_form() {
     let forms: [(&[u8], &str); 8] = [
         (b"JobID    Account\n-------- --------\n1        a\n", "file:1: it has columns of fixed width"),
-        (b"PK\x03\x04\x14\0", "file:1: it is a zip file or a workbook"),
+        (b"PK\x03\x04\x14\0", "file:1: it is a workbook or a zip file"),
         (b"\xfd7zXZ\0\0", "file:1: it is compressed with xz"),
-        (b"SQLite format 3\0", "file:1: it is not text"),
+        (b"SQLite format 3\0", "file:1: it is a binary file"),
         (b"[\n{}]", "file:1: it is a JSON list"),
         (b"JobId=1 Account=a Partition=p\n", "file:1: it is a job completion log"),
         (b"; Version: 2.2\n1 0 0 60\n", "file:1: it is a workload trace"),
@@ -295,4 +296,44 @@ fn bad_json_is_told_with_its_line() {
     assert_eq!((said.says("EOF").code, charged), (2, 0.0));
     import(r#"{"nodes": []}"#).0.exits(2).says("no `jobs`");
     import(r#"{"jobs": [], "errors": [{"error": "Unable to connect"}]}"#).0.exits(2).says("Unable to connect");
+}
+
+#[test]
+fn a_write_that_fails_before_it_enters_anything_leaves_no_ledger() {
+    let workspace = plain_workspace();
+    let whole = document(&[old_job()]);
+    for (text, code) in [("junk\n", 2), (&whole[..whole.len() - 5], 2), (&CLEAN.replace("|p|", "|gone|"), 1)] {
+        workspace.import(text).exits(code);
+        workspace.bursar("balance").exits(2);
+    }
+    assert_ne!(workspace.bursar("token add ''").code, 0);
+    assert!(!workspace.path("ledger").exists());
+    workspace.import(&CLEAN.replacen("|p|", "|gone|", 1)).exits(1);
+    assert_eq!(used(&workspace, ""), 3.0);
+}
+
+#[test]
+fn a_row_whose_time_is_lost_does_not_replace_an_estimate_in_any_form() {
+    let mut job = old_job();
+    job["time"]["elapsed"] = json!(0);
+    job["time"]["suspended"] = json!(1_780_000_000);
+    let workspace = plain_workspace();
+    workspace.import(&document(&[old_job()])).exits(0);
+    let ledger = rusqlite::Connection::open(workspace.path("ledger/ledger.db")).unwrap();
+    ledger.execute("UPDATE runs SET source = 2", []).unwrap();
+    workspace.import(&document(&[job])).exits(0).says("Already in the ledger: 1");
+    assert_eq!(used(&workspace, ""), 8.0);
+    workspace.import(&document(&[old_job()])).exits(0).says("Estimates replaced: 1");
+
+    let advice = workspace.import("").exits(2).says(",Suspended").err;
+    let format = advice.trim_end().rsplit_once(' ').unwrap().1;
+    assert!(std::fs::read_to_string(crate::support::repository("docs/books.md")).unwrap().contains(format));
+}
+
+#[test]
+fn a_replay_of_json_that_meets_a_limit_names_it() {
+    let (workspace, mut late) = (plain_workspace(), old_job());
+    late["time"] = json!({"start": 9_000_000_000_u64, "end": 9_000_000_060_u64, "elapsed": 60});
+    workspace.write("file", document(&[old_job(), late]));
+    workspace.bursar("replay file").exits(2).says("over 50 years away");
 }

@@ -61,7 +61,10 @@ fn an_acknowledged_difference_passes_until_its_figures_change() {
     reconcile(&workspace, &rows(5), 0, "--acknowledge 1").exits(2).says("--reason");
     reconcile(&workspace, &rows(5), 0, "--acknowledge 1 --reason ' '").exits(2).says("a reason has");
     reconcile(&workspace, &rows(5), 0, "--acknowledge 1,3 --reason x").exits(1).says("job 3 has no difference");
-    reconcile(&workspace, &rows(5), 0, "--acknowledge all --reason x --dry-run").exits(0).says("Would acknowledge 3");
+    let dry_run = "--acknowledge all --reason x --dry-run";
+    let said = reconcile(&workspace, &rows(5), 0, dry_run).exits(0).says("Would acknowledge 3").says("(would be ackn");
+    assert!(!said.out.contains("Acknowledged") && !said.out.contains("(acknowledged"), "{}", said.out);
+    assert_eq!(reconcile(&workspace, &rows(5), 0, &format!("{dry_run} --json")).json()["dry_run"], true);
     assert_eq!(lists("", 5, 1), [3, 0]);
 
     workspace.set_variable("SUDO_USER", "eva");

@@ -109,3 +109,16 @@ fn the_guard_against_removal_reads_slurm_conf_as_slurm_does() {
         assert_eq!(said.out.trim().ends_with("/alpha.conf"), loads, "{text}");
     }
 }
+
+#[test]
+fn doctor_finds_a_key_of_slurms_that_every_user_can_read() {
+    let workspace = Workspace::new(&policy("server.jwt_key_file = 'jwt.key'", TARIFFS));
+    workspace.write("slurm.conf", "AuthAltTypes=auth/jwt\n");
+    workspace.write("jwt.key", [0xff; 32]);
+    fs::set_permissions(workspace.path(""), Permissions::from_mode(0o755)).unwrap();
+    for (mode, is_found) in [(0o644, true), (0o640, false)] {
+        fs::set_permissions(workspace.path("jwt.key"), Permissions::from_mode(mode)).unwrap();
+        let said = Said::by(workspace.command("doctor").env("PATH", workspace.path("bin")));
+        assert_eq!(said.out.contains("fix: run `chmod o= "), is_found, "{}", said.out);
+    }
+}

@@ -362,3 +362,22 @@ fn a_site_goes_from_slurms_weights_and_limits_to_enforcing_by_the_go_live_page()
     sacctmgr_needs_no_edit_of_the_policy(&cluster);
     coordinators_and_operators_see_what_slurm_lets_them_manage(&cluster);
 }
+
+#[test]
+fn a_weekly_limit_is_granted_once_for_each_week_of_the_draft() {
+    let setup = Setup { conf: "PriorityUsageResetPeriod=WEEKLY", with_nodes: false, ..Setup::default() };
+    let cluster = Cluster::start_with("", &setup);
+    cluster.root("sacctmgr -i modify user user1 where account=a set GrpTRESMins=billing=600");
+    cluster.root("sacctmgr -i modify account a set GrpTRESMins=billing=6000");
+    let draft = eventually(|| {
+        let draft = cluster.bursar_inside("init --dry-run --json").json();
+        if draft["grants"].is_null() { Err(draft.to_string()) } else { Ok(draft) }
+    });
+    let row: Vec<&str> = draft["grants"]["text"].as_str().unwrap().lines().nth(1).unwrap().split(',').collect();
+    let [start, end] = [row[1], row[2]].map(|day| day.parse::<jiff::civil::Date>().unwrap());
+    let weeks = f64::from((end - start).get_days() + 1) / 7.0;
+    assert_eq!((start.weekday(), weeks.fract()), (jiff::civil::Weekday::Sunday, 0.0));
+    assert_eq!(row[3].parse::<f64>().unwrap(), 100.0 * weeks);
+    let policy = draft["policy"].as_str().unwrap();
+    assert!(policy.contains("WEEKLY") && policy.contains(&format!("user1 = {} ", 10.0 * weeks)), "{policy}");
+}

@@ -220,7 +220,7 @@ fn the_page_needs_no_other_file_and_keeps_names_as_text() {
     workspace.write("old.toml", policy("", &format!("{TARIFF}[account.'*']\nmode = 'pace'")));
     workspace.bursar("replay jobs.txt --html page.html --dry-run").exits(0).says("would write page.html");
     assert!(!workspace.path("page.html").exists());
-    workspace.bursar("replay jobs.txt --html old.toml").exits(1).says("is no page");
+    workspace.bursar("replay jobs.txt --html old.toml").exits(1).says("is not an HTML page");
     workspace.bursar("replay jobs.txt --html page.html").exits(0);
     workspace.bursar("replay jobs.txt --against old.toml --html page.html").exits(0);
     let page = workspace.read("page.html");
@@ -228,4 +228,40 @@ fn the_page_needs_no_other_file_and_keeps_names_as_text() {
         assert!(page.contains(part), "no `{part}` in {page}");
     }
     assert_eq!(["<script", "src=", "href=", "url(", "@import"].iter().find(|part| page.contains(**part)), None);
+}
+
+/// Three jobs of one CPU are submitted together. Each asks for an hour, and runs for it.
+fn billed_workspace(tables: &str, billing: u32) -> Workspace {
+    let workspace = Workspace::new(&policy("", &format!("{tables}\n{}", year("a", 100.0))));
+    let row =
+        |id| format!("{id}|a|main|high|billing={billing},cpu=1|1:00:00|2026-03-01T00:00|2026-03-01T01:00|COMPLETED\n");
+    let header = "JobID|Account|Partition|QOS|AllocTRES|Timelimit|Start|End|State\n";
+    workspace.write("jobs.txt", header.to_owned() + &[1, 2, 3].map(row).concat());
+    workspace
+}
+
+#[test]
+fn the_verdict_and_the_hold_go_by_the_recorded_billing_as_the_charge_does() {
+    for (billing, expected) in [(500, [3.0, 0.0, 3.0, 0.0, 0.0]), (40, [3.0, 2.0, 1.0, 0.0, 80.0])] {
+        assert_eq!(totals(&replay(&billed_workspace("partition.main.rate = 'billing'", billing))), expected);
+    }
+}
+
+#[test]
+fn what_a_trace_lacks_of_a_price_comes_from_the_ledger_or_gets_a_note() {
+    let tables = "partition.main.rate = 'billing * usage_factor * if(preemptible, 2, 1)'";
+    let workspace = billed_workspace(tables, 10);
+    assert_eq!(totals(&replay(&workspace)), [3.0, 3.0, 0.0, 0.0, 30.0]);
+    workspace.bursar("replay jobs.txt").says("3 jobs had a QOS that no controller").says("which jobs can be preempted");
+
+    workspace.import("JobID|Account|Partition|Start|End|AllocTRES\n").exits(0);
+    let cluster = json!({"qos": [{"name": "high", "usage_factor": 3.0}], "preemptible_qos": ["high"]});
+    let ledger = rusqlite::Connection::open(workspace.path("ledger/ledger.db")).unwrap();
+    ledger.execute("INSERT INTO meta VALUES ('cluster', ?)", [cluster.to_string()]).unwrap();
+    assert_eq!(totals(&replay(&workspace)), [3.0, 1.0, 2.0, 0.0, 60.0]);
+    assert!(!workspace.bursar("replay jobs.txt").ok().contains("controller"));
+
+    let routed = billed_workspace("partition.'*'.rate = 'billing'\nrule = [{ set.partition = 'other' }]", 500);
+    assert_eq!(totals(&replay(&routed)), [3.0, 3.0, 0.0, 0.0, 3.0]);
+    routed.bursar("replay jobs.txt").says("another partition than it ran on, the number of CPUs stands for `billing`");
 }

@@ -92,7 +92,7 @@ fn a_bad_line_is_set_aside_by_its_number_and_cause() {
     let said = replay(cases.iter().fold(SWF.to_owned(), |text, (line, _)| text + line + "\n")).exits(1);
     assert_eq!((totals(&said.json()), number(&said.json(), "set_aside")), (TOTALS, 5.0));
     for (line, (_, cause)) in (10..).zip(cases) {
-        said.clone().says(&format!("trace:{line}: line {line} is set aside: {cause}"));
+        said.clone().says(&format!("trace: line {line} is set aside: {cause}"));
     }
 }
 

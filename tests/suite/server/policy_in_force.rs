@@ -36,6 +36,7 @@ fn in_the_stub_commands_keep_the_grants_of_a_folder_that_has_vanished() {
     remove_folder(&mut stub);
     let job = "-A a -p dcgp -n100 -t 60";
     stub.bursar(&format!("quote {job}")).exits(0).says(GONE).says("using the last good policy");
+    stub.bursar("export runs").exits(0).says("using the last good policy");
     stub.submit(job);
     // The policy is recognised however its path is spelt.
     for option in ["", "--policy state/../bursar.toml"] {

@@ -2,3 +2,5 @@
 
 mod bad_files;
 mod machine;
+mod options;
+mod pipes;
