@@ -1,6 +1,7 @@
 //! Reads the files that people write (text, TOML and spreadsheets), and says where an error in one is.
 
 mod binary;
+mod lines;
 mod lists;
 mod paths;
 mod problem;
@@ -9,8 +10,10 @@ mod spelling_hints;
 mod text;
 mod toml_entries;
 pub mod toml_file;
+pub mod toml_lists;
 
 pub use binary::BinaryForm;
+pub use lines::Lines;
 pub use lists::listed;
 pub use paths::{file_name, real_path};
 pub use problem::{Place, Problem, Problems};

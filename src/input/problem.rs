@@ -1,23 +1,30 @@
 //! An error or a warning about a file, with its place.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::job::Shown;
 
 /// Lines and columns count from 1, and 0 means unknown.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Place {
-    pub file: PathBuf,
+    pub file: Arc<Path>,
     pub line: usize,
     pub column: usize,
 }
 
 impl Place {
-    pub fn line(file: impl Into<PathBuf>, line: usize) -> Self {
-        Self { file: file.into(), line, column: 0 }
+    pub fn line(file: impl AsRef<Path>, line: usize) -> Self {
+        Self { file: file.as_ref().into(), line, column: 0 }
+    }
+}
+
+impl Default for Place {
+    fn default() -> Self {
+        Self::line("", 0)
     }
 }
 
@@ -47,18 +54,6 @@ pub struct Problem {
 impl Problem {
     pub fn new(place: Place, cause: impl Into<String>) -> Self {
         Self { place, cause: cause.into(), excerpt: String::new() }
-    }
-
-    /// Makes a problem that points at the byte `offset` of a file's text.
-    pub fn at(file: impl Into<PathBuf>, text: &str, offset: usize, cause: impl Into<String>) -> Self {
-        let before = text.get(..offset).unwrap_or(text);
-        let line_start = before.rfind('\n').map_or(0, |at| at + 1);
-        let place = Place {
-            file: file.into(),
-            line: before.matches('\n').count() + 1,
-            column: before[line_start..].chars().count() + 1,
-        };
-        Self { place, cause: cause.into(), excerpt: text[line_start..].lines().next().unwrap_or("").replace('\t', " ") }
     }
 }
 

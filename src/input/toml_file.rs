@@ -30,15 +30,14 @@ pub struct Damage {
 /// A table or a list with more values in it than this is searched for errors one entry at a time.
 const MOST_VALUES_AT_ONCE: usize = 64;
 
-/// A key from `top_level_keys` that is found inside a table gets a message that says where it belongs.
-pub fn read<T: DeserializeOwned>(text: &str, top_level_keys: &[&str]) -> Parsed<T> {
+/// `line` gives the line of the file that a byte of `text` is in. A key from `top_level_keys` that is found inside a table
+/// gets a message that says where it belongs.
+pub fn read<T: DeserializeOwned>(text: &str, line: &dyn Fn(usize) -> usize, top_level_keys: &[&str]) -> Parsed<T> {
     let mut result = Parsed { value: None, errors: Vec::new(), damage: Damage::default() };
     if let Some(at) = text.find(char::REPLACEMENT_CHARACTER) {
         result.errors.push((at, "this is not UTF-8; save the file in that encoding".into()));
         return result;
     }
-    let line_ends: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
-    let line = |offset: usize| 1 + line_ends.partition_point(|end| *end < offset);
     let cleared;
     let mut parsed = DeTable::parse_recoverable(text);
     if parsed.1.iter().any(is_left_open) {
@@ -60,7 +59,7 @@ pub fn read<T: DeserializeOwned>(text: &str, top_level_keys: &[&str]) -> Parsed<
             result.errors.push((at, format!("{}{hint}", error.message())));
         }
     }
-    let mut search = Search { result, removed: Vec::new(), line: &line, top_level_keys };
+    let mut search = Search { result, removed: Vec::new(), line, top_level_keys };
     search.read_document(Spanned::new(document.span(), DeValue::Table(document.into_inner())));
     search.result
 }

@@ -67,7 +67,7 @@ pub struct Remove {
 pub(super) fn checked(mut row: GrantRow, policy: &Policy) -> Result<Grant, Error> {
     row.check_and_fill_pool(&policy.tariffs.pools()).map_err(|bad| Error::BadGrant(bad.cause).in_field(bad.key))?;
     let account = policy.accounts.canonical(&row.grant.account).into();
-    Ok(Grant { account, home: Home::default(), moved: Vec::new(), ..row.grant })
+    Ok(Grant { account, home: Home::default(), moved: Vec::new(), ..Arc::unwrap_or_clone(row.grant) })
 }
 
 /// Every grant that has an id, by that id. If the ledger and the policy have the same, it is the ledger's, unless the

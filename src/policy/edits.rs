@@ -1,7 +1,8 @@
 //! Compares the grants and caps of two policies, so that the history can tell of an edit.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +20,7 @@ pub struct Allocations {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct InFile<T> {
-    file: PathBuf,
+    file: Arc<Path>,
     #[serde(flatten)]
     entry: T,
 }
@@ -34,7 +35,7 @@ struct Cap {
 
 /// One difference between two policies.
 pub struct FileEdit {
-    pub file: PathBuf,
+    pub file: Arc<Path>,
     pub effect: Effect,
 }
 
@@ -94,7 +95,7 @@ fn differences<'a, T: PartialEq>(
     old: &'a [InFile<T>],
     new: &'a [InFile<T>],
     keys: &[fn(&T) -> Option<String>],
-) -> Vec<(PathBuf, Option<&'a T>, Option<&'a T>)> {
+) -> Vec<(Arc<Path>, Option<&'a T>, Option<&'a T>)> {
     let (mut old, mut new): (Vec<&InFile<T>>, Vec<&InFile<T>>) = (old.iter().collect(), new.iter().collect());
     let mut found = Vec::new();
     for key in keys {

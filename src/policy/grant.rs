@@ -149,7 +149,7 @@ impl Grant {
 
     /// Says whether the two say the same, wherever they are kept.
     pub fn has_terms_of(&self, other: &Self) -> bool {
-        self.budget == other.budget
+        (self.start, self.budget) == (other.start, other.budget)
             && *self == Self { home: self.home.clone(), moved: self.moved.clone(), ..other.clone() }
     }
 

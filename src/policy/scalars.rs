@@ -8,6 +8,7 @@ use jiff::civil::Date;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize};
 use toml::Value;
+use toml::value::Datetime;
 
 use super::expr;
 use super::grant::Portion;
@@ -112,8 +113,12 @@ fn typed(value: &Value) -> Option<String> {
 }
 
 scalar!(Day(Date), { "type": "string", "format": "date" }, |value| {
-    let text = value.as_datetime().map(ToString::to_string).or(typed(value));
-    let day = text.filter(|text| text.len() == 10).and_then(|text| text.parse::<Date>().ok());
+    let day = match value {
+        Value::Datetime(Datetime { date: Some(date), time: None, .. }) => {
+            Date::new(date.year as i16, date.month as i8, date.day as i8).ok()
+        }
+        _ => typed(value).filter(|text| text.len() == 10).and_then(|text| text.parse().ok()),
+    };
     let day = day.ok_or("a day, written as 2026-12-31")?;
     if (1970..9000).contains(&day.year()) { Ok(day) } else { Err("a day in the years 1970 to 8999") }
 });

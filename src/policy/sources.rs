@@ -5,6 +5,7 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -21,7 +22,7 @@ pub(super) const WILDCARDS: glob::MatchOptions =
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Sources {
-    files: BTreeMap<PathBuf, String>,
+    files: BTreeMap<PathBuf, Arc<str>>,
     patterns: BTreeMap<String, Vec<PathBuf>>,
     /// A file's version is taken before the file is read, so that an edit during the reading is noticed.
     #[serde(skip)]
@@ -122,7 +123,7 @@ impl Sources {
         let mut hash = Sha256::new();
         for (name, text) in files {
             hash.update(format!("{} {} ", name.unwrap_or_default().display(), text.len()));
-            hash.update(text);
+            hash.update(text.as_bytes());
         }
         hash.finalize()[..5].iter().map(|byte| format!("{byte:02x}")).collect()
     }
@@ -149,14 +150,14 @@ impl Sources {
         &self.versions
     }
 
-    pub fn text(&mut self, path: &Path) -> io::Result<String> {
+    pub fn text(&mut self, path: &Path) -> io::Result<Arc<str>> {
         if let Some(text) = self.files.get(path) {
             return Ok(text.clone());
         }
         self.versions.files.insert(path.into(), version(path));
-        let text = match &self.candidate {
-            Some(candidate) if candidate.stands_for(path) => candidate.text.clone(),
-            _ => read_text(path)?,
+        let text: Arc<str> = match &self.candidate {
+            Some(candidate) if candidate.stands_for(path) => candidate.text.as_str().into(),
+            _ => read_text(path)?.into(),
         };
         self.bytes_read += text.len();
         if self.bytes_read > LARGEST_POLICY {

@@ -8,7 +8,7 @@ use jiff::ToSpan;
 use jiff::civil::Date;
 use serde::{Deserialize, Deserializer};
 
-use crate::input::{Problem, Problems, toml_file};
+use crate::input::{Lines, Problems, toml_file};
 use crate::policy::{At, Day, Units};
 
 const MOST_HARDWARE: usize = 10_000;
@@ -141,13 +141,14 @@ impl Retirement {
 
 impl Model {
     pub fn read(path: &Path, text: &str) -> Result<Self, Problems> {
-        let read = toml_file::read::<Self>(text, &[]);
+        let lines = Lines::new(path, text.into());
+        let read = toml_file::read::<Self>(text, &|offset| lines.number_at(offset), &[]);
         let errors = match &read.value {
             Some(model) if read.errors.is_empty() => model.errors(),
             _ => read.errors,
         };
-        Problems::unless_empty(errors.into_iter().map(|(at, cause)| Problem::at(path, text, at, cause)).collect())?;
-        read.value.ok_or_else(|| Problem::at(path, text, 0, "this is no capacity file").into())
+        Problems::unless_empty(errors.into_iter().map(|(at, cause)| lines.problem(at, cause)).collect())?;
+        read.value.ok_or_else(|| lines.problem(0, "this is no capacity file").into())
     }
 
     /// Lists the days of each year of the plan.

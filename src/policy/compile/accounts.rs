@@ -1,7 +1,6 @@
 //! Compiles the `[account]` tables, and gives each account its grants.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use super::compiler::Compiler;
 use super::file::{File, entries};
@@ -32,7 +31,7 @@ struct AccountCompiler<'a, 'b> {
 
 pub fn compile(
     files: &[File],
-    sheet_grants: Vec<GrantRow>,
+    grants: impl Iterator<Item = GrantRow>,
     site_mode: Mode,
     pools: &[Name],
     compiler: &mut Compiler<'_>,
@@ -47,9 +46,7 @@ pub fn compile(
     for &table in &tables {
         this.add_aliases(table);
     }
-    let table_grants = entries(files, |document| &document.grant)
-        .map(|(file, table)| GrantRow::of_table(file.place(table.span()), table));
-    for row in table_grants.chain(sheet_grants) {
+    for row in grants {
         this.add_grant(row);
     }
     let Accounts { list, default_grants, .. } = &mut this.accounts;
@@ -166,7 +163,7 @@ impl AccountCompiler<'_, '_> {
             let cause = format!("{} has this same grant twice, and both count", row.account);
             self.compiler.warnings.push(Problem::new(row.place, cause));
         }
-        grants.push(Arc::new(row.grant));
+        grants.push(row.grant);
     }
 
     /// Among spreadsheets it is only a warning, since their column `id` may be older than the key and mean something else.

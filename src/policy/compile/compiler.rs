@@ -36,14 +36,14 @@ impl<'a> Compiler<'a> {
     /// Records an error, unless it is probably the result of one that the parser has reported.
     pub fn error(&mut self, file: &File, span: Range<usize>, cause: impl Into<String>) {
         if !file.is_damaged(&span) && self.errors.len() < Problems::MOST {
-            self.errors.push(file.problem(span.start, cause));
+            self.errors.push(file.lines.problem(span.start, cause));
         }
     }
 
     /// Records something that is allowed, but probably not intended.
     pub fn warn(&mut self, file: &File, span: Range<usize>, cause: impl Into<String>) {
         if self.warnings.len() < Problems::MOST {
-            self.warnings.push(file.problem(span.start, cause));
+            self.warnings.push(file.lines.problem(span.start, cause));
         }
     }
 
@@ -55,7 +55,7 @@ impl<'a> Compiler<'a> {
         scope: Scope,
         read: impl FnOnce(&str, &mut expr::Context<'_>) -> Result<T, expr::Error>,
     ) -> Option<(T, Needs)> {
-        let mut list = |path: &str| self.sources.text(&file.folder().join(path));
+        let mut list = |path: &str| self.sources.text(&file.folder().join(path)).map(|text| text.to_string());
         let mut context = expr::Context {
             scope,
             needs: Needs::default(),

@@ -1,61 +1,42 @@
 //! One TOML file of the policy, and the places in it.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::input::toml_file::Damage;
-use crate::input::{Place, Problem};
+use crate::input::{Lines, Place};
 use crate::policy::document::Document;
 
 pub struct File {
-    pub path: PathBuf,
+    pub lines: Lines,
+    /// It has neither includes nor grants, which are taken out as the file is read.
     pub document: Document,
-    text: String,
-    line_starts: Vec<usize>,
-    damage: Damage,
+    pub damage: Damage,
 }
 
 impl File {
-    pub fn new(path: PathBuf, text: String, document: Document, damage: Damage) -> Self {
-        let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        Self { path, document, text, line_starts, damage }
-    }
-
     /// Relative paths in the file start from this folder.
     pub fn folder(&self) -> &Path {
-        self.path.parent().unwrap_or(Path::new("/"))
+        self.lines.path.parent().unwrap_or(Path::new("/"))
     }
 
     /// Whether the value is a number below 0, without quotes.
     pub fn is_negative(&self, span: Range<usize>) -> bool {
-        self.text.get(span).is_some_and(|written| written.starts_with('-'))
+        self.lines.text.get(span).is_some_and(|written| written.starts_with('-'))
     }
 
     pub fn place(&self, span: Range<usize>) -> Place {
-        Place::line(&self.path, self.line_at(span.start))
-    }
-
-    fn line_at(&self, offset: usize) -> usize {
-        self.line_starts.partition_point(|start| *start <= offset)
-    }
-
-    /// Makes a problem that points at the byte `offset` of the file.
-    pub fn problem(&self, offset: usize, cause: impl Into<String>) -> Problem {
-        let earlier_lines = self.line_at(offset) - 1;
-        let start = self.line_starts[earlier_lines];
-        let mut problem = Problem::at(&self.path, &self.text[start..], offset - start, cause);
-        problem.place.line += earlier_lines;
-        problem
+        self.lines.place(span.start)
     }
 
     /// Says whether an error here was found when the file was parsed. Any other is probably a result of that one.
     pub fn is_damaged(&self, span: &Range<usize>) -> bool {
-        self.damage.tables.contains(span) || self.damage.lines.contains(&self.line_at(span.start))
+        self.damage.tables.contains(span) || self.damage.lines.contains(&self.lines.number_at(span.start))
     }
 
     /// Finds where the byte `offset` of a string's `value` is in the file. The string is written at `span`.
     pub fn offset_within(&self, span: Range<usize>, value: &str, offset: usize) -> usize {
-        let written = &self.text[span.clone()];
+        let written = &self.lines.text[span.clone()];
         if let Some(start) = written.find(value) {
             return span.start + start + offset;
         }

@@ -1,6 +1,7 @@
 //! Reads grants from `[[grant]]` tables and from spreadsheets, and checks them.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use crate::billing::Millionths;
 use crate::input::sheet::{Column, Row, Sheet};
@@ -48,8 +49,8 @@ const MISPLACED: &[(&[&str], &str)] = &[
 pub struct GrantRow {
     pub place: Place,
     /// The account as it is typed.
-    pub account: String,
-    pub grant: Grant,
+    pub account: Name,
+    pub grant: Arc<Grant>,
     pub is_from_sheet: bool,
 }
 
@@ -75,12 +76,12 @@ impl GrantRow {
             moved: Vec::new(),
             home: Home::Policy(place.clone()),
         };
-        Self { place, account: table.account.clone(), grant, is_from_sheet: false }
+        Self { place, account: table.account.as_str().into(), grant: Arc::new(grant), is_from_sheet: false }
     }
 
     /// Says what is wrong with the grant, and fills in a pool that was left out. If `pools` is empty, any pool passes.
     pub fn check_and_fill_pool(&mut self, pools: &[Name]) -> Result<(), BadGrant> {
-        let (grant, bad) = (&mut self.grant, |key, cause| BadGrant { key, cause });
+        let (grant, bad) = (Arc::make_mut(&mut self.grant), |key, cause| BadGrant { key, cause });
         if !grant.is_default() {
             check_account_name(&self.account).map_err(|error| bad("account", error.to_string()))?;
         }
@@ -222,5 +223,10 @@ fn read_row(row: &Row<'_>) -> Result<GrantRow, Problem> {
         moved: Vec::new(),
         home: Home::Policy(row.place()),
     };
-    Ok(GrantRow { place: row.place(), account: row.text("account").into(), grant, is_from_sheet: true })
+    Ok(GrantRow {
+        place: row.place(),
+        account: row.text("account").into(),
+        grant: Arc::new(grant),
+        is_from_sheet: true,
+    })
 }

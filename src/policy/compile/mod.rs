@@ -67,7 +67,7 @@ fn check_has_version(main: &File, compiler: &mut Compiler<'_>) {
     let is_explained =
         compiler.is_incomplete || compiler.errors.iter().any(|error| error.excerpt.starts_with("version"));
     if main.document.version.is_none() && !is_explained {
-        compiler.errors.push(Problem::new(Place::line(&main.path, 1), "a policy begins with `version = 1`"));
+        compiler.errors.push(Problem::new(Place::line(&main.lines.path, 1), "a policy begins with `version = 1`"));
     }
 }
 
@@ -126,12 +126,18 @@ pub fn policy(path: &Path, sources: &mut Sources, shadow: Shadow) -> Result<Poli
         written: None,
         log: log.unwrap_or_default(),
         services: services::compile(files, &mut compiler),
-        accounts: accounts::compile(files, found.sheet_grants, mode, &tariffs.pools(), &mut compiler),
+        accounts: accounts::compile(
+            files,
+            found.table_grants.into_iter().chain(found.sheet_grants),
+            mode,
+            &tariffs.pools(),
+            &mut compiler,
+        ),
         tariffs,
         rules: rules::compile(files, &mut compiler),
         throttles: entries(files, |document| &document.throttle).map(|(_, throttle)| **throttle).collect(),
         examples: examples.collect(),
-        files: files.iter().map(|file| file.path.clone()).collect(),
+        files: files.iter().map(|file| file.lines.path.to_path_buf()).collect(),
         missing_folders: compiler.sources.missing_folders().to_vec(),
         needs: compiler.needs,
         warnings: compiler.warnings,

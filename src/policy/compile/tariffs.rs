@@ -97,7 +97,7 @@ fn partitions(files: &[File], compiler: &mut Compiler<'_>) -> Vec<Tariff> {
     if let Some(main) = files.first().filter(|_| names.is_empty()) {
         compiler
             .warnings
-            .push(Problem::new(Place::line(&main.path, 0), "no partition has a tariff, so every job is refused"));
+            .push(Problem::new(Place::line(&main.lines.path, 0), "no partition has a tariff, so every job is refused"));
     }
     for (file, (name, _)) in entries(files, |document| &document.partition) {
         if is_no_name(name) {

@@ -19,13 +19,15 @@ pub fn record_edits(
     let edits = match &earlier {
         Some(earlier) if *earlier == allocations => return Ok(()),
         Some(earlier) => allocations.edits_since(earlier),
-        None => {
-            allocations.first_seen().map(|effect| FileEdit { file: written.path.clone(), effect }).into_iter().collect()
-        }
+        None => allocations
+            .first_seen()
+            .map(|effect| FileEdit { file: written.path.as_path().into(), effect })
+            .into_iter()
+            .collect(),
     };
     for FileEdit { file, effect } in edits {
         // A file that is gone has no owner, so the main file's is named.
-        let owner = [&file, &written.path].into_iter().find_map(|path| owner_of(path));
+        let owner = [&*file, &written.path].into_iter().find_map(owner_of);
         let by = owner.map_or("unknown".into(), |uid| user_name(uid).into());
         writer.decide(effect, &Signature { by, at: now, reason: file.display().to_string() })?;
     }
