@@ -13,7 +13,8 @@ use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
+use indexmap::IndexMap;
 use jiff::civil::Date;
 use smallvec::SmallVec;
 
@@ -32,7 +33,8 @@ use sums::Sums;
 
 #[derive(Clone, Default)]
 pub struct JobTable {
-    jobs: HashMap<u32, Job>,
+    /// Its entries lie side by side, in about the order of their ids. A hash table would leave gaps of their size.
+    jobs: IndexMap<u32, Job, foldhash::fast::RandomState>,
     sums: Sums,
     /// Jobs whose row in the ledger's snapshot is out of date.
     outdated_rows: HashSet<u32>,
@@ -149,7 +151,7 @@ impl JobTable {
             runs.close_unseen(std::mem::take(&mut job.state), None);
             runs.findings()
         });
-        self.jobs.remove(&id);
+        self.jobs.swap_remove(&id);
         findings
     }
 
