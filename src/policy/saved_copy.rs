@@ -58,10 +58,12 @@ pub fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
         }
         draft.write_all(content)?;
         draft.sync_all()?;
-        fs::rename(&draft_path, path)?;
-        File::open(std::path::absolute(path)?.with_file_name(""))?.sync_all()
+        fs::rename(&draft_path, path)
     };
-    replace().inspect_err(|_| drop(fs::remove_file(&draft_path)))
+    replace().inspect_err(|_| drop(fs::remove_file(&draft_path)))?;
+    // Others already see the new content, so a folder that cannot be synced is no failure.
+    let _ = File::open(std::path::absolute(path)?.with_file_name("")).and_then(|folder| folder.sync_all());
+    Ok(())
 }
 
 impl SavedCopy {
