@@ -123,9 +123,9 @@ impl Ledger {
         self.rows(&sql, [revision], |row| total(row).map(&mut visit)).map(drop)
     }
 
-    /// Reads what the books need of an account's use. `spans` are the account's own for `extent`.
-    pub fn totals_of(&self, account: &Name, extent: Extent, spans: &Spans) -> Result<Vec<DayTotal>> {
-        let mut totals = self.earlier_totals(account, spans, extent.first_day())?;
+    /// Reads what the books need of an account's use.
+    pub fn totals_of(&self, policy: &Policy, account: &Name, extent: Extent) -> Result<Vec<DayTotal>> {
+        let mut totals = self.earlier_totals(account, &Spans::of(policy, account, extent), extent.first_day())?;
         totals.extend(self.day_totals(account, extent.first_day()..=extent.last_day)?);
         Ok(totals)
     }

@@ -8,7 +8,7 @@ use jiff::civil::Date;
 
 use super::{ControllerStatus, DayTotal, HoldRow, Ledger, Peers, Result, Sums, columns};
 use crate::billing::{Amount, Payer};
-use crate::books::{Books, Extent, FundsHold, HoldKey, OpenReservation, OpenRun, Spans};
+use crate::books::{Books, Extent, FundsHold, HoldKey, OpenReservation, OpenRun};
 use crate::calendar::Moment;
 use crate::job::{Name, UnixTime, folded};
 use crate::policy::{AccountId, Policy};
@@ -220,7 +220,7 @@ impl Ledger {
         extent: Extent,
     ) -> Result<()> {
         for account in accounts {
-            view.totals.extend(self.totals_of(account, extent, &Spans::of(&view.policy, account, extent))?);
+            view.totals.extend(self.totals_of(&view.policy, account, extent)?);
         }
         Ok(())
     }

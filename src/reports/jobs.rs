@@ -9,7 +9,7 @@ use super::{Error, Listing, Paging, Records, Report, Viewer, staleness};
 use crate::billing::{Amount, Payer, UnitSums};
 use crate::books::{OpenReservation, OpenRun};
 use crate::job::{Name, Run, UnixTime, counted, spelling};
-use crate::ledger::{ControllerStatus, QueueHold, QueuedJobRow, View};
+use crate::ledger::{ControllerStatus, HoldRow, QueueHold, QueuedJobRow, View};
 use crate::policy::Policy;
 
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
@@ -149,21 +149,24 @@ fn reservation_rows(policy: &Policy, open: &OpenReservation, until: UnixTime) ->
     by_pool.into_iter().map(row).collect()
 }
 
-/// The accounts that were asked about, and the controller's snapshot of what runs.
+/// The accounts that were asked about, and the controller's snapshot. One transaction reads it, so that a job which
+/// starts meanwhile is either among the holds or among the open runs.
 struct Scope<'a> {
     /// They are in order. `None` means every account.
     names: Option<&'a [Name]>,
     controller: Option<ControllerStatus>,
     open_runs: Vec<(u32, OpenRun)>,
+    holds: Vec<HoldRow>,
     /// Use is known up to this time.
     until: UnixTime,
 }
 
 impl<'a> Scope<'a> {
     fn read(Records { policy, ledger }: Records<'_>, names: Option<&'a [Name]>) -> Result<Self, Error> {
-        let (controller, open_runs) = ledger.read(|| Ok((ledger.controller_status()?, ledger.open_runs()?)))?;
+        let (controller, open_runs, holds) =
+            ledger.read(|| Ok((ledger.controller_status()?, ledger.open_runs()?, ledger.holds()?)))?;
         let until = ControllerStatus::last_known(controller.as_ref(), policy.calendar.now().time);
-        Ok(Self { names, controller, open_runs, until })
+        Ok(Self { names, controller, open_runs, holds, until })
     }
 
     fn has(&self, account: &Name) -> bool {
@@ -219,10 +222,9 @@ fn unseen_holds(
     scope: &Scope<'_>,
     pool: Option<&Name>,
 ) -> Result<Vec<String>, Error> {
-    let (Records { policy, ledger }, Scope { controller, open_runs, until, .. }) = (records, scope);
-    let (holds, peers) = ledger.read(|| Ok((ledger.holds()?, ledger.peers()?)))?;
+    let (Records { policy, ledger }, Scope { controller, open_runs, holds, until, .. }) = (records, scope);
     let running = open_runs.iter().map(|(_, open)| (open.priced.payer(), false, open.held(*until), 1));
-    let queued = holds.into_iter().map(|row| (row.payer, !row.origin.is_empty(), row.hold.amount, row.hold.jobs));
+    let queued = holds.iter().map(|row| (row.payer.clone(), !row.origin.is_empty(), row.hold.amount, row.hold.jobs));
     let mut unseen = BTreeMap::<&str, (UnitSums, i64)>::new();
     let is_asked = |payer: &Payer| scope.has(&payer.account) && pool.is_none_or(|pool| payer.pool == *pool);
     for (payer, is_elsewhere, held, jobs) in
@@ -238,7 +240,8 @@ fn unseen_holds(
     let note = |(whose, (sums, jobs)): (&str, (UnitSums, i64))| {
         format!("not listed: {} {whose}, holding {}", counted(jobs as u64, "job"), sums.shown(""))
     };
-    let view = View { controller: controller.clone(), peers, ..View::empty(policy, policy.calendar.now()) };
+    let view =
+        View { controller: controller.clone(), peers: ledger.peers()?, ..View::empty(policy, policy.calendar.now()) };
     Ok(staleness(&view).into_iter().chain(unseen.into_iter().map(note)).collect())
 }
 

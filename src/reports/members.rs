@@ -106,7 +106,7 @@ impl Listing for Query {
             .as_deref()
             .map_or_else(|| Ok(policy.tariffs.pools()), |typed| records.pool(typed).map(|pool| vec![pool]))?;
         let at = records.moment(self.at.as_deref())?;
-        let today = at.unwrap_or_else(|| policy.calendar.now()).day;
+        let today = records.day(at);
         let view = records.view(at, Some(&accounts), extent_of_periods(policy, &accounts, today, today))?;
         let (books, memberships, mut rows) = (view.books(), records.memberships(&view)?, Vec::new());
         for account in &accounts {

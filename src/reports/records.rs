@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use jiff::civil::Date;
+
 use super::error::Error;
 use super::prospect::days_of_pace;
 use super::report::{Report, staleness};
@@ -25,11 +27,15 @@ impl Records<'_> {
         Ok(at.map(|text| self.policy.calendar.parse(text, BareDate::EndOfDay)).transpose()?)
     }
 
+    /// The day of `at`, or today.
+    pub fn day(&self, at: Option<Moment>) -> Date {
+        at.unwrap_or_else(|| self.policy.calendar.now()).day
+    }
+
     /// Reads enough for the balances and the forecasts of `accounts`. `None` means every account.
     pub fn balances(&self, at: Option<&str>, accounts: Option<&BTreeSet<Name>>, grants: Grants) -> Result<View, Error> {
         let at = self.moment(at)?;
-        let today = at.unwrap_or_else(|| self.policy.calendar.now()).day;
-        Ok(self.view(at, accounts, Extent::from(*days_of_pace(today).start(), grants))?)
+        Ok(self.view(at, accounts, Extent::from(*days_of_pace(self.day(at)).start(), grants))?)
     }
 
     /// Reads the use of `accounts` and of those that are or have been below them. If the extent has grants, it also reads

@@ -170,8 +170,7 @@ pub fn report(records: Records<'_>, viewer: &Viewer, query: &Query) -> Result<Re
         None => viewer.accounts(records)?,
         known => known,
     };
-    let today = at.unwrap_or_else(|| records.policy.calendar.now()).day;
-    let view = records.view(at, accounts.as_ref(), Extent::from(today, Grants::Live))?;
+    let view = records.view(at, accounts.as_ref(), Extent::from(records.day(at), Grants::Live))?;
     let mut parts = parts(&mut view.books(), &slurm, view.moment, &components);
     for part in &mut parts {
         part.foresee_slurm(&slurm);

@@ -219,9 +219,7 @@ impl LedgerConnection {
             self.to_split.extend(accounts.iter().map(|(account, _)| account).filter(has_moved).cloned());
         }
         let mut entries = holds.map(|holds| self.usage.set_foreign(holds, today)).unwrap_or_default();
-        for total in &days {
-            self.usage.set(total, &mut entries);
-        }
+        entries.extend(days.iter().map(|total| self.usage.set(total)));
         for (account, totals) in accounts {
             entries.extend(self.usage.entries_of(&account, Direction::Out));
             self.usage.set_account(account.clone(), &totals);

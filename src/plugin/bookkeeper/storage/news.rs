@@ -48,7 +48,7 @@ impl Basis {
     }
 
     fn totals_of(&self, ledger: &Ledger, account: &Name) -> ledger::Result<Vec<DayTotal>> {
-        ledger.totals_of(account, self.extent, &Spans::of(&self.policy, account, self.extent))
+        ledger.totals_of(&self.policy, account, self.extent)
     }
 }
 
@@ -106,6 +106,7 @@ impl News {
                 false => days.push(total),
             })?;
         }
+        days.retain(|total| !outdated.contains(&total.payer.account));
         let with_totals = |account: Name| basis.totals_of(ledger, &account).map(|totals| (account, totals));
         let accounts = outdated.into_iter().map(with_totals).collect::<ledger::Result<_>>()?;
         let holds = (before.data != now.data).then(|| ledger.holds()).transpose()?;

@@ -104,18 +104,18 @@ impl Usage {
         )
     }
 
-    /// Adds to `entries` the difference from the total that it replaces.
-    pub fn set(&mut self, total: &DayTotal, entries: &mut Vec<Entry>) {
-        let (account, new) = (&total.payer.account, self.row(total));
-        entries.push(self.entry(account, &new, Direction::In));
-        let rows = self.rows.entry(account.clone()).or_default();
+    /// Returns the difference from the total that it replaces.
+    pub fn set(&mut self, total: &DayTotal) -> Entry {
+        let new = self.row(total);
+        let (mut used, rows) = (new.used(), self.rows.entry(total.payer.account.clone()).or_default());
         match rows.binary_search_by_key(&new.key, |row| row.key) {
             Ok(at) => {
-                let old = std::mem::replace(&mut rows[at], new);
-                entries.push(self.entry(account, &old, Direction::Out));
+                let old = std::mem::replace(&mut rows[at], new).used();
+                used = DayUse { runs: used.runs - old.runs, adjustments: used.adjustments - old.adjustments };
             }
             Err(at) => rows.insert(at, new),
         }
+        Entry::Use(total.payer.clone(), Moment::last_of(total.day), used)
     }
 
     /// Replaces all the totals of an account.
