@@ -19,6 +19,8 @@ const VERSION: &str = "decisions_version";
 const EDITION: &str = "decisions_edition";
 /// This key has the grants and caps of the policy that was last in force.
 const ALLOCATIONS: &str = "policy_allocations";
+/// This key has their digest. A controller that starts with the same policy then need not read them.
+const ALLOCATIONS_DIGEST: &str = "policy_allocations_digest";
 const DECISIONS_PER_READ: i64 = 1000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -121,6 +123,10 @@ impl Ledger {
     pub fn policy_allocations(&self) -> Result<Option<Allocations>> {
         self.document(ALLOCATIONS)
     }
+
+    pub fn policy_allocations_digest(&self) -> Result<Option<String>> {
+        self.meta(ALLOCATIONS_DIGEST)
+    }
 }
 
 impl Writer<'_> {
@@ -156,7 +162,8 @@ impl Writer<'_> {
         self.set_meta(VERSION, random()?)
     }
 
-    pub fn set_policy_allocations(&self, allocations: &Allocations) -> Result<()> {
+    pub fn set_policy_allocations(&self, allocations: &Allocations, digest: &str) -> Result<()> {
+        self.set_meta(ALLOCATIONS_DIGEST, digest)?;
         self.set_meta(ALLOCATIONS, serde_json::to_string(allocations)?)
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::Policy;
 use super::decisions::{CapChange, Effect, GrantChange};
@@ -39,28 +40,43 @@ pub struct FileEdit {
     pub effect: Effect,
 }
 
+fn grants_of(policy: &Policy) -> impl Iterator<Item = InFile<&Grant>> {
+    policy.accounts.own_grants().filter_map(|grant| match &grant.home {
+        Home::Policy(place) => Some(InFile { file: place.file.clone(), entry: &**grant }),
+        _ => None,
+    })
+}
+
+fn caps_of(policy: &Policy) -> impl Iterator<Item = InFile<Cap>> {
+    policy.accounts.iter().flat_map(|(_, account)| {
+        account.caps.iter().map(|cap| InFile {
+            file: account.place.file.clone(),
+            entry: Cap {
+                account: account.name.clone(),
+                user: cap.user.clone(),
+                pool: cap.pool.clone(),
+                limit: cap.limit,
+            },
+        })
+    })
+}
+
 impl Allocations {
     /// `policy` must be as it is written.
     pub fn of(policy: &Policy) -> Self {
-        let mut all = Self::default();
-        for grant in policy.accounts.own_grants() {
-            if let Home::Policy(place) = &grant.home {
-                let entry = Grant { home: Home::default(), ..Grant::clone(grant) };
-                all.grants.push(InFile { file: place.file.clone(), entry });
-            }
-        }
-        for (_, account) in policy.accounts.iter() {
-            all.caps.extend(account.caps.iter().map(|cap| InFile {
-                file: account.place.file.clone(),
-                entry: Cap {
-                    account: account.name.clone(),
-                    user: cap.user.clone(),
-                    pool: cap.pool.clone(),
-                    limit: cap.limit,
-                },
-            }));
-        }
-        all
+        let copy = |InFile { file, entry }: InFile<&Grant>| InFile {
+            file,
+            entry: Grant { home: Home::default(), ..entry.clone() },
+        };
+        Self { grants: grants_of(policy).map(copy).collect(), caps: caps_of(policy).collect() }
+    }
+
+    /// It differs whenever [`Self::of`] does, and takes no copy of the grants.
+    pub fn digest_of(policy: &Policy) -> serde_json::Result<String> {
+        let mut hash = Sha256::new();
+        grants_of(policy).try_for_each(|grant| serde_json::to_writer(&mut hash, &grant))?;
+        caps_of(policy).try_for_each(|cap| serde_json::to_writer(&mut hash, &cap))?;
+        Ok(format!("{:x}", hash.finalize()))
     }
 
     /// Tells of a policy with no earlier one to compare it with. It is `None` if there is nothing to tell.

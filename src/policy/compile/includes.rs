@@ -11,7 +11,7 @@ use super::compiler::Compiler;
 use super::file::File;
 use super::grants::{self, GrantRow};
 use crate::input::toml_file::Damage;
-use crate::input::{Lines, Place, Problem, Problems, toml_file, toml_lists};
+use crate::input::{Lines, Place, Problem, Problems, real_path, toml_file, toml_lists};
 use crate::policy::document::{Document, GrantTable, TOP_LEVEL_KEYS};
 use crate::policy::scalars::At;
 
@@ -58,7 +58,7 @@ impl PolicyFiles {
         let unreadable = |error| Problem::new(Place::line(main, 0), format!("cannot be read: {error}"));
         let text = compiler.sources.text(main).map_err(unreadable)?;
         let mut all = Self::default();
-        all.seen.insert(main.canonicalize().unwrap_or(main.into()));
+        all.seen.insert(real_path(main));
         all.add_toml(Lines::new(main, text), 0, compiler);
         for folder in compiler.sources.missing_folders() {
             let cause = "there is no such folder, so nothing is included from it";
@@ -105,7 +105,7 @@ impl PolicyFiles {
 
     /// `depth` is that of the file that includes `path`.
     fn include(&mut self, path: &Path, depth: usize, compiler: &mut Compiler<'_>) -> Result<(), String> {
-        if !self.seen.insert(path.canonicalize().unwrap_or(path.into())) {
+        if !self.seen.insert(real_path(path)) {
             return Err("it is part of the policy already".into());
         }
         let format = match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {

@@ -15,10 +15,13 @@ pub fn record_edits(
     now: UnixTime,
     mut user_name: impl FnMut(u32) -> Name,
 ) -> ledger::Result<()> {
-    let (allocations, earlier) = (Allocations::of(written), ledger.policy_allocations()?);
-    let edits = match &earlier {
-        Some(earlier) if *earlier == allocations => return Ok(()),
-        Some(earlier) => allocations.edits_since(earlier),
+    let digest = Allocations::digest_of(written)?;
+    if ledger.policy_allocations_digest()?.is_some_and(|stored| stored == digest) {
+        return Ok(());
+    }
+    let allocations = Allocations::of(written);
+    let edits = match ledger.policy_allocations()? {
+        Some(earlier) => allocations.edits_since(&earlier),
         None => allocations
             .first_seen()
             .map(|effect| FileEdit { file: written.path.as_path().into(), effect })
@@ -31,7 +34,7 @@ pub fn record_edits(
         let by = owner.map_or("unknown".into(), |uid| user_name(uid).into());
         writer.decide(effect, &Signature { by, at: now, reason: file.display().to_string() })?;
     }
-    writer.set_policy_allocations(&allocations)
+    writer.set_policy_allocations(&allocations, &digest)
 }
 
 fn owner_of(file: &Path) -> Option<u32> {
