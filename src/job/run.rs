@@ -59,11 +59,6 @@ pub struct Run {
     pub name: Name,
 }
 
-/// Says whether `label` is the job `id`, or one of its tasks or components.
-fn is_part_of(label: &str, id: &str) -> bool {
-    label == id || label.split(['_', '+']).next() == Some(id)
-}
-
 impl Run {
     /// A reservation is charged as a run whose job is this, followed by its name.
     pub const RESERVATION_PREFIX: &str = "reservation:";
@@ -76,9 +71,22 @@ impl Run {
         self.label.as_ref().unwrap_or(&self.key.job)
     }
 
+    /// The array, heterogeneous job or reservation that this run is a part of. A reservation's own name may have a `_` or
+    /// a `+`, but only its further parts have a label.
+    fn whole_job(&self) -> Option<&str> {
+        if self.is_reservation() {
+            self.label.as_ref()?.rsplit_once('+').map(|(whole, _)| whole)
+        } else {
+            self.job().split(['_', '+']).next()
+        }
+    }
+
     /// Says whether a user means this run by `id`, which may be that of a whole array or heterogeneous job.
     pub fn is_called(&self, id: &str) -> bool {
-        self.key.job == id || is_part_of(self.job(), id) || (self.sluid.is_some() && self.sluid == spelling::sluid(id))
+        self.key.job == id
+            || self.job() == id
+            || self.whole_job() == Some(id)
+            || (self.sluid.is_some() && self.sluid == spelling::sluid(id))
     }
 
     /// Its resources and its billing, as AllocTRES spells them.

@@ -147,7 +147,10 @@ impl Ledger {
             "label > ?1 || '+' AND label < ?1 || ','",
         ];
         let sql = &format!("{} ORDER BY start", conditions.map(select).join(" UNION "));
-        self.rows(sql, [job], charge)
+        let mut runs = self.rows(sql, [job], charge)?;
+        // The name of another reservation may begin with the same prefix.
+        runs.retain(|found| found.priced.run.is_called(job));
+        Ok(runs)
     }
 
     /// `squeue` shows the SLUID of a job's first run even after a resize, so it also means the runs that continue that.

@@ -81,6 +81,21 @@ fn in_the_stub_only_a_reservation_for_one_account_is_charged_and_only_from_when_
 }
 
 #[test]
+fn in_the_stub_a_refund_leaves_a_reservation_whose_name_begins_alike() {
+    let mut stub = Stub::start(&charging(&(grant("a", "cpu", 10_000.0) + &grant("a", "gpu", 10_000.0))));
+    // Each has nodes of two partitions, and so has two runs.
+    reserve(&mut stub, "course", "1010", 0..1, "");
+    reserve(&mut stub, "course_2", "0101", 0..2, "");
+    let used = |stub: &Stub| sum(&stub.bursar("balance --json").rows(), "used");
+    used_and_held(&mut stub, 3 * HOUR);
+    assert_eq!(used(&stub), 3.0 * (32.0 + 112.0));
+    stub.bursar("refund reservation:course --reason outage").exits(0);
+    assert_eq!(used(&stub), 2.0 * (32.0 + 112.0));
+    stub.bursar("refund reservation:course_2 --reason outage").exits(0);
+    assert_eq!(used(&stub), 0.0);
+}
+
+#[test]
 fn in_the_stub_jobs_inside_cost_nothing_and_run_though_the_reservation_took_the_last_unit() {
     let mut stub = Stub::start(&charging(&(grant("a", "cpu", 448.0) + &grant("b", "cpu", 100.0))));
     let queued = stub.submit("-t 60");
