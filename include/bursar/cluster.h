@@ -53,7 +53,7 @@ struct bursar_behaviour {
 	bool counts_sockets_for_gres, prefers_layout_to_hint, linear_counts_threads, sorts_partitions_by_tier;
 	bool takes_qos_list;
 	bool always_lifts_min_nodes, counts_nodes_for_tasks, tries_single_nodes, adds_cpus_for_new_tasks, updates_gres_type;
-	bool binds_on_every_socket, miscounts_least_loaded;
+	bool binds_on_every_socket, miscounts_least_loaded, keeps_last_mail_type;
 };
 
 struct bursar_settings {
@@ -69,6 +69,7 @@ size_t bursar_partitions(struct bursar_partition *list, size_t room);
 size_t bursar_nodes(struct bursar_node *list, size_t room);
 size_t bursar_node_ranges(const void *nodes, struct bursar_node_range *list, size_t room);
 size_t bursar_reservations(struct bursar_reservation *list, size_t room);
+const char *bursar_reserved_partition(const char *reservation);
 
 /* The second in which a partition, a reservation or the number of nodes last changed. */
 int64_t bursar_partitions_changed(void);

@@ -42,7 +42,7 @@ impl Amount {
         }
     }
 
-    /// This is [`Self::share`] for a part and a whole of either sign. Nothing is a share of nothing.
+    /// This is [`Self::share`] for a part and a whole of either sign. If the whole is 0, so is the result.
     pub fn in_proportion(self, part: Self, whole: Self) -> Self {
         let sign = part.0.signum() * whole.0.signum();
         if sign == 0 { Self::ZERO } else { Self(sign * self.share(part.0.abs(), whole.0.abs()).0) }

@@ -1,6 +1,7 @@
 //! The times that `--begin` takes.
 
 use jiff::civil::{Date, Time};
+use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 
@@ -25,11 +26,11 @@ pub fn parse(text: &str, now: UnixTime, zone: &TimeZone) -> Option<Timestamp> {
         return Timestamp::from_second(now.checked_add(seconds(offset.trim())?)?).ok();
     }
     let now = zone.to_datetime(Timestamp::from_second(now).ok()?);
-    let (day, rest) = match leading_day(&text, now.date()) {
-        Some((day, rest)) => (Some(day), rest.trim_start_matches(['t', '-', ' '])),
-        None => (None, text.as_str()),
-    };
-    let named = NAMED_HOURS.iter().find(|(name, _)| text.ends_with(name));
+    let (day, rest) = leading_day(&text, now.date()).map_or((None, text.as_str()), |(day, rest)| (Some(day), rest));
+    let separators: &[char] = if day.is_some() { &['t', '-', ' '] } else { &[] };
+    let is_only = |name: &str| rest.strip_suffix(name).is_some_and(|before| before.trim_matches(separators).is_empty());
+    let named = NAMED_HOURS.iter().find(|(name, _)| is_only(name));
+    let rest = rest.trim_start_matches(separators);
     let time = match named {
         Some((_, hour)) => Time::new(*hour, 0, 0, 0).ok()?,
         None if day.is_some() && rest.is_empty() => Time::midnight(),
@@ -57,8 +58,8 @@ fn leading_day(text: &str, today: Date) -> Option<(Date, &str)> {
             return Some((today.checked_add(Span::new().days(days)).ok()?, rest));
         }
     }
-    if let Some(day) = text.get(..10).and_then(|start| Date::strptime("%Y-%m-%d", start).ok()) {
-        return Some((day, &text[10..]));
+    if let Some(fields) = text.get(..10).and_then(|start| strtime::parse("%Y-%m-%d", start).ok()) {
+        return Some((day_of(fields.year()?, fields.month()?, fields.day()?)?, &text[10..]));
     }
     let (written, rest) = text.split_at(text.find(['-', ' ', 't']).unwrap_or(text.len()));
     let digits = written.replace(['/', '.'], "");
@@ -69,7 +70,13 @@ fn leading_day(text: &str, today: Date) -> Option<(Date, &str)> {
         6 => 2000 + i16::from(pair(4)?),
         _ => return None,
     };
-    Some((Date::new(year, month, day).ok()?, rest))
+    Some((day_of(year, month, day)?, rest))
+}
+
+/// Slurm takes a day up to the 31st in any month, and counts on into the next one.
+fn day_of(year: i16, month: i8, day: i8) -> Option<Date> {
+    let first = Date::new(year, month, 1).ok().filter(|_| (1..=31).contains(&day))?;
+    first.checked_add(Span::new().days(day - 1)).ok()
 }
 
 fn time_of_day(text: &str) -> Option<Time> {
@@ -100,6 +107,11 @@ mod tests {
             ("01/20/28", "2028-01-20T00:00:00Z"),
             ("0120", "2027-01-20T00:00:00Z"),
             ("08/20-06:00", "2026-08-20T06:00:00Z"),
+            ("0229", "2027-03-01T00:00:00Z"),
+            ("02/29/28", "2028-02-29T00:00:00Z"),
+            ("2027-04-31", "2027-05-01T00:00:00Z"),
+            ("tomorrow teatime", "2026-07-02T16:00:00Z"),
+            ("2027-01-20Tnoon", "2027-01-20T12:00:00Z"),
             ("uts86400", "1970-01-02T00:00:00Z"),
         ] {
             assert_eq!(
@@ -108,9 +120,20 @@ mod tests {
                 "{text}"
             );
         }
-        for bad in
-            ["", "soon", "now+", "now5", "now+1month", "25:00", "2027-13-01", "now+9999999999999999weeks", "ééééé"]
-        {
+        for bad in [
+            "",
+            "soon",
+            "afternoon",
+            "tomorrow afternoon",
+            "0232",
+            "now+",
+            "now5",
+            "now+1month",
+            "25:00",
+            "2027-13-01",
+            "now+9999999999999999weeks",
+            "ééééé",
+        ] {
             assert_eq!(parse(bad, now, &TimeZone::UTC), None, "{bad}");
         }
     }

@@ -69,6 +69,8 @@ pub struct Behaviour {
     pub adds_cpus_for_new_tasks: bool,
     /// An update can give a job's GRES another type. Older releases ask for both, or refuse the update.
     pub updates_gres_type: bool,
+    /// Of several `--mail-type` options, sbatch keeps the last. Older releases combine them.
+    pub keeps_last_mail_type: bool,
     /// With `enforce-binding`, a job may have the GPUs of more sockets than its tasks need.
     pub binds_on_every_socket: bool,
     /// With LLN, Slurm may count a node that it takes with the CPUs of the last node that it compared.
@@ -95,6 +97,7 @@ impl Behaviour {
         tries_single_nodes: true,
         adds_cpus_for_new_tasks: true,
         updates_gres_type: true,
+        keeps_last_mail_type: true,
         binds_on_every_socket: true,
         miscounts_least_loaded: true,
     };

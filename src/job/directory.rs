@@ -1,10 +1,12 @@
 //! Slurm's accounting data, from which a request gets its defaults.
 
+use std::collections::BTreeMap;
+
 use nix::unistd::User;
 use serde::{Deserialize, Serialize};
 
 use super::groups::{GROUPS, GroupNames, GroupsUnknown};
-use super::{Count, Name, Submission, Text};
+use super::{Cluster, Count, Name, Submission, Text};
 
 /// A user's membership of an account.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -76,9 +78,21 @@ pub trait Directory {
 pub struct Roster {
     pub associations: Vec<Association>,
     pub qos: Vec<Qos>,
-    /// A job that names no partition has the membership for this one. It is stored with the cluster.
+    /// A job that names no partition has the membership for its reservation's, or else for the default one. Both are
+    /// stored with the cluster.
+    #[serde(skip)]
+    pub reserved_partitions: BTreeMap<Name, Name>,
     #[serde(skip)]
     pub default_partition: Name,
+}
+
+impl Roster {
+    pub fn with_partitions_of(self, cluster: Option<&Cluster>) -> Self {
+        let Some(cluster) = cluster else { return self };
+        let reserved = cluster.reservations.iter().filter_map(|one| Some((one.name.clone(), one.partition.clone()?)));
+        let default_partition = cluster.default_partition.clone().unwrap_or_default();
+        Self { reserved_partitions: reserved.collect(), default_partition, ..self }
+    }
 }
 
 impl Directory for Roster {
@@ -87,8 +101,8 @@ impl Directory for Roster {
         let account = account.or_else(|| Some(&own().find(|found| found.is_default)?.account))?;
         let on =
             |name: &str| own().find(|found| found.account.eq_ignore_ascii_case(account) && found.partition == name);
-        let first = job.text(Text::Partition).split(',').find(|name| !name.is_empty());
-        on(first.unwrap_or(&self.default_partition)).or_else(|| on("")).cloned()
+        let reserved = self.reserved_partitions.get(job.text(Text::Reservation));
+        on(job.first_partition().unwrap_or(reserved.unwrap_or(&self.default_partition))).or_else(|| on("")).cloned()
     }
 
     fn qos(&self, name: &str) -> Option<Qos> {

@@ -168,7 +168,7 @@ impl NodeNames {
     /// The nodes of a list such as `a[1-3],b`. `None` if a name is unknown, or the list is longer than the cluster.
     pub fn find(&self, list: &str) -> Option<NodeSet> {
         // A list may name a node once for each task, so a short one is read even on a small cluster.
-        if spelling::hosts(list)? > self.len().max(1024) {
+        if spelling::hosts_written(list)? > self.len().max(1024) {
             return None;
         }
         let mut found = Vec::new();

@@ -32,14 +32,12 @@ impl Objection {
     }
 
     fn to_qos(job: &Submission<'_>, account: &str, roster: &Roster) -> Option<Self> {
-        let allowed = roster.association(job, Some(account)).unwrap_or_default().allowed_qos;
         let mut names = job.text(Text::Qos).split(',').filter(|name| !name.is_empty()).map(super::folded);
-        names.find_map(|qos| {
-            if !roster.qos.is_empty() && roster.qos(&qos).is_none() {
-                return Some(Self::UnknownQos(qos));
-            }
-            let (user, account) = (job.text(Text::User).into(), account.into());
-            (!allowed.is_empty() && !allowed.contains(&qos)).then_some(Self::QosNotGranted { user, account, qos })
+        let qos = names.find(|qos| !roster.may_use_qos(job, account, qos))?;
+        Some(if !roster.qos.is_empty() && roster.qos(&qos).is_none() {
+            Self::UnknownQos(qos)
+        } else {
+            Self::QosNotGranted { user: job.text(Text::User).into(), account: account.into(), qos }
         })
     }
 
@@ -65,9 +63,9 @@ impl Objection {
         // A word without a number may be a node set, and a path is a file. Only Slurm can read those.
         let is_unknown = |list: &str| {
             let is_of_names = !list.contains(['/', '{']) && list.contains(|letter: char| letter.is_ascii_digit());
-            is_of_names
-                && spelling::hosts(list) <= Some(cluster.node_names.len())
-                && cluster.node_names.find(list).is_none()
+            let is_past_limits = spelling::hosts_written(list)
+                .is_some_and(|count| count > cluster.node_names.len() || spelling::host_ranges(list).is_none());
+            is_of_names && !is_past_limits && cluster.node_names.find(list).is_none()
         };
         let mut lists = [(Text::NodeList, "nodelist"), (Text::Exclude, "exclude")].into_iter();
         lists.find(|(field, _)| is_unknown(job.text(*field))).map(|(_, option)| Self::UnknownNode { option })

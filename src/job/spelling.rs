@@ -1,5 +1,6 @@
 //! How Slurm writes times, sizes, generic resources, arrays and host lists.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use compact_str::format_compact;
@@ -158,18 +159,46 @@ pub fn array_tasks(indices: &str) -> Option<u64> {
     Some(every.len() as u64)
 }
 
-/// How many nodes `a[1-3,7],b` names.
-pub fn hosts(list: &str) -> Option<u64> {
-    let (mut total, mut product, mut rest) = (0_u64, 1_u64, list);
-    while let Some(at) = rest.find([',', '[']) {
-        if rest[at..].starts_with(',') {
-            (total, product, rest) = (total.checked_add(product)?, 1, &rest[at + 1..]);
-        } else {
-            let (ranges, after) = rest[at + 1..].split_once(']')?;
-            (product, rest) = (product.checked_mul(indices_written(ranges)?)?, after);
+/// Each of these ends a name in a host list, or begins a bracket.
+const HOST_MARKS: [char; 5] = ['[', ',', ' ', '\t', '\n'];
+
+/// The numbers of `01-03` or `7`, and their least digits, which the first number gives.
+fn host_numbers(range: &str) -> Option<(RangeInclusive<u64>, usize)> {
+    let (first, last) = range.split_once('-').unwrap_or((range, range));
+    let number = |text: &str| whole(text.trim_start_matches(['+', ' ']));
+    Some((number(first)?..=number(last)?, first.len())).filter(|(numbers, _)| !numbers.is_empty())
+}
+
+/// How many names `a[1-3,7],b` stands for. A node that is named twice counts twice.
+pub fn hosts_written(list: &str) -> Option<u64> {
+    let add_range = |sum: u64, range: &str| {
+        let (numbers, _) = host_numbers(range)?;
+        sum.checked_add(numbers.end() - numbers.start())?.checked_add(1)
+    };
+    let (mut total, mut names, mut rest) = (0_u64, 0_u64, list);
+    loop {
+        let (text, after) = rest.split_at(rest.find(HOST_MARKS).unwrap_or(rest.len()));
+        if let Some(after) = after.strip_prefix('[') {
+            let (ranges, after) = after.split_once(']')?;
+            (names, rest) = (names.max(1).checked_mul(ranges.split(',').try_fold(0, add_range)?)?, after);
+            continue;
+        }
+        total = total.checked_add(names.max((!text.is_empty()).into()))?;
+        match after.get(1..) {
+            Some(after) => (names, rest) = (0, after),
+            None => return Some(total),
         }
     }
-    total.checked_add(product)
+}
+
+/// How many different nodes a host list names.
+pub fn hosts(list: &str) -> Option<u64> {
+    /// Past this many, names are counted as written, so that one request cannot keep the controller busy.
+    const MOST_COMPARED: u64 = 1024;
+    let written = hosts_written(list)?;
+    let may_repeat = written <= MOST_COMPARED && list.contains(&HOST_MARKS[1..]);
+    let Some(ranges) = may_repeat.then(|| host_ranges(list)).flatten() else { return Some(written) };
+    Some(ranges.iter().flat_map(HostRange::names).collect::<BTreeSet<Name>>().len() as u64)
 }
 
 /// The names that one range of a host list stands for, such as `gpu[01-04]-ib`.
@@ -187,6 +216,10 @@ impl HostRange {
         if *width == 0 { suffix.clone() } else { format_compact!("{prefix}{number:0width$}{suffix}") }
     }
 
+    fn names(&self) -> impl Iterator<Item = Name> {
+        self.numbers.clone().map(|number| self.name(number))
+    }
+
     /// The last number of the range that has as many digits as `number`.
     pub fn last_as_wide_as(&self, number: u64) -> u64 {
         let digits = (number.checked_ilog10().unwrap_or(0) + 1).max(self.width as u32);
@@ -195,36 +228,39 @@ impl HostRange {
 }
 
 /// Splits a host list into ranges. Where a name has several brackets, all but the last are expanded, so the caller
-/// bounds the number of names with [`hosts`].
+/// bounds the number of names with [`hosts_written`].
 pub fn host_ranges(list: &str) -> Option<Vec<HostRange>> {
     const LONGEST_NAME: usize = 255;
+    /// Each bracket writes all the names again.
+    const MOST_BRACKETS: usize = 5;
     let no_name = || vec![HostRange { prefix: Name::default(), numbers: 0..=0, width: 0, suffix: Name::default() }];
-    let (mut all, mut entry, mut rest) = (Vec::new(), no_name(), list);
+    let (mut all, mut entry, mut brackets, mut rest) = (Vec::new(), no_name(), 0, list);
     loop {
-        let (text, after) = rest.split_at(rest.find([',', '[']).unwrap_or(rest.len()));
+        let (text, after) = rest.split_at(rest.find(HOST_MARKS).unwrap_or(rest.len()));
         for range in &mut entry {
             range.suffix = (range.prefix.len() + range.width + text.len() <= LONGEST_NAME).then(|| text.into())?;
         }
         if let Some(after) = after.strip_prefix('[') {
-            let (numbers, after) = after.split_once(']')?;
-            (entry, rest) = (with_numbers(&entry, numbers)?, after);
+            let (numbers, after) = after.split_once(']').filter(|_| brackets < MOST_BRACKETS)?;
+            (entry, brackets, rest) = (with_numbers(&entry, numbers)?, brackets + 1, after);
             continue;
         }
-        all.append(&mut entry);
-        match after.strip_prefix(',') {
-            Some(after) => (entry, rest) = (no_name(), after),
+        if brackets > 0 || !text.is_empty() {
+            all.extend(std::mem::replace(&mut entry, no_name()));
+        }
+        match after.get(1..) {
+            Some(after) => (brackets, rest) = (0, after),
             None => return Some(all),
         }
     }
 }
 
-/// Each name of `stems`, followed by each range of `01-03,7`. The first number of a range gives its width.
+/// Each name of `stems`, followed by each range of `01-03,7`.
 fn with_numbers(stems: &[HostRange], ranges: &str) -> Option<Vec<HostRange>> {
     let mut longer = Vec::new();
     for range in ranges.split(',') {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (numbers, width) = (whole(first)?..=whole(last)?, first.len());
-        for prefix in stems.iter().flat_map(|stem| stem.numbers.clone().map(|number| stem.name(number))) {
+        let (numbers, width) = host_numbers(range)?;
+        for prefix in stems.iter().flat_map(HostRange::names) {
             longer.push(HostRange { prefix, numbers: numbers.clone(), width, suffix: Name::default() });
         }
     }
@@ -306,6 +342,27 @@ mod tests {
 
     #[test]
     fn host_lists_count_their_nodes() {
-        assert_eq!(hosts("a[01-03,7],b,r[1-2]n[1-3]"), Some(11));
+        for (list, expected) in [
+            ("a[01-03,7],b,r[1-2]n[1-3]", 11),
+            ("c1,", 1),
+            (",c1,,c1", 1),
+            ("c1 c2", 2),
+            ("c[1-3],c2,c[3-4],c04", 5),
+            ("n[10000001-10000004]", 4),
+            ("n[1-2000],n1", 2001),
+        ] {
+            assert_eq!(hosts(list), Some(expected), "{list}");
+        }
+        for bad in ["n[2-1]", "n[]", "n[1", "n[0-18446744073709551615]"] {
+            assert_eq!(hosts(bad), None, "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_name_with_too_many_brackets_is_counted_but_not_expanded() {
+        let list = |brackets: usize| format!("n[1-3]{}", "[1]".repeat(brackets - 1));
+        assert_eq!(host_ranges(&format!("{},{}", list(5), list(5))).map(|ranges| ranges.len()), Some(6));
+        assert!(host_ranges(&list(6)).is_none());
+        assert_eq!(hosts(&list(241)), Some(3));
     }
 }

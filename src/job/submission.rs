@@ -156,6 +156,11 @@ impl<'a> Submission<'a> {
         self.asked_gres().filter(|name| is_gres_of(name, "gpu"))
     }
 
+    /// An association may be for one partition, and Slurm looks for that of the first one that the job names.
+    pub fn first_partition(&self) -> Option<&str> {
+        self[Text::Partition].as_deref()?.split(',').find(|name| !name.is_empty())
+    }
+
     pub fn time_limit(&self) -> Option<TimeLimit> {
         self[Count::TimeLimit].map(TimeLimit::from_minutes)
     }

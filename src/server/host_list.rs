@@ -7,7 +7,7 @@ const MOST_NODES: u64 = 1 << 20;
 
 /// Lists the nodes in a text such as `a[01-03,7]x[1-2],b`.
 pub fn expand(list: &str) -> Option<Vec<String>> {
-    spelling::hosts(list).filter(|count| *count <= MOST_NODES)?;
+    spelling::hosts_written(list).filter(|count| *count <= MOST_NODES)?;
     let (mut all, mut stems, mut rest) = (Vec::new(), vec![String::new()], list);
     loop {
         let (plain, marked) = rest.split_at(rest.find([',', '[']).unwrap_or(rest.len()));

@@ -151,7 +151,7 @@ pub fn from_line(line: &str) -> Result<Vec<Submission<'static>>, Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::Text;
+    use crate::job::{Extra, Text};
 
     fn read(line: &str, script: &str) -> Result<Vec<Submission<'static>>, Error> {
         let line = CommandLine::from_words(&shlex::split(line).unwrap())?;
@@ -187,6 +187,16 @@ mod tests {
             let got: Vec<_> =
                 jobs.iter().map(|job| (job.text(Text::Account), job[Count::TimeLimit], job[Count::Tasks])).collect();
             assert_eq!(got, [("a", Some(5), Some(2)), ("a", Some(5), Some(3))]);
+        }
+    }
+
+    #[test]
+    fn mail_types_add_up_only_on_older_releases() {
+        let line = CommandLine::from_words(&["--mail-type=FAIL".into(), "--mail-type=END".into()]).unwrap();
+        for (keeps_last_mail_type, expected) in [(false, "BEGIN,END,FAIL"), (true, "END")] {
+            let behaviour = Behaviour { keeps_last_mail_type, ..Behaviour::LATEST };
+            let jobs = line.submissions("#SBATCH --mail-type=BEGIN", behaviour, |_| None).unwrap();
+            assert_eq!(jobs[0].extras.get(Extra::MailType), Some(expected));
         }
     }
 

@@ -82,12 +82,19 @@ pub fn declare(command: Command) -> Command {
         .arg(rest.help("A batch script, whose #SBATCH lines are read, and its arguments"))
 }
 
+/// Whether an option's earlier values still count once it is given again. For most, only the last one does.
+pub(super) fn adds_up(option: &str) -> bool {
+    option == "mail-type"
+}
+
 /// The settings are in the order typed, since the last of two that clash wins.
 pub(super) fn settings(matches: &ArgMatches) -> Vec<Setting> {
-    let given = OPTIONS.split_whitespace().map(long_name).filter_map(|name| {
-        Some((matches.indices_of(name)?.next_back()?, (name, matches.get_many::<String>(name)?.next_back()?.clone())))
-    });
-    let mut given: Vec<(usize, Setting)> = given.collect();
+    let mut given: Vec<(usize, Setting)> = Vec::new();
+    for name in OPTIONS.split_whitespace().map(long_name) {
+        let Some((places, values)) = matches.indices_of(name).zip(matches.get_many::<String>(name)) else { continue };
+        let latest = places.rev().zip(values.rev()).take(if adds_up(name) { usize::MAX } else { 1 });
+        given.extend(latest.map(|(place, value)| (place, (name, value.clone()))));
+    }
     given.sort();
     given.into_iter().map(|(_, setting)| setting).collect()
 }

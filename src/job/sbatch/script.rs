@@ -21,7 +21,7 @@ pub(super) fn components(script: &str) -> Result<Vec<Vec<Setting>>, Error> {
             words.remove(0);
         }
         for setting in settings(&words).map_err(located)? {
-            current.retain(|(earlier, _)| *earlier != setting.0);
+            current.retain(|(earlier, _)| *earlier != setting.0 || options::adds_up(earlier));
             current.push(setting);
         }
     }

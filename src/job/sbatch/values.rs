@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::options::adds_up;
 use super::{Error, Setting};
 use crate::job::{Behaviour, Count, Extra, Submission, Text, TimeLimit, begin, mail_type, spelling};
 
@@ -25,7 +26,7 @@ impl Chosen {
     }
 
     pub fn take(&mut self, settings: &[Setting], is_typed: bool) {
-        self.0.retain(|((earlier, _), _)| !settings.iter().any(|(option, _)| option == earlier));
+        self.0.retain(|((earlier, _), _)| adds_up(earlier) || !settings.iter().any(|(option, _)| option == earlier));
         self.0.extend(settings.iter().map(|setting| (setting.clone(), is_typed)));
     }
 
@@ -52,6 +53,9 @@ impl Chosen {
         // sbatch applies a hint after every other option.
         self.0.sort_by_key(|((option, _), _)| *option == "hint");
         for (setting, _) in &self.0 {
+            if setting.0 == "mail-type" && behaviour.keeps_last_mail_type {
+                job.extras.set(Extra::MailType, None);
+            }
             apply(&mut job, setting)?;
         }
         self.derive(&mut job);
@@ -183,6 +187,7 @@ fn set(job: &mut Submission<'static>, option: &str, value: &str) -> Result<(), &
         "hold" => job.extras.set(Extra::Hold, Some("1".into())),
         "mail-type" => {
             let bits = mail_type::bits(value).ok_or("events such as BEGIN, END, FAIL or ALL")?;
+            let bits = bits | job.extras.get(Extra::MailType).and_then(mail_type::bits).unwrap_or(0);
             job.extras.set(Extra::MailType, (bits > 0).then(|| mail_type::names(bits)));
         }
         "nice" => {

@@ -71,7 +71,7 @@ pub fn every_qos() -> Vec<(Qos, bool)> {
     })
 }
 
-/// The roster's default partition is left for the reader to fill in from the cluster.
+/// The roster's default and reserved partitions are left for the reader to fill in from the cluster.
 pub fn roster() -> Roster {
     // SAFETY: the lock is held, and the shim fills lists as `list` asks.
     with_accounting(|| unsafe {
@@ -108,9 +108,13 @@ pub fn account_tree() -> Option<AccountTree> {
     (!tree.accounts.is_empty()).then_some(tree)
 }
 
-/// An association may be for one partition, and Slurm looks for the first of the job's.
+/// The partition for which Slurm looks up the job's association. `None` means the default one.
 fn first_partition(job: &Submission<'_>) -> Option<CString> {
-    job[Text::Partition].as_deref().and_then(|list| list.split(',').next()).map(c_string)
+    job.first_partition().map(c_string).or_else(|| {
+        let reservation = c_string(job[Text::Reservation].as_deref()?);
+        // SAFETY: only a request lacks a partition, and its hook has the node lock, which guards reservations.
+        unsafe { text(shim::bursar_reserved_partition(reservation.as_ptr())) }.map(|name| c_string(&name))
+    })
 }
 
 fn pointer(text: &Option<CString>) -> *const c_char {

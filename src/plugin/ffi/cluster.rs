@@ -99,12 +99,10 @@ impl Locked {
     fn partition(&self, found: &shim::bursar_partition, shapes: Vec<NodeShape>) -> Partition {
         // SAFETY: the partition lock is held.
         let name = |pointer| unsafe { name(pointer) };
-        let names = |pointer| {
-            name(pointer)
-                .split(',')
-                .filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case("all"))
-                .map(folded)
-                .collect()
+        // `ALL` is a keyword only if it stands alone.
+        let names = |pointer| match name(pointer) {
+            list if list.eq_ignore_ascii_case("all") => Vec::new(),
+            list => list.split(',').filter(|name| !name.is_empty()).map(folded).collect(),
         };
         Partition {
             name: name(found.name),
@@ -235,6 +233,7 @@ impl Locked {
                 counts_nodes_for_tasks: release.counts_nodes_for_tasks,
                 tries_single_nodes: release.tries_single_nodes,
                 adds_cpus_for_new_tasks: release.adds_cpus_for_new_tasks,
+                keeps_last_mail_type: release.keeps_last_mail_type,
                 updates_gres_type: release.updates_gres_type,
                 binds_on_every_socket: release.binds_on_every_socket,
                 miscounts_least_loaded: release.miscounts_least_loaded,

@@ -87,7 +87,7 @@ fn keep_books(storage: &Mutex<Storage>) {
                 for panic in
                     panics.into_iter().filter(|panic| std::mem::replace(&mut last_told, panic.clone()) != *panic)
                 {
-                    log::error!("{panic}; `on_error` decided that job, and the books are made anew");
+                    log::error!("{panic}; the books are made anew. If a job was being checked, `on_error` decided it");
                 }
                 storage.lock().restart(&STATE, Slurmctld.now());
             }

@@ -107,9 +107,7 @@ impl SlurmRecords {
 
     fn with_roster(records: Records<'_>, roster: Roster) -> Result<Self, Error> {
         let cluster = records.ledger.cluster()?;
-        let default_partition =
-            cluster.as_ref().and_then(|cluster| cluster.default_partition.clone()).unwrap_or_default();
-        Ok(Self { cluster, roster: Roster { default_partition, ..roster } })
+        Ok(Self { roster: roster.with_partitions_of(cluster.as_ref()), cluster })
     }
 
     pub fn admission<'a>(&'a self, books: &'a Books, now: Moment) -> Admission<'a> {

@@ -66,7 +66,12 @@ const COMMAND_LINES: &[&str] = &[
     "--begin=2099-01-20T12:34:56",
     "--begin=01/20/68",
     "--begin=2001-01-01",
+    "--begin=0229",
+    "--begin=2099-04-31",
     "--begin=soon",
+    "--begin=afternoon",
+    "--mail-type=BEGIN --mail-type=END",
+    "--mail-type=BEGIN --mail-type=NONE",
     "--mail-type=whenever",
     "--nice=3000000000",
     "--time=1h",
@@ -88,6 +93,7 @@ const SCRIPTS: &[(&str, &str, &str, &str)] = &[
     ("SBATCH_ACCOUNT=b SBATCH_TIMELIMIT=7 SBATCH_QOS=long", "#SBATCH -A a -t5", "-q normal", ""),
     ("SBATCH_PARTITION=booster SBATCH_GPUS=2 SBATCH_EXCLUSIVE=", "", "", ""),
     ("SBATCH_REQ_SWITCH=3", "#SBATCH --nice=4 --mail-type=FAIL", "--nice=5", ""),
+    ("", "#SBATCH --mail-type=FAIL\n#SBATCH --mail-type=BEGIN", "--mail-type=END", ""),
     ("SBATCH_MEM_PER_CPU=1G", "#SBATCH --mem=5G", "", ""),
     ("", "#SBATCH --mem=5G", "--mem-per-cpu=1G", ""),
     ("", "#SBATCH -n = 4", "", ""),
@@ -113,6 +119,13 @@ pub fn quote_reads_a_job_as_sbatch_does(cluster: &Cluster) {
         compare(variables, &format!("{before} jobs/{index}.sh {after}"));
     }
     assert!(differences.is_empty(), "{}", differences.join("\n\n"));
+
+    // sbatch spells these lists anew, so only their counts are alike.
+    for (list, nodes) in [("c1,", 1), ("c1,c1", 1), ("c1 c2", 2)] {
+        for program in ["sbatch -H", "bursar quote"] {
+            cluster.run("user1", &format!("{program} -w '{list}' --wrap true")).says(&format!(" nodes={nodes} "));
+        }
+    }
 
     // Older releases refuse this line.
     cluster.write("jobs/space.sh", "#!/bin/sh\n#SBATCH --comment=c\\ d\n");

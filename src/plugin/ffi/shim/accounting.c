@@ -35,6 +35,17 @@ static slurmdb_assoc_rec_t *parent(const slurmdb_assoc_rec_t *association)
 	return association && association->usage ? association->usage->parent_assoc_ptr : NULL;
 }
 
+/* Fills the list with the nearest accounts, and returns how many there are in all. */
+static size_t accounts_above(const slurmdb_assoc_rec_t *association, const char **list, size_t room)
+{
+	size_t count = 0;
+
+	while ((association = parent(association)))
+		if (count++ < room)
+			list[count - 1] = association->acct;
+	return count;
+}
+
 static struct bursar_association describe_association(slurmdb_assoc_rec_t *from)
 {
 	struct bursar_association to = {
@@ -53,8 +64,8 @@ static struct bursar_association describe_association(slurmdb_assoc_rec_t *from)
 	qos = find_qos(wanted.id, wanted.name);
 	to.default_qos = qos ? qos->name : NULL;
 	/* From 23.02, a partition's lists of accounts cover their children. */
-	for (int i = 0; SINCE(23, 2) && i < BURSAR_ANCESTORS && (from = parent(from)); i++)
-		to.ancestors[i] = from->acct;
+	if (SINCE(23, 2))
+		accounts_above(from, to.ancestors, BURSAR_ANCESTORS);
 	return to;
 }
 
@@ -106,13 +117,7 @@ const char *bursar_default_account(uint32_t uid)
 
 size_t bursar_ancestors(uint32_t uid, const char *account, const char *partition, const char **list, size_t room)
 {
-	const slurmdb_assoc_rec_t *above = parent(parent(find_association(uid, account, partition)));
-	size_t count = 0;
-
-	for (; above; above = parent(above))
-		if (count++ < room)
-			list[count - 1] = above->acct;
-	return count;
+	return accounts_above(parent(find_association(uid, account, partition)), list, room);
 }
 
 static void add_relation(struct filling *filling, enum bursar_tie tie, const char *account, const char *name)

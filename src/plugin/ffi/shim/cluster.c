@@ -64,6 +64,7 @@ struct bursar_settings bursar_settings(void)
 			.binds_on_every_socket = SINCE(25, 11),
 			.miscounts_least_loaded = SINCE(25, 11),
 			.adds_cpus_for_new_tasks = SINCE(23, 2),
+			.keeps_last_mail_type = SINCE(25, 5),
 			.updates_gres_type = SINCE(23, 2),
 			.counts_nodes_for_tasks = SINCE(23, 11),
 			.always_lifts_min_nodes = SINCE(26, 5),

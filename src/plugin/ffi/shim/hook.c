@@ -7,7 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
-/* The next pass parks a job that is delayed for so long. */
+/* A job that may not start is delayed for this long, which gives the next pass time to park it. */
 #define DELAY_SECONDS 30
 
 /* A thread's CPU clock names it without a system call, and ends with it. */
@@ -137,7 +137,7 @@ void bursar_tell(char **message, const char *text, bool is_update)
 	}
 }
 
-/* sbatch retries on some errors, such as EAGAIN and ESLURM_NODES_BUSY. Only the last of these is one. */
+/* sbatch tries again on some errors, such as ESLURM_NODES_BUSY. Of the numbers here, it does so only on EAGAIN. */
 int bursar_error_number(enum bursar_code code)
 {
 	static const int numbers[] = {

@@ -252,13 +252,21 @@ void read_record(const job_record_t *from, struct bursar_request *request)
 		read_details(from, from->details, request);
 }
 
+/* An entry needs no prefix if it has one, or if it is for CPUs. The name of a GRES may begin with the same letters. */
+static bool needs_prefix(const char *entry)
+{
+	size_t length = strcspn(entry, ":/=,");
+
+	return entry[length] != '/' && strncmp(entry, "gres:", strlen("gres:")) && (length != strlen("cpu") || strncmp(entry, "cpu", length));
+}
+
 /* A copy for Slurm to free, in which each entry has the prefix that this release expects. */
 static char *prefixed_gres(const char *list)
 {
 	char *spelt = calloc(strlen(list) + 1, sizeof(GRES_PREFIX)), *end = spelt, *copy;
 
 	for (const char *at = list; spelt && *at; at++) {
-		if ((at == list || at[-1] == ',') && strncmp(at, "gres", 4) && strncmp(at, "cpu", 3))
+		if ((at == list || at[-1] == ',') && needs_prefix(at))
 			end = stpcpy(end, GRES_PREFIX);
 		*end++ = *at;
 	}

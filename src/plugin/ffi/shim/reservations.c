@@ -1,6 +1,8 @@
 /* Reads the reservations. */
 #include "slurm.h"
 
+#include <string.h>
+
 static enum bursar_repeat repeat(uint64_t flags)
 {
 	if (flags & RESERVE_FLAG_HOURLY)
@@ -52,4 +54,28 @@ size_t bursar_reservations(struct bursar_reservation *list, size_t room)
 	if (resv_list)
 		list_for_each_ro(resv_list, take_reservation, &filling);
 	return filling.count;
+}
+
+struct search {
+	const char *name, *partition;
+};
+
+static int match_name(void *item, void *state)
+{
+	const slurmctld_resv_t *reservation = item;
+	struct search *search = state;
+
+	if (strcmp(reservation->name, search->name))
+		return 0;
+	search->partition = reservation->partition;
+	return -1;
+}
+
+const char *bursar_reserved_partition(const char *reservation)
+{
+	struct search search = { .name = reservation };
+
+	if (resv_list)
+		list_for_each_ro(resv_list, match_name, &search);
+	return search.partition;
 }
