@@ -54,7 +54,25 @@ pub fn value(edit: &Edit, facts: &Facts<'_>) -> Option<Value> {
             Some(max.as_ref().map_or(raised, |max| raised.min(max.number(facts)))).filter(|bounded| *bounded != now)
         }
     };
-    number.map(|number| Value::Number(edit.field.kind, number))
+    number.map(|number| Value::Number(edit.field.kind, writable(edit, number, facts.resources.nodes)))
+}
+
+/// Rounds a number up to one that the field can have.
+fn writable(edit: &Edit, number: f64, nodes: u64) -> f64 {
+    // Slurm reads a 0 as "no limit" or "all of it", which neither rounding nor a clamp may bring about.
+    let whole = |unit: f64| (number / unit).ceil().max(1.0) * unit;
+    match (edit.field.kind, edit.target) {
+        (Kind::Truth, _) => f64::from(number != 0.0),
+        (Kind::Duration, _) if number >= UNLIMITED => number,
+        (Kind::Duration, _) => whole(60.0),
+        (Kind::Size, _) if number == 0.0 && !matches!(edit.change, Change::Clamp { .. }) => 0.0,
+        (Kind::Size, Target::Memory) => whole(MEGABYTE * nodes.max(1) as f64),
+        (Kind::Size, _) => whole(MEGABYTE),
+        (_, Target::Extra(Extra::Nice)) => number.ceil().clamp(-Extra::MOST_NICE as f64, Extra::MOST_NICE as f64),
+        (_, Target::Extra(_)) => number.ceil().clamp(0.0, Extra::MOST_NICE as f64),
+        (_, Target::Gpus | Target::GpusPerNode | Target::Count(Count::CoreSpec)) => number.ceil().max(0.0),
+        _ => whole(1.0),
+    }
 }
 
 fn text(template: &Template, target: Target, facts: &Facts<'_>) -> Option<String> {
@@ -117,30 +135,49 @@ pub fn write(job: &mut Submission<'_>, edit: &Edit, value: &Value, totals: Total
         (Value::Text(text), Target::Text(field) | Target::List(field, _)) => job[field] = given(text).map(Into::into),
         (Value::Text(text), Target::Extra(field)) => job.extras.set(field, given(text)),
         (Value::Text(model), _) => return gpus::set_type(job, model, totals.gpus),
-        (Value::Number(_, number), Target::Extra(field)) => return write_extra(job, field, *number),
+        (Value::Number(_, number), Target::Extra(field)) => return write_extra(job, field, *number as i64),
         (Value::Number(_, number), Target::GpusPerNode) => {
-            return gpus::set_per_node(job, number.ceil() as u64, totals.nodes);
+            return gpus::set_per_node(job, *number as u64, totals.nodes);
         }
         (Value::Number(_, number), Target::CpusPerGpu) => {
-            return set_cpus_per_gpu(job, number.ceil().max(1.0) as u64, totals, occasion);
+            let is_lowered = !edit.only_if_not_given && limit_min_cpus(job, *number as u64, totals);
+            return set_cpus_per_gpu(job, *number as u64, totals, occasion) || is_lowered;
         }
         (Value::Number(_, number), _) => write_number(job, edit, *number, totals.nodes),
     }
     true
 }
 
-fn write_extra(job: &mut Submission<'_>, field: Extra, number: f64) -> bool {
-    let least = if field == Extra::Nice { -Extra::MOST_NICE } else { 0 };
-    let number = (number.ceil() as i64).clamp(least, Extra::MOST_NICE);
+fn write_extra(job: &mut Submission<'_>, field: Extra, number: i64) -> bool {
     let is_changed = number != job.extras.number(field);
     job.extras.set(field, (number != 0 || field == Extra::Nice).then(|| number.to_string()));
     is_changed
 }
 
+fn has_gpus(job: &Submission<'_>) -> bool {
+    job.asked_gpus().next().is_some() || job.flag(Count::TasksPerGpu)
+}
+
+/// The job's `--mincpus`. Slurm keeps the CPUs of one task, or of a node's tasks, in the same field.
+fn own_min_cpus(job: &Submission<'_>) -> Option<u64> {
+    let each = job[Count::CpusPerTask].unwrap_or(1);
+    let derived = [each, job[Count::TasksPerNode].unwrap_or(1).saturating_mul(each)];
+    job[Count::MinCpusPerNode].filter(|cpus| !derived.contains(cpus))
+}
+
+/// Keeps `--mincpus` from giving the job more CPUs for each GPU than a rule allows. Returns whether it was lowered.
+fn limit_min_cpus(job: &mut Submission<'_>, cpus_per_gpu: u64, totals: Totals) -> bool {
+    let most = cpus_per_gpu.saturating_mul((totals.gpus / totals.nodes.max(1)).max(1));
+    let is_over = has_gpus(job) && own_min_cpus(job) > Some(most);
+    if is_over {
+        job[Count::MinCpusPerNode] = Some(most);
+    }
+    is_over
+}
+
 /// Slurm takes either this or `--cpus-per-task`, and takes this only from a job that asks for GPUs.
 fn set_cpus_per_gpu(job: &mut Submission<'_>, count: u64, totals: Totals, occasion: Occasion<'_>) -> bool {
-    let has_gpus = job.asked_gpus().next().is_some() || job.flag(Count::TasksPerGpu);
-    if !has_gpus || (gpus::asked_in(job, Text::CpusPerGres) == count && job[Count::CpusPerTask].is_none()) {
+    if !has_gpus(job) || (gpus::asked_in(job, Text::CpusPerGres) == count && job[Count::CpusPerTask].is_none()) {
         return false;
     }
     if occasion.update.is_some_and(|update| update.before[Count::CpusPerTask].is_some()) {
@@ -156,17 +193,12 @@ fn set_cpus_per_gpu(job: &mut Submission<'_>, count: u64, totals: Totals, occasi
 }
 
 fn write_number(job: &mut Submission<'_>, edit: &Edit, number: f64, nodes: u64) {
-    // Slurm reads a 0 as "no limit" or "all of it", which rounding must not bring about.
-    let whole = |scale: f64| (number / scale).ceil().max(1.0) as u64;
     let count = match edit.field.kind {
-        Kind::Duration if number >= UNLIMITED => 0,
-        Kind::Duration => whole(60.0),
-        Kind::Size if number == 0.0 => 0,
-        Kind::Size => whole(MEGABYTE),
-        Kind::Truth => u64::from(number != 0.0),
-        _ if number <= 0.0 && matches!(edit.target, Target::Gpus | Target::Count(Count::CoreSpec)) => 0,
-        _ => whole(1.0),
-    };
+        Kind::Duration if number >= UNLIMITED => 0.0,
+        Kind::Duration => number / 60.0,
+        Kind::Size => number / MEGABYTE,
+        _ => number,
+    } as u64;
     // sbatch works a count of tasks out from --ntasks-per-node, and it must follow a change of either factor.
     let implied = |job: &Submission<'_>| {
         job[Count::TasksPerNode].map(|each| each.saturating_mul(job[Count::MinNodes].unwrap_or(1)))
@@ -199,6 +231,7 @@ fn write_number(job: &mut Submission<'_>, edit: &Edit, number: f64, nodes: u64) 
 
 /// Sets a count, and fixes what sbatch derived from its old value.
 fn set_count(job: &mut Submission<'_>, field: Count, count: u64) {
+    let own_min_cpus = own_min_cpus(job);
     job.set_count(field, count);
     match field {
         Count::MemoryPerNode | Count::MemoryPerCpu => job[Text::MemoryPerGres] = None,
@@ -212,7 +245,8 @@ fn set_count(job: &mut Submission<'_>, field: Count, count: u64) {
             }
             let each = job[Count::CpusPerTask].unwrap_or(1);
             job[Count::MinCpus] = Some(job[Count::Tasks].or(job[Count::MinNodes]).unwrap_or(1).saturating_mul(each));
-            job[Count::MinCpusPerNode] = Some(job[Count::TasksPerNode].unwrap_or(1).saturating_mul(each));
+            job[Count::MinCpusPerNode] =
+                own_min_cpus.max(Some(job[Count::TasksPerNode].unwrap_or(1).saturating_mul(each)));
             if field == Count::CpusPerTask {
                 gpus::drop_entries(job, Text::GresPerTask, "cpu");
                 job[Text::CpusPerGres] = None;

@@ -1,7 +1,7 @@
 //! How `bursar quote` explains itself.
 
 use crate::support::workspace::Workspace;
-use crate::support::{TARIFFS, dated_grant, policy};
+use crate::support::{TARIFFS, dated_grant, grant, policy};
 
 const RULES: &str = r#"
 [qos.high]
@@ -60,6 +60,23 @@ priority  the site factor is 8000
 verdict   accepted, at a cost of up to 192 core-hours
           cut from 5:00:00";
     assert_eq!(workspace("").bursar(&format!("{QUOTE} -n4 --gres=gpu:4")).ok(), expected);
+}
+
+#[test]
+fn a_step_shows_the_value_that_was_written_and_no_clamp_gives_all_the_memory() {
+    for (action, step, field, written) in [
+        ("clamp.memory.max = 'gpus * 100G'", "sets memory to 1M", "memory_mb", 1),
+        ("clamp.memory_per_cpu.max = 'gpus * 100G'", "sets memory_per_cpu to 1M", "memory_mb", 2),
+        ("set.memory_per_node = 0", "sets memory_per_node to 0M", "memory_mb", 512_000),
+        ("set.time_limit = 'time_limit - 2h'", "sets time_limit to 0:01:00", "minutes", 1),
+        ("set.time_limit = '90s'", "sets time_limit to 0:02:00", "minutes", 2),
+        ("set.tasks = 'tasks - 5'", "sets tasks to 1", "cpus", 1),
+        ("set.cpus_per_task = 'tasks * 1.25'", "sets cpus_per_task to 3", "cpus", 6),
+    ] {
+        let workspace = Workspace::new(&policy("", &format!("{TARIFFS}{}[[rule]]\n{action}", grant("a", "cpu", 1e3))));
+        let said = workspace.bursar("quote --json -A a -p dcgp -t 60 -n2 --mem=1G").exits(0).says(&format!("{step}\""));
+        assert_eq!(said.json()[field], written, "{action}");
+    }
 }
 
 #[test]
