@@ -3,7 +3,7 @@
 use super::request::{MOST_PARTITIONS, MOST_QOS, distinct};
 use super::{Admission, Occasion, Review, Verdict};
 use crate::billing::Amount;
-use crate::job::{Cluster, Count, NodeSet, NodeShape, Partition, Submission, Text, gres_kind, spelling};
+use crate::job::{Cluster, Count, Name, NodeSet, NodeShape, Partition, Submission, Text, gres_kind, spelling};
 
 /// A refusal tries no more than this many changes to the job.
 const MOST_TRIALS: usize = 24;
@@ -14,6 +14,7 @@ pub struct Cheaper {
     /// As sbatch takes them.
     pub options: String,
     pub cost: Amount,
+    pub pool: Name,
 }
 
 /// The job with some of its choices made.
@@ -117,9 +118,12 @@ impl Admission<'_> {
         trials.into_iter().chain(pairs).take(MOST_TRIALS).find_map(|mut trial| {
             let mut review = Review::default();
             self.examine(&mut trial.job, occasion, &mut review).ok()?;
-            let cost = review.dearest()?.cost;
-            matches!(self.fund(&review, &[]), Verdict::Accept)
-                .then(|| Cheaper { options: trial.options.join(" "), cost })
+            let offer = review.dearest()?;
+            matches!(self.fund(&review, &[]), Verdict::Accept).then(|| Cheaper {
+                options: trial.options.join(" "),
+                cost: offer.cost,
+                pool: offer.terms.pool.clone(),
+            })
         })
     }
 }

@@ -3,6 +3,7 @@
 use super::request::{MOST_PARTITIONS, MOST_QOS, Placement, Request};
 use super::{Admission, Occasion, Refusal};
 use crate::job::{Count, Name, Partition, Submission, Text, Unfit};
+use crate::policy::Listed;
 
 /// Slurm sends a job for a closed partition to its `Alternate`, so rules and prices must see that one.
 /// Returns whether the job was changed.
@@ -69,11 +70,13 @@ fn was_misfit(admission: &Admission<'_>, before: &Submission<'_>, after: &Submis
 
 #[inline(always)]
 pub fn check_list_lengths(job: &Submission<'_>) -> Result<(), Box<Refusal>> {
-    for (field, what, limit) in [(Text::Partition, "partitions", MOST_PARTITIONS), (Text::Qos, "QOS", MOST_QOS)] {
+    for (field, list, limit) in
+        [(Text::Partition, Listed::Partition, MOST_PARTITIONS), (Text::Qos, Listed::Qos, MOST_QOS)]
+    {
         if job.text(field).len() > limit
             && job.text(field).split(',').filter(|name| !name.is_empty()).nth(limit).is_some()
         {
-            return Err(Box::new(Refusal::ListTooLong { what, limit }));
+            return Err(Box::new(Refusal::ListTooLong { list, limit }));
         }
     }
     Ok(())
@@ -117,7 +120,10 @@ fn drop_misfits<'a>(
                 .filter(|partition| !partition.closed)
                 .map(|partition| partition.name.clone())
                 .collect(),
-            None => admission.policy().tariffs.partitions.iter().map(|tariff| tariff.name.clone()).collect(),
+            None => {
+                let names = admission.policy().tariffs.partitions.iter().map(|tariff| tariff.name.clone());
+                names.filter(|name| name != "*").collect()
+            }
         };
         return Err(Box::new(Refusal::UnknownPartition { partition: unknown.name.clone(), known }));
     }

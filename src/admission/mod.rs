@@ -16,6 +16,7 @@ mod refusal;
 mod request;
 mod review;
 mod rules;
+mod smaller;
 mod time_limit;
 pub mod trimming;
 mod wording;
@@ -177,15 +178,17 @@ impl<'a> Admission<'a> {
     /// `earlier` is what the job cost the same account in each pool before an update. An update that costs no more
     /// than that always passes.
     pub fn fund(&self, review: &Review, earlier: &[(Name, Amount)]) -> Verdict {
-        let mut dearer = review
+        let dearer = review
             .paid_offers()
             .filter(|offer| !earlier.iter().any(|(pool, cost)| *pool == offer.terms.pool && offer.cost <= *cost));
-        match dearer.try_for_each(|offer| funds::check(self, &review.identity, offer)) {
-            Ok(()) => Verdict::Accept,
-            Err(refusal) if refusal.is_for_holds() && self.policy().short_of_funds == ShortOfFunds::Park => {
+        let refusals = dearer.filter_map(|offer| funds::check(self, &review.identity, offer).err());
+        // The verdict must not depend on the order of the job's partitions.
+        match refusals.min_by_key(|refusal| refusal.precedence()) {
+            None => Verdict::Accept,
+            Some(refusal) if refusal.is_for_holds() && self.policy().short_of_funds == ShortOfFunds::Park => {
                 Verdict::Park(refusal)
             }
-            Err(refusal) => Verdict::Refuse(refusal),
+            Some(refusal) => Verdict::Refuse(refusal),
         }
     }
 

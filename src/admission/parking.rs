@@ -107,7 +107,8 @@ pub struct ParkingPlan {
     /// These two lists have an entry for each payer.
     payer_limits: Vec<PayerLimits>,
     owners: Vec<Owner>,
-    throttles: Vec<Throttle>,
+    /// Each has its place in the policy. Those of users come first.
+    throttles: Vec<(usize, Throttle)>,
     /// The key is a throttle's place in the policy, and a user or an account.
     queued: HashMap<(usize, Name), QueuedSoFar>,
     funds_known: bool,
@@ -121,14 +122,9 @@ impl ParkingPlan {
             payer_limits.push(budgets.limits_of(books, payer, *later_day, today));
             owners.push(Owner { user: payer.user.clone(), account: policy.accounts.canonical(&payer.account).into() });
         }
-        Self {
-            budgets,
-            payer_limits,
-            owners,
-            throttles: policy.throttles.clone(),
-            queued: HashMap::default(),
-            funds_known,
-        }
+        let mut throttles: Vec<(usize, Throttle)> = policy.throttles.iter().copied().enumerate().collect();
+        throttles.sort_by_key(|(_, throttle)| throttle.per != Per::User);
+        Self { budgets, payer_limits, owners, throttles, queued: HashMap::default(), funds_known }
     }
 
     /// The jobs that may have to be parked or released. The rest of a long queue need not be copied or sorted.
@@ -211,9 +207,12 @@ impl ParkingPlan {
     }
 
     fn obstacle(&self, job: &QueuedJob) -> Option<Park> {
-        if let Some(closed) = job.costs.iter().find_map(|cost| self.payer_limits[cost.payer()].closed) {
-            // A ledger that cannot be read may have a grant that the policy lacks.
-            return Some(closed).filter(|_| self.funds_known || closed != Park::NoGrant || !job.is_funded);
+        // A ledger that cannot be read may have a grant that the policy lacks.
+        let is_certain = |closed: &Park| self.funds_known || *closed != Park::NoGrant || !job.is_funded;
+        if let Some(closed) =
+            job.costs.iter().filter_map(|cost| self.payer_limits[cost.payer()].closed).find(is_certain)
+        {
+            return Some(closed);
         }
         if !self.funds_known {
             // While the ledger is unreadable, no job is parked or released for funds.
@@ -234,14 +233,15 @@ impl ParkingPlan {
         (minutes >= job.least_charged_minutes.max(1).into()).then_some(TimeLimit::Minutes(minutes))
     }
 
-    /// Throttled jobs count too, so that no job overtakes an earlier one of the same owner.
+    /// Throttled jobs count too, so that no job overtakes an earlier one of the same owner. But a job that its user's
+    /// throttle stops does not count for its account, or one user could keep the other members out.
     fn throttle(&mut self, components: &[QueuedJob]) -> Option<Park> {
         if components.iter().any(|job| job.has_slurm_hold || self.is_exempt(job)) {
             return None;
         }
         let owner = &self.owners[components[0].first_payer()];
         let nodes: u64 = components.iter().map(|job| u64::from(job.nodes)).sum();
-        for (index, throttle) in self.throttles.iter().enumerate() {
+        for &(index, throttle) in &self.throttles {
             let name = if throttle.per == Per::User { &owner.user } else { &owner.account };
             let queued = self.queued.entry((index, name.clone())).or_default();
             queued.jobs += 1;

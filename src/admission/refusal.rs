@@ -8,7 +8,7 @@ use crate::billing::Amount;
 use crate::books::{Standing, Term};
 use crate::job::groups::GroupsUnknown;
 use crate::job::{Name, NodeShape, Resources, TimeLimit, Unfit};
-use crate::policy::RefusalCode;
+use crate::policy::{Listed, RefusalCode};
 
 #[derive(Debug)]
 pub enum Refusal {
@@ -23,9 +23,8 @@ pub enum Refusal {
         partition: Name,
         known: Vec<Name>,
     },
-    /// `what` is the plural of what the list names.
     ListTooLong {
-        what: &'static str,
+        list: Listed,
         limit: usize,
     },
     /// Slurm's own limit on the option's text, which it applies only after the hook.
@@ -150,6 +149,7 @@ pub enum Reason {
     NotStarted,
     NoGrant,
     Suspended,
+    /// No partition takes the job as it is written. That covers an option that is too long or cannot be read.
     Partition,
     Rule,
     /// The ledger cannot be read, and `on_error` is "reject". Or a rule needs Unix groups that are unknown.
@@ -203,10 +203,14 @@ impl Refusal {
     pub fn code(&self) -> RefusalCode {
         match self {
             Self::Rule { code, .. } => *code,
-            Self::UnknownPartition { .. } | Self::ListTooLong { .. } | Self::NoTariff { .. } => RefusalCode::Partition,
+            Self::UnknownPartition { .. }
+            | Self::ListTooLong { list: Listed::Partition, .. }
+            | Self::NoTariff { .. } => RefusalCode::Partition,
             Self::Closed { .. } => RefusalCode::PartitionClosed,
             Self::AccountNotAllowed { .. } | Self::Ungranted { .. } => RefusalCode::Account,
-            Self::QosNotAllowed { .. } | Self::QosNotGranted { .. } => RefusalCode::Qos,
+            Self::QosNotAllowed { .. } | Self::QosNotGranted { .. } | Self::ListTooLong { list: Listed::Qos, .. } => {
+                RefusalCode::Qos
+            }
             Self::Restricted { restriction: Restriction::ChosenNodes, .. } => RefusalCode::Shape,
             Self::Restricted { .. } => RefusalCode::Access,
             Self::NoneLeft { causes, .. } => causes.first().map_or(RefusalCode::Policy, |(_, cause)| cause.code()),
@@ -228,6 +232,16 @@ impl Refusal {
     /// Whether the job would be affordable if other jobs held no funds.
     pub fn is_for_holds(&self) -> bool {
         matches!(self, Self::Short(short) if super::funds::affords(short.standing.unspent(), Amount::ZERO, short.offer.cost))
+    }
+
+    /// Of the refusals in several pools, the lowest counts. It is the one that waiting is least likely to cure.
+    pub(super) fn precedence(&self) -> u8 {
+        match self {
+            Self::Short(_) if self.is_for_holds() => 3,
+            Self::FundsUnknown => 2,
+            Self::Short(_) => 1,
+            _ => 0,
+        }
     }
 
     /// Whether the message tells of an account's grants, which only its members should learn.

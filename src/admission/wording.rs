@@ -2,13 +2,14 @@
 
 use super::cheaper::Cheaper;
 use super::refusal::{Restriction, Shortfall, Ungranted};
+use super::smaller::Smaller;
 use super::{Admission, Identity, Occasion, Refusal, Review};
 use crate::billing::Amount;
 use crate::books::{Term, period};
 use crate::input::nearest;
 use crate::job::groups::GroupsUnknown;
-use crate::job::{Name, NodeShape, Resources, Shown, Submission, TimeLimit, Unfit, counted};
-use crate::policy::Policy;
+use crate::job::{Name, NodeShape, Resources, Shown, Submission, Unfit, counted};
+use crate::policy::{Listed, Policy};
 
 const BALANCE: &str = "See `bursar balance`";
 
@@ -18,24 +19,38 @@ struct Words {
     figures: Vec<String>,
     /// The advice is in whole sentences.
     advice: String,
-    /// The next step. The message offers writing to the site's contact as an alternative.
+    /// The next step. The message offers `other_step`, and writing to the site's contact, as alternatives.
     step: String,
+    other_step: Option<&'static str>,
     /// The advice ends with a free partition, if the user may use one.
     offers_free_partition: bool,
 }
 
 fn words(cause: String, step: impl Into<String>) -> Words {
-    Words { cause, figures: Vec::new(), advice: String::new(), step: step.into(), offers_free_partition: false }
+    Words {
+        cause,
+        figures: Vec::new(),
+        advice: String::new(),
+        step: step.into(),
+        other_step: None,
+        offers_free_partition: false,
+    }
 }
 
 impl Words {
+    fn or(self, other_step: &'static str) -> Self {
+        Self { other_step: Some(other_step), ..self }
+    }
+
     fn message(self, policy: &Policy) -> String {
-        let Self { cause, figures, advice, step, .. } = self;
-        let close = match (step.as_str(), &policy.contact) {
-            ("", None) => String::new(),
-            ("", Some(contact)) => format!("For help, write to {contact}."),
-            (step, None) => format!("{step}."),
-            (step, Some(contact)) => format!("{step}, or write to {contact}."),
+        let Self { cause, figures, advice, step, other_step, .. } = self;
+        let close = match (step.as_str(), other_step, &policy.contact) {
+            ("", _, None) => String::new(),
+            ("", _, Some(contact)) => format!("For help, write to {contact}."),
+            (step, None, None) => format!("{step}."),
+            (step, Some(other), None) => format!("{step}, or {other}."),
+            (step, None, Some(contact)) => format!("{step}, or write to {contact}."),
+            (step, Some(other), Some(contact)) => format!("{step}, {other}, or write to {contact}."),
         };
         let last = format!("{advice}{close}");
         figures.iter().chain([&last]).filter(|line| !line.is_empty()).fold(cause, |text, line| text + "\n  " + line)
@@ -51,17 +66,22 @@ impl Admission<'_> {
         occasion: Occasion<'_>,
         review: &Review,
     ) -> String {
-        let mut words = refusal.words(self.policy());
+        let mut words = match refusal {
+            Refusal::Short(short) => {
+                shortfall(self.policy(), short, refusal.is_for_holds(), self.smaller(short, job, occasion))
+            }
+            _ => refusal.words(self.policy()),
+        };
         if words.offers_free_partition
             && let Some(name) = self.free_partition_for(job, &review.identity.account)
         {
             words.advice += &format!("Partition {name} is free, and stays open. ");
         }
-        if let Refusal::Short(short) = refusal
+        if matches!(refusal, Refusal::Short(_))
             && occasion.update.is_none()
-            && let Some(Cheaper { options, cost }) = self.cheaper(job, occasion, review)
+            && let Some(Cheaper { options, cost, pool }) = self.cheaper(job, occasion, review)
         {
-            let (options, cost) = (Shown(&options), cost.in_unit(self.policy().unit_of(&short.offer.terms.pool)));
+            let (options, cost) = (Shown(&options), cost.in_unit(self.policy().unit_of(&pool)));
             words
                 .figures
                 .push(format!("That is the most that Slurm could give it. With {options} it fits, at {cost}."));
@@ -71,7 +91,7 @@ impl Admission<'_> {
 }
 
 impl Refusal {
-    /// The lines that sbatch prints.
+    /// The lines that sbatch prints, without the advice that has to be tried on the job.
     pub fn message(&self, policy: &Policy) -> String {
         self.words(policy).message(policy)
     }
@@ -92,9 +112,11 @@ impl Refusal {
                 let advice = nearest(partition, known.iter().map(Name::as_str))
                     .map(|name| format!("Did you mean {name}? "))
                     .unwrap_or_default();
-                Words { advice, ..words(cause, format!("Choose one with --partition: {}", listed(known))) }
+                let choices = if known.is_empty() { String::new() } else { format!(": {}", listed(known)) };
+                Words { advice, ..words(cause, format!("Choose one with --partition{choices}")) }
             }
-            Self::ListTooLong { what, limit } => {
+            Self::ListTooLong { list, limit } => {
+                let what = if *list == Listed::Qos { "QOS" } else { "partitions" };
                 words(format!("This job names more than {limit} {what}."), "Name fewer")
             }
             Self::OptionTooLong { option, limit } => {
@@ -144,8 +166,9 @@ impl Refusal {
                     ),
                     Term::Ended(end) | Term::Live(end) => words(
                         format!("The grant of {owner} for {partition} has expired: its last day was {end}."),
-                        "Use another --account, ask for an extension",
-                    ),
+                        "Use another --account",
+                    )
+                    .or("ask for an extension"),
                 };
                 Words { offers_free_partition: true, ..words }
             }
@@ -155,9 +178,12 @@ impl Refusal {
                     None => format!("{} is suspended", Shown(account)),
                 };
                 let cause = format!("{cause}: {}.", Shown(reason.trim_end_matches('.')));
-                Words { offers_free_partition: true, ..words(cause, "Use another --account, ask for it to be resumed") }
+                Words {
+                    offers_free_partition: true,
+                    ..words(cause, "Use another --account").or("ask for it to be resumed")
+                }
             }
-            Self::Short(short) => shortfall(policy, short, self.is_for_holds()),
+            Self::Short(short) => shortfall(policy, short, self.is_for_holds(), Smaller::default()),
             Self::GroupsUnknown(GroupsUnknown::Pending) => words(
                 "This job depends on its owner's Unix groups, which are being looked up.".into(),
                 "Try again in a moment if the command does not do so itself",
@@ -229,24 +255,30 @@ fn ungranted(policy: &Policy, account: Shown<'_>, partition: &str, why: &Ungrant
         Ungranted::OtherPools { pool, pools } => {
             let paid_for =
                 policy.tariffs.partitions.iter().filter(|tariff| !tariff.free && pools.contains(&tariff.pool));
-            let partitions: Vec<Name> = paid_for.map(|tariff| tariff.name.clone()).collect();
+            let partitions: Vec<Name> = paid_for.map(|tariff| tariff.name.clone()).filter(|name| name != "*").collect();
             let cause = format!(
                 "{account} has no grant in the pool {pool}, which {partition} draws on; it has one in {}.",
                 listed(pools)
             );
-            words(cause, format!("Choose a --partition of that pool: {}", listed(&partitions)))
+            if partitions.is_empty() {
+                words(cause, "Choose another --partition")
+            } else {
+                words(cause, format!("Choose a --partition of that pool: {}", listed(&partitions)))
+            }
         }
     }
 }
 
 fn shape(partition: &str, asked: &Resources, unfit: &Unfit, shapes: &[NodeShape]) -> Words {
+    const ANOTHER_PARTITION: &str = "choose another --partition";
     let total = asked.in_words();
     let nodes = |count: &u64| counted(*count, "node");
     let words = match unfit {
         Unfit::Node(least) => words(
             format!("No node of {partition} can hold this job: it needs {} on one node.", least.in_words()),
-            "Ask for less on each node, choose another --partition",
-        ),
+            "Ask for less on each node",
+        )
+        .or(ANOTHER_PARTITION),
         Unfit::Packing { needed, asked } => words(
             format!("This job does not fit on {} of {partition}: it needs {total}.", nodes(asked)),
             format!("Ask for --nodes={needed} or for less"),
@@ -254,28 +286,32 @@ fn shape(partition: &str, asked: &Resources, unfit: &Unfit, shapes: &[NodeShape]
         Unfit::TooManyNodes { needed, limit } => {
             return words(
                 format!("This job needs {}, and {partition} allows at most {limit}.", nodes(needed)),
-                "Ask for fewer, choose another --partition",
-            );
+                "Ask for fewer",
+            )
+            .or(ANOTHER_PARTITION);
         }
         Unfit::TooFewNodes { asked, limit } => {
             return words(
                 format!("This job asks for {}, and {partition} takes no job of fewer than {limit}.", nodes(asked)),
-                "Ask for more, choose another --partition",
-            );
+                "Ask for more",
+            )
+            .or(ANOTHER_PARTITION);
         }
         Unfit::Cpus { needed, all } => words(
             format!(
                 "This job needs {needed} CPUs, and the nodes of {partition} that could serve have {all} between them."
             ),
-            "Ask for less, choose another --partition",
-        ),
+            "Ask for less",
+        )
+        .or(ANOTHER_PARTITION),
         Unfit::Capacity { needed, suitable } => words(
             format!(
                 "This job needs {} for {total}, and {partition} has only {suitable} that could serve.",
                 nodes(needed)
             ),
-            "Ask for less, choose another --partition",
-        ),
+            "Ask for less",
+        )
+        .or(ANOTHER_PARTITION),
     };
     let figures = shapes
         .iter()
@@ -284,21 +320,7 @@ fn shape(partition: &str, asked: &Resources, unfit: &Unfit, shapes: &[NodeShape]
     Words { figures: figures.collect(), ..words }
 }
 
-/// The longest limit in whole minutes that `available` pays for.
-fn longest_affordable(short: &Shortfall, available: Amount) -> Option<TimeLimit> {
-    let (mut fits, mut too_long) = (0, short.offer.time_limit.minutes());
-    while too_long > fits + 1 {
-        let middle = fits.midpoint(too_long);
-        *if short.offer.terms.charge(middle * 60).times(short.offer.array_tasks) <= available {
-            &mut fits
-        } else {
-            &mut too_long
-        } = middle;
-    }
-    (fits > 0 && available > Amount::ZERO).then_some(TimeLimit::Minutes(fits))
-}
-
-fn shortfall(policy: &Policy, short: &Shortfall, is_for_holds: bool) -> Words {
+fn shortfall(policy: &Policy, short: &Shortfall, is_for_holds: bool, smaller: Smaller) -> Words {
     let Shortfall { standing, offer, .. } = short;
     let (account, unit, partition, cost) =
         (Shown(&short.account), policy.unit_of(&offer.terms.pool), &offer.partition, offer.cost);
@@ -353,8 +375,7 @@ fn shortfall(policy: &Policy, short: &Shortfall, is_for_holds: bool) -> Words {
                 .join(", "),
         );
     }
-    let left = standing.unspent() - short.held;
-    let fitting = what_fits(short, left);
+    let fitting = what_fits(smaller);
     let mut advice = match &fitting {
         Some(advice) => advice,
         None if is_for_holds && short.has_reservations => "Jobs inside a reservation are paid for by it. ",
@@ -367,16 +388,13 @@ fn shortfall(policy: &Policy, short: &Shortfall, is_for_holds: bool) -> Words {
     if short.capped_user.is_some() {
         advice += &who_raises_cap(policy, short.parent.as_ref().unwrap_or(&short.account));
     }
-    Words { cause, figures, advice, step: BALANCE.into(), offers_free_partition: is_spent }
+    Words { cause, figures, advice, step: BALANCE.into(), other_step: None, offers_free_partition: is_spent }
 }
 
-/// The time limit, and the number of an array's tasks, with which the job would cost no more than `left`.
-fn what_fits(short: &Shortfall, left: Amount) -> Option<String> {
-    let each = short.offer.cost.share(1, short.offer.array_tasks.max(1).into());
-    let tasks = left.0.checked_div(each.0).filter(|tasks| (1..short.offer.array_tasks.into()).contains(tasks));
+fn what_fits(smaller: Smaller) -> Option<String> {
     let ways = [
-        longest_affordable(short, left).map(|limit| format!("with --time={limit} or less")),
-        tasks.map(|tasks| format!("with at most {}", counted(tasks as u64, "task"))),
+        smaller.time_limit.map(|limit| format!("with --time={limit} or less")),
+        smaller.array_tasks.map(|tasks| format!("with at most {}", counted(tasks, "task"))),
     ];
     let ways: Vec<String> = ways.into_iter().flatten().collect();
     (!ways.is_empty()).then(|| format!("It fits {}. ", ways.join(", or ")))

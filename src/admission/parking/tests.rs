@@ -143,6 +143,18 @@ fn throttles_count_jobs_and_nodes_but_not_jobs_that_are_held_or_unfunded() {
 }
 
 #[test]
+fn a_users_throttled_jobs_leave_the_accounts_places_to_others_in_either_order_of_the_tables() {
+    let (user, account) = ("{ per = 'user', queued_jobs = 1 }", "{ per = 'account', queued_jobs = 2 }");
+    let (by_user, by_account) = ("throttled to 1 job queued per user", "throttled to 2 jobs queued per account");
+    for tables in [[user, account], [account, user]] {
+        check(
+            &format!("throttle = [{}]", tables.join(", ")),
+            &[("a/ann 1", ""), ("a/ann 1", by_user), ("a/ann 1", by_user), ("a/bob 1", ""), ("a/cy 1", by_account)],
+        );
+    }
+}
+
+#[test]
 fn while_the_ledger_is_unreadable_only_dates_park_and_nothing_is_released() {
     let expired = "the grant of past expired on 2025-12-31";
     assert_eq!(reasons("", false, &["a/ann 500", "a/ann 1 unfunded", "past/ann 1"]), ["", SHORT, expired]);

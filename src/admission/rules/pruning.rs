@@ -5,8 +5,8 @@ use smallvec::SmallVec;
 use super::{Context, Step, Value, refusal};
 use crate::admission::refusal::Restriction;
 use crate::admission::request::{Placement, Request};
-use crate::admission::{Reason, Refusal, fit, funds, time_limit};
-use crate::job::{Count, Name, Partition, Shown, Submission, Text, TimeLimit};
+use crate::admission::{Reason, Refusal, access, fit, funds, time_limit};
+use crate::job::{Count, Name, Shown, Submission, Text, TimeLimit};
 use crate::policy::{Listed, Rule};
 
 /// One partition under one QOS.
@@ -177,7 +177,11 @@ pub(super) fn check(context: &Context<'_, '_>, job: &Submission<'_>, is_queued: 
     fit::keep_fitting(admission, job, &mut request, is_queued)?;
     let placement = &request.placements[0];
     if let Some((partition, rights)) = placement.partition.zip(request.rights.as_deref()) {
-        if let Some(restriction) = restriction(context, job, partition, placement) {
+        let restriction = match placement.sizing.is_ruled_out {
+            true => Some(Restriction::ChosenNodes),
+            false => access::restriction(partition, job, context.occasion, &context.groups),
+        };
+        if let Some(restriction) = restriction {
             return Err(Box::new(Refusal::Restricted { partition: placement.name.clone(), restriction }));
         }
         let asked = job[Count::TimeMin].or(job[Count::TimeLimit]).map(TimeLimit::from_minutes);
@@ -197,25 +201,4 @@ pub(super) fn check(context: &Context<'_, '_>, job: &Submission<'_>, is_queued: 
         }
     }
     Ok(())
-}
-
-fn restriction(
-    context: &Context<'_, '_>,
-    job: &Submission<'_>,
-    partition: &Partition,
-    placement: &Placement<'_>,
-) -> Option<Restriction> {
-    let is_in_group =
-        || context.groups.names(job).split(',').any(|own| partition.allow_groups.iter().any(|name| name == own));
-    if placement.sizing.is_ruled_out {
-        Some(Restriction::ChosenNodes)
-    } else if partition.is_root_only && !context.occasion.by_root {
-        Some(Restriction::RootOnly)
-    } else if partition.needs_reservation && job[Text::Reservation].is_none() {
-        Some(Restriction::Reservation)
-    } else if !partition.allow_groups.is_empty() && job[Count::Uid] != Some(0) && !is_in_group() {
-        Some(Restriction::Groups(partition.allow_groups.clone()))
-    } else {
-        None
-    }
 }

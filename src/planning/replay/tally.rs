@@ -46,11 +46,11 @@ impl<'a> Tally<'a> {
         }
     }
 
-    pub fn refuse(&mut self, review: &Review, refusal: &Refusal, day: Date) {
+    pub fn refuse(&mut self, review: &Review, refusal: &Refusal, message: String, day: Date) {
         let (policy, reason, rule) = (&self.trial.policy, refusal.reason(), refusal.rule().cloned());
         let account = Name::from(policy.accounts.canonical(&review.identity.account));
         let key = (account.clone(), reason, rule.clone());
-        let first = || Refusals { reason, rule, account, jobs: 0, message: refusal.message(policy) };
+        let first = || Refusals { reason, rule, account, jobs: 0, message };
         self.refusals.entry(key).or_insert_with(first).jobs += 1;
         *self.replay.days.entry(day).or_default().rejected.entry(reason.as_str()).or_default() += 1;
     }

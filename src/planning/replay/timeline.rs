@@ -146,11 +146,12 @@ impl<'a> Timeline<'a> {
             request[Text::Partition] = Some("*".into());
         }
         let past_job = job.past(self.trial.cluster);
-        let (Decision { verdict, .. }, review) = self.admission(&past_job).decide(&mut request, Occasion::default());
+        let (Decision { verdict, message, .. }, review) =
+            self.admission(&past_job).decide(&mut request, Occasion::default());
         let mut queued = Box::new(Queued::new(job, request, review));
         self.tally.submit(&queued.review);
         if let Verdict::Refuse(refusal) = &verdict {
-            self.tally.refuse(&queued.review, refusal, self.now.day);
+            self.tally.refuse(&queued.review, refusal, message.unwrap_or_default(), self.now.day);
             let fate = queued.fate(Some(Setback::of(Kind::Refused, refusal)));
             // A job that a rule refuses has not been priced yet.
             if queued.review.offers.is_empty() {

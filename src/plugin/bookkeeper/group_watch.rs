@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use crate::job::groups::{self, GROUPS};
-use crate::job::{Cluster, Roster};
-use crate::policy::{Listed, Policy};
+use crate::job::{Cluster, Partition, Roster};
+use crate::policy::Policy;
 
 /// There are several, so that one look-up that hangs does not keep other users waiting.
 const WORKERS: usize = 4;
@@ -17,10 +17,15 @@ pub struct GroupWatch {
     last_error: Option<Instant>,
 }
 
+/// A partition's `AllowGroups` is checked by `prune`, before a move, and before a refusal suggests a free partition.
 pub fn are_groups_needed(policy: &Policy, cluster: &Cluster) -> bool {
+    let is_checked = |partition: &Partition| {
+        policy.exhausted.is_some()
+            || policy.rules.iter().any(|rule| !rule.action.prune.is_empty())
+            || policy.tariffs.partitions.iter().any(|tariff| tariff.free && tariff.name == partition.name)
+    };
     policy.needs.groups
-        || (cluster.partitions.iter().any(|partition| !partition.allow_groups.is_empty())
-            && policy.rules.iter().any(|rule| rule.action.prune.contains(&Listed::Partition)))
+        || cluster.partitions.iter().any(|partition| !partition.allow_groups.is_empty() && is_checked(partition))
 }
 
 impl GroupWatch {
@@ -63,6 +68,28 @@ impl GroupWatch {
         if self.last_error.is_none_or(|last| now - last >= PAUSE_BETWEEN_ERRORS) {
             log::error!("{error}");
             self.last_error = Some(now);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn groups_are_looked_up_for_each_policy_that_checks_allow_groups() {
+        let condo = Partition { name: "condo".into(), allow_groups: vec!["chem".into()], ..Partition::default() };
+        let cluster = Cluster { partitions: vec![condo], ..Cluster::default() };
+        for (setting, expected) in [
+            ("partition.serial.free = true", false),
+            ("partition.condo.free = true", true),
+            ("rule = [{ prune = ['partition'] }]", true),
+            ("rule = [{ prune = ['qos'] }]", true),
+            ("exhausted.qos = 'low'\nqos.low.free = true", true),
+        ] {
+            let policy = Policy::of(&format!("partition.'*'.rate = 'cpus'\n{setting}"));
+            assert_eq!(are_groups_needed(&policy, &cluster), expected, "{setting}");
+            assert!(!are_groups_needed(&policy, &Cluster::default()), "{setting}");
         }
     }
 }

@@ -21,6 +21,15 @@ scenarios! {
         expect | old      |                            | held 5
     "
 
+    stub the_order_of_partitions_does_not_decide_between_a_park_and_a_refusal("short_of_funds = 'park'", [
+        this_year("a", 10.0),
+    ]) "
+        submit | | -p booster -n10 -t 60     |
+        submit | | -p booster,dcgp -n5 -t 60 | refused: no grant in the pool cpu
+        submit | | -p dcgp,booster -n5 -t 60 | refused: no grant in the pool cpu
+        submit | | -p booster -n5 -t 60      |
+    "
+
     both throttled_jobs_are_released_in_order("throttle = [{ per = 'user', queued_jobs = 2 }, { per = 'account', queued_nodes = 5 }]", [
         grant("a", "gpu", 1000.0),
     ]) "

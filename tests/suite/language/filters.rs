@@ -9,13 +9,13 @@ use crate::support::{Said, grant, number, policy, settles_at, wait_for};
 const NODES: &str = "
 NodeName=g1 NodeHostname=localhost Port=17001 CPUs=32 Sockets=1 CoresPerSocket=32 RealMemory=64000 Gres=gpu:a100:4
 NodeName=g2 NodeHostname=localhost Port=17002 CPUs=32 Sockets=1 CoresPerSocket=32 RealMemory=64000 Gres=gpu:v100:4
-NodeName=c1 NodeHostname=localhost Port=17003 CPUs=16 Sockets=1 CoresPerSocket=16 RealMemory=64000
+NodeName=c1 NodeHostname=localhost Port=17003 CPUs=16 Sockets=1 CoresPerSocket=16 RealMemory=64000 Gres=cpufreq:4
 PartitionName=DEFAULT MaxTime=24:00:00 DefMemPerCPU=1000
 PartitionName=cpu Nodes=c1 Default=YES
 PartitionName=gpu Nodes=g[1-2]
 PartitionName=short Nodes=c1 MaxTime=1:00:00
 PartitionName=condo Nodes=c1 AllowGroups=chem
-PartitionName=theirs Nodes=c1 AllowAccounts=b
+PartitionName=theirs Nodes=c1 AllowAccounts=b,all
 PartitionName=booked Nodes=c1 ReqResv=YES
 PartitionName=admin Nodes=c1 RootOnly=YES
 PartitionName=unfunded Nodes=c1
@@ -35,12 +35,19 @@ fn with_rules(settings: &str, rules: &str) -> String {
 
 fn start() -> Cluster {
     let conf = format!(
-        "{ALL_ROLES}AllowSpecResourcesUsage=YES\nEnforcePartLimits=ALL\n\
+        "{ALL_ROLES}AllowSpecResourcesUsage=YES\nEnforcePartLimits=ALL\nGresTypes=gpu,cpufreq\n\
          AccountingStorageTRES=gres/gpu,gres/gpu:a100,gres/gpu:v100\n"
     );
-    let gres = "NodeName=g1 Name=gpu Type=a100 File=GPUS[0-3]\nNodeName=g2 Name=gpu Type=v100 File=GPUS[4-7]";
-    let accounting =
-        ["add qos brief maxwall=30", "add qos long", "add qos secret", "modify account root set qos+=brief,long"];
+    let gres = "NodeName=g1 Name=gpu Type=a100 File=GPUS[0-3]\nNodeName=g2 Name=gpu Type=v100 File=GPUS[4-7]\n\
+                NodeName=c1 Name=cpufreq Count=4 Flags=CountOnly";
+    let accounting = [
+        "add qos brief maxwall=30",
+        "add qos long",
+        "add qos secret",
+        "modify account root set qos+=brief,long",
+        "add account all",
+        "add user user1 account=all partition=theirs defaultqos=long",
+    ];
     let setup = Setup { conf: &conf, nodes: NODES, gres, accounting: &accounting, ..Setup::default() };
     let cluster = Cluster::prepare(&with_rules("", ""), &setup);
     set_members(&cluster, "user2");
@@ -80,6 +87,9 @@ fn a_real_controller_takes_what_a_filter_sets() {
     freezes_see_changes_that_leave_the_totals_alike(&cluster);
     a_rules_hold_is_no_park(&cluster);
     shadow_mode_changes_nothing(&cluster);
+    a_gres_whose_name_begins_with_cpu_is_a_gres(&cluster);
+    a_job_has_the_association_that_slurm_gives_it(&cluster);
+    pruning_only_the_qos_has_groups_looked_up(&cluster);
 }
 
 #[test]
@@ -109,6 +119,11 @@ fn gpus_are_allocated_and_priced_as_the_rules_left_them(cluster: &Cluster) {
         ("clamp.cpus_per_gpu.max = 4", "--gpus=v100:2 --cpus-per-gpu=10", 208.0),
         ("default.cpus_per_gpu = 4", "--gpus=v100:2 -c3", 203.0),
         ("set.cpus_per_gpu = 4", "-c2", 2.0),
+        ("default.cpus_per_task = 2", "-p cpu --mincpus=6", 6.0),
+        ("set.tasks = 2", "-p cpu --mincpus=6", 6.0),
+        ("set.cpus_per_task = 2", "-p cpu -c6", 2.0),
+        ("default.cpus_per_gpu = 2", "--gres=gpu:v100:1 --mincpus=6", 106.0),
+        ("clamp.cpus_per_gpu.max = 2", "--gres=gpu:v100:2 --mincpus=6", 204.0),
         ("set.gpus_per_node = 4", "--gpus=v100:1", 401.0),
         ("set.gpus_per_node = 0", "--gpus=1 --cpus-per-gpu=2 -n3", 3.0),
         ("default.gpus_per_node = 1", "-N2", 1102.0),
@@ -293,6 +308,31 @@ fn shadow_mode_changes_nothing(cluster: &Cluster) {
     assert!(shown.contains("Nice=0") && !shown.contains("ruled"), "{shown}");
     cluster.run("user1", &format!("scontrol release {job}")).exits(0);
     assert_eq!(number(&charge_of(cluster, "a", &job), "rate"), 1001.0);
+}
+
+fn a_gres_whose_name_begins_with_cpu_is_a_gres(cluster: &Cluster) {
+    cluster.set_policy(&with_rules("", "[[rule]]\nappend.gres = 'cpufreq:1'"));
+    let asked = field(cluster, &cluster.submit("-H -t 10"), "TresPerNode");
+    assert!(["gres:cpufreq:1", "gres/cpufreq:1"].contains(&&*asked), "{asked}");
+}
+
+/// user1 is in the account `all` only on the partition `theirs`, which lists that account after another.
+fn a_job_has_the_association_that_slurm_gives_it(cluster: &Cluster) {
+    cluster.root("scontrol create reservation=course start=now+1day duration=60 users=user1 nodes=c1 partition=theirs");
+    cluster.set_policy(&with_rules("", &(grant("all", "all", 1e6) + "[[rule]]\nwarn = 'The QOS is {qos}.'")));
+    for place in ["-p theirs", "-p ,theirs", "--reservation=course"] {
+        let options = format!("-H -t 10 -A all {place}");
+        assert_eq!(field(cluster, &cluster.sbatch(&options).says("The QOS is long.").ok(), "QOS"), "long");
+        wait_for(place, || cluster.run("user1", &format!("bursar quote {options}")).out.contains("The QOS is long."));
+    }
+}
+
+/// No earlier policy of this cluster has had a use for groups.
+fn pruning_only_the_qos_has_groups_looked_up(cluster: &Cluster) {
+    cluster.set_policy(&with_rules("", "[[rule]]\nprune = ['qos']"));
+    assert_eq!(field(cluster, &cluster.sbatch_as("user2", "-H -t 10 -p condo -q secret,long").ok(), "QOS"), "long");
+    let too_many = format!("-t 10 -q {}", ["long"; 17].join(","));
+    cluster.sbatch(&too_many).exits(1).says("more than 16 QOS").says("Invalid qos specification");
 }
 
 const FOR_CHEMISTS: &str = r#"

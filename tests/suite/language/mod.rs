@@ -1,5 +1,6 @@
 //! The policy language, and the centres in conf/.
 
+mod advice;
 mod centres;
 mod check;
 mod diff;
