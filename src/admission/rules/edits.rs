@@ -140,8 +140,7 @@ pub fn write(job: &mut Submission<'_>, edit: &Edit, value: &Value, totals: Total
             return gpus::set_per_node(job, *number as u64, totals.nodes);
         }
         (Value::Number(_, number), Target::CpusPerGpu) => {
-            let is_lowered = !edit.only_if_not_given && limit_min_cpus(job, *number as u64, totals);
-            return set_cpus_per_gpu(job, *number as u64, totals, occasion) || is_lowered;
+            return set_cpus_per_gpu(job, edit, *number as u64, totals, occasion);
         }
         (Value::Number(_, number), _) => write_number(job, edit, *number, totals.nodes),
     }
@@ -154,10 +153,6 @@ fn write_extra(job: &mut Submission<'_>, field: Extra, number: i64) -> bool {
     is_changed
 }
 
-fn has_gpus(job: &Submission<'_>) -> bool {
-    job.asked_gpus().next().is_some() || job.flag(Count::TasksPerGpu)
-}
-
 /// The job's `--mincpus`. Slurm keeps the CPUs of one task, or of a node's tasks, in the same field.
 fn own_min_cpus(job: &Submission<'_>) -> Option<u64> {
     let each = job[Count::CpusPerTask].unwrap_or(1);
@@ -165,20 +160,20 @@ fn own_min_cpus(job: &Submission<'_>) -> Option<u64> {
     job[Count::MinCpusPerNode].filter(|cpus| !derived.contains(cpus))
 }
 
-/// Keeps `--mincpus` from giving the job more CPUs for each GPU than a rule allows. Returns whether it was lowered.
-fn limit_min_cpus(job: &mut Submission<'_>, cpus_per_gpu: u64, totals: Totals) -> bool {
-    let most = cpus_per_gpu.saturating_mul((totals.gpus / totals.nodes.max(1)).max(1));
-    let is_over = has_gpus(job) && own_min_cpus(job) > Some(most);
-    if is_over {
-        job[Count::MinCpusPerNode] = Some(most);
-    }
-    is_over
-}
-
 /// Slurm takes either this or `--cpus-per-task`, and takes this only from a job that asks for GPUs.
-fn set_cpus_per_gpu(job: &mut Submission<'_>, count: u64, totals: Totals, occasion: Occasion<'_>) -> bool {
-    if !has_gpus(job) || (gpus::asked_in(job, Text::CpusPerGres) == count && job[Count::CpusPerTask].is_none()) {
+fn set_cpus_per_gpu(job: &mut Submission<'_>, edit: &Edit, count: u64, totals: Totals, occasion: Occasion<'_>) -> bool {
+    let has_gpus = job.asked_gpus().next().is_some() || job.flag(Count::TasksPerGpu);
+    // Later releases never start a job whose `--mincpus` is above the CPUs of a node's GPUs. So one of the two must go.
+    let cpus_per_node = count.saturating_mul((totals.gpus / totals.nodes.max(1)).max(1));
+    let asks_for_more = own_min_cpus(job) > Some(cpus_per_node);
+    if !has_gpus || (asks_for_more && edit.only_if_not_given) {
         return false;
+    }
+    if asks_for_more {
+        job[Count::MinCpusPerNode] = Some(cpus_per_node);
+    }
+    if gpus::asked_in(job, Text::CpusPerGres) == count && job[Count::CpusPerTask].is_none() {
+        return asks_for_more;
     }
     if occasion.update.is_some_and(|update| update.before[Count::CpusPerTask].is_some()) {
         // No update can take `--cpus-per-task` from a job, so that gives it the same CPUs.
