@@ -120,7 +120,6 @@ fn gpus_are_allocated_and_priced_as_the_rules_left_them(cluster: &Cluster) {
         ("default.cpus_per_gpu = 4", "--gpus=v100:2 -c3", 203.0),
         ("set.cpus_per_gpu = 4", "-c2", 2.0),
         ("default.cpus_per_task = 2", "-p cpu --mincpus=6", 6.0),
-        ("set.tasks = 2", "-p cpu --mincpus=6", 6.0),
         ("set.cpus_per_task = 2", "-p cpu -c6", 2.0),
         ("default.cpus_per_gpu = 2", "--gres=gpu:v100:1 --mincpus=6", 106.0),
         ("clamp.cpus_per_gpu.max = 2", "--gres=gpu:v100:2 --mincpus=6", 204.0),

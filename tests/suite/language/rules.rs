@@ -68,6 +68,7 @@ fn every_field_that_a_rule_sets_reaches_slurm(cluster: &Cluster) {
         ("set.nodes = 2", "", "NumNodes=2-2 NumCPUs=2"),
         ("clamp.nodes.max = 1", "-N2", "NumNodes=1-1 NumCPUs=1"),
         ("set = { tasks = 3, cpus_per_task = 4 }", "-n8", "NumTasks=3 CPUs/Task=4 NumCPUs=12"),
+        ("set.tasks = 2", "--mincpus=6", "NumTasks=2 MinCPUsNode=6"),
         ("set.tasks_per_node = 4", "-N2", "NumCPUs=8"),
         ("set.tasks_per_node = 4", "-N2 --ntasks-per-node=8", "NumCPUs=8"),
         ("clamp.nodes.max = 1", "-N2 --ntasks-per-node=8", "NumNodes=1-1 NumCPUs=8"),
