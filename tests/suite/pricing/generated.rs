@@ -1,6 +1,7 @@
 //! Generated requests on generated clusters. Slurm allocates each, and plain arithmetic gives its true price.
 //!
-//! `BURSAR_REQUESTS` is how many Slurm must start, and `BURSAR_SEED` chooses them.
+//! `BURSAR_REQUESTS` is how many Slurm must start, and `BURSAR_SEED` chooses them. Each fault names its cluster, and
+//! `BURSAR_CLUSTER` repeats that part of the run alone.
 
 use std::collections::HashMap;
 use std::{fs, thread};
@@ -191,7 +192,8 @@ impl Tally {
         let cost = site.cost(got);
         let note = |count: &mut usize, fault: &str| {
             *count += 1;
-            println!("{fault}: {user}: {}\n  got {got:?}, which costs {cost:?}", request.options);
+            println!("{fault} on cluster {}: {user}: {}", site.turn, request.options);
+            println!("  got {got:?}, which costs {cost:?}");
             println!("  priced at {at_submission:?}, holds {while_queued}, quoted at {quoted:?}");
             println!("{}\n  {}", site.lines_about(&got.partition), refusal.as_deref().unwrap_or("").trim());
         };
@@ -233,22 +235,26 @@ impl Tally {
 
 #[test]
 fn generated_requests_are_priced_as_slurm_allocates_them() {
-    let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-    let (wanted, mut dice) = (setting("BURSAR_REQUESTS", 130) as usize, Dice::new(setting("BURSAR_SEED", 1)));
-    let rounds = (wanted / 1000).clamp(1, 5);
+    let setting = |name: &str| std::env::var(name).ok().map(|value| value.parse::<usize>().unwrap());
+    let (wanted, only) = (setting("BURSAR_REQUESTS").unwrap_or(130), setting("BURSAR_CLUSTER"));
+    let mut dice = Dice::new(setting("BURSAR_SEED").unwrap_or(1) as u64);
     let (cluster, mut tally) = (start_accounting(), Tally::default());
     for turn in 0.. {
         let site = Site::new(&mut dice, cluster.release(), turn, ISLANDS);
+        let mut draw = |_| site.islands.iter().map(|island| Request::new(&mut dice, &site, island)).collect();
+        let rounds: Vec<Vec<Request>> = (0..(wanted / 1000).clamp(1, 5)).map(&mut draw).collect();
+        if only.is_some_and(|only| only != turn) {
+            continue;
+        }
         start_site(&cluster, &site);
         let before = tally.started;
-        for number in 0..rounds {
-            let requests = site.islands.iter().map(|island| Request::new(&mut dice, &site, island)).collect();
+        for (number, requests) in rounds.into_iter().enumerate() {
             for trial in (Round { cluster: &cluster, number }).play(requests) {
                 tally.add(&site, &trial);
             }
         }
         assert!(tally.started > before, "Slurm started nothing with\n{}", site.settings);
-        if tally.started >= wanted {
+        if tally.started >= wanted || only.is_some() {
             break;
         }
         cluster.stop_controller("KILL");

@@ -137,6 +137,8 @@ impl Tariff {
 pub struct Site {
     /// The year and month of Slurm's release, such as 2205.
     pub release: u32,
+    /// It counts the clusters of a run.
+    pub turn: usize,
     pub is_linear: bool,
     pub islands: Vec<Island>,
     /// For a partition without one of its own.
@@ -174,7 +176,6 @@ fn memory_settings(dice: &mut Dice, chance: u32) -> Vec<String> {
 }
 
 impl Site {
-    /// `turn` counts the clusters of a run.
     pub fn new(dice: &mut Dice, release: u32, turn: usize, islands: usize) -> Self {
         let (plugin, parameters) = SELECTIONS[turn % SELECTIONS.len()];
         let mut settings = vec![format!("SelectType=select/{plugin}"), format!("SelectTypeParameters={parameters}")];
@@ -187,6 +188,7 @@ impl Site {
         }
         let mut site = Self {
             release,
+            turn,
             is_linear: plugin == "linear",
             islands: Vec::new(),
             tariff: Tariff::new(dice),
