@@ -58,12 +58,12 @@ impl Chosen {
             }
             apply(&mut job, setting)?;
         }
-        self.derive(&mut job);
+        self.derive(&mut job, behaviour);
         Ok(job)
     }
 
     /// What sbatch works out once it has every option.
-    fn derive(&self, job: &mut Submission<'static>) {
+    fn derive(&self, job: &mut Submission<'static>, behaviour: Behaviour) {
         job[Count::MinNodes] = job[Count::MinNodes].or(job[Text::NodeList].as_deref().and_then(spelling::hosts));
         let is_range = job[Count::MaxNodes].is_some() && job[Count::MaxNodes] > job[Count::MinNodes];
         let layout = self.value("extra-node-info");
@@ -72,6 +72,13 @@ impl Chosen {
                 (job[Count::MinNodes], job[Count::MaxNodes]) = (Some(tasks), Some(tasks));
             }
             job[Count::MaxNodes] = job[Count::MaxNodes].map(|nodes| nodes.min(tasks));
+            if behaviour.counts_nodes_for_tasks
+                && let (None, Some(each @ 1..)) = (job[Count::MinNodes], job[Count::TasksPerNode])
+            {
+                job[Count::MinNodes] = Some(tasks.div_ceil(each));
+                // sbatch has counted the CPUs of an overcommitted job by then, for one node.
+                job[Count::MinCpus] = job.flag(Count::Overcommit).then_some(1);
+            }
         } else if !is_range
             && job[Count::TasksPerNode].is_none()
             && (job[Count::MinNodes].is_some() || layout.is_some())

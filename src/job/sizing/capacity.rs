@@ -133,6 +133,13 @@ impl Demand<'_> {
         }
     }
 
+    /// Older releases lose a CPU of a one-node job with GRES, if the node's free CPUs end within a core.
+    fn may_lose_a_cpu(&self) -> bool {
+        let takes_part_of_one_node =
+            self.max_nodes == Some(1) && !self.is_exclusive && self.partition.grain != Grain::Node;
+        takes_part_of_one_node && !self.gres.is_empty() && !self.behaviour.gives_gpus_their_cpus
+    }
+
     /// The tasks that the job must be able to run on one node.
     fn least_tasks_on_node(&self) -> u64 {
         let all = self.tasks.filter(|_| self.max_nodes == Some(1) && !self.overcommits);
@@ -145,7 +152,7 @@ impl Demand<'_> {
         if self.cpus_of(tasks).max(self.min_cpus) / self.min_nodes <= 1 {
             return Some(1);
         }
-        self.given(Count::TasksPerSocket).map(|each| (tasks / self.min_nodes).div_ceil(each))
+        self.tasks_per_socket.map(|each| (tasks / self.min_nodes).div_ceil(each))
     }
 }
 
@@ -189,18 +196,16 @@ impl<'a> Capacity<'a> {
         (node.cpus > 0).then_some(node)
     }
 
-    /// Older releases lose a CPU of a job with GRES if the node's free CPUs end within a core. So a node that is too
-    /// small for a one-node job while it is idle may take it once other jobs have some of its cores.
-    pub fn in_part_used(&self, demand: &Demand<'_>) -> Option<Self> {
+    /// A node that loses a CPU of the job while it is idle may take the job once others have some of its cores.
+    /// This is what it then offers. `None` means that it loses no CPU.
+    pub fn partly_used(&self, demand: &Demand<'_>) -> Option<Self> {
         let threads = self.shape.threads();
-        let loses_cpu = !demand.behaviour.gives_gpus_their_cpus
-            && !demand.gres.is_empty()
-            && !demand.is_exclusive
-            && demand.max_nodes == Some(1)
-            && demand.partition.grain != Grain::Node
-            && !self.cpus.is_multiple_of(threads);
+        if !demand.may_lose_a_cpu() || self.cpus.is_multiple_of(threads) {
+            return None;
+        }
+        // These CPUs end with both a core and a task.
         let cpus = self.cpus - self.cpus % demand.cpus_of(threads);
-        (loses_cpu && cpus > 0).then(|| Self { cpus, ..self.clone() })
+        (cpus > 0).then(|| Self { cpus, ..self.clone() })
     }
 
     /// `None` means that memory limits nothing.
@@ -215,7 +220,9 @@ impl<'a> Capacity<'a> {
             (Count::CoresPerSocket, shape.cores_per_socket()),
             (Count::DiskPerNode, shape.disk_mb),
         ];
-        let threads = demand.given(Count::ThreadsPerCore).filter(|_| demand.tasks_per_core().is_none());
+        // select/linear goes by `ThreadsPerCore`, which is more than the shape's threads where a site counts cores as CPUs.
+        let needs_threads = demand.tasks_per_core().is_none() && demand.partition.grain != Grain::Node;
+        let threads = demand.given(Count::ThreadsPerCore).filter(|_| needs_threads);
         needs.into_iter().all(|(field, has)| demand.job[field] <= Some(has)) && threads <= Some(shape.threads())
     }
 
@@ -228,9 +235,10 @@ impl<'a> Capacity<'a> {
     }
 
     /// Of the sockets that have the job's GPUs, Slurm drops those with the fewest until the tasks need all that are left.
+    /// It does so only for GPUs that are counted for the whole job.
     fn limit_bound_sockets(&mut self, demand: &Demand<'_>) {
         let Some(needed) = demand.sockets_for_tasks().filter(|_| self.shape.gpu_sockets > 0) else { return };
-        for gres in demand.gpus() {
+        for gres in demand.gpus().filter(|gres| gres.per_job > 0 && gres.per_socket == 0) {
             let gpus = self.shape.gpus_by_socket(&gres.name);
             let mut sockets: SmallVec<[usize; 4]> = (0..gpus.len()).filter(|at| gpus[*at] > 0).collect();
             sockets.sort_by_key(|at| gpus[*at]);
@@ -260,14 +268,14 @@ impl<'a> Capacity<'a> {
         for cores in self.cores.iter_mut().filter(|cores| Some(**cores) < demand.job[Count::CoresPerSocket]) {
             *cores = 0;
         }
-        let has_threads = demand.job[Count::TasksPerSocket] <= Some(shape.cores_per_socket() * shape.threads());
+        let has_threads = demand.tasks_per_socket <= Some(shape.cores_per_socket() * shape.threads());
         (has_threads && self.cores.used_sockets() >= demand.given(Count::SocketsPerNode).unwrap_or(1)).then_some(())
     }
 
     /// Follows the second half of `_allocate_sc`, which keeps the cores of the CPUs that it offers.
     fn usable_cpus(&mut self, demand: &Demand<'_>) -> Option<u64> {
         let (shape, partition, threads, each) = (self.shape, demand.partition, self.threads_used, demand.cpus_per_task);
-        let tasks_per_socket = demand.given(Count::TasksPerSocket);
+        let tasks_per_socket = demand.tasks_per_socket;
         let mut cpus = self.cores.total().saturating_mul(threads);
         let in_socket = |cores: &u64| cores.saturating_mul(threads).min(tasks_per_socket.unwrap_or(PLENTY));
         let mut tasks = self.cores.iter().map(in_socket).fold(0, u64::saturating_add);

@@ -5,6 +5,7 @@
 
 use super::SizingContext;
 use super::capacity::Capacity;
+use super::portion::{Pass, Portion, Progress};
 use crate::job::{
     Behaviour, Count, Grain, GresCounts, Name, NodeShape, Partition, Submission, Text, folded, gres_kind, is_gres_of,
     spelling,
@@ -37,6 +38,13 @@ impl GresDemand {
     pub fn is_shared(&self) -> bool {
         is_shared(&self.name)
     }
+
+    /// The nodes that hold the count for the whole job, if all are of the kind that gives the least.
+    fn most_nodes_needed(&self, shapes: &[NodeShape]) -> u64 {
+        let for_whole_tasks = |has: u64| has - has % self.per_task.max(1);
+        let given = shapes.iter().map(|shape| for_whole_tasks(shape.gres_count(&self.name)));
+        given.filter(|count| *count > 0).min().map_or(0, |least| self.per_job.div_ceil(least))
+    }
 }
 
 /// Shards and MPS are parts of the node's GPUs.
@@ -57,6 +65,7 @@ pub struct Demand<'a> {
     extra_nodes: u64,
     pub tasks: Option<u64>,
     pub tasks_per_node: Option<u64>,
+    pub tasks_per_socket: Option<u64>,
     pub cpus_per_task: u64,
     /// The job gave `cpus_per_task`, or it follows from `--cpus-per-gpu`. `DefCpuPerGPU` then does not apply.
     has_cpus_per_task: bool,
@@ -81,6 +90,10 @@ pub struct Demand<'a> {
     pub keeps_first_cut: bool,
     /// With LLN, the first node of each kind counts for no more CPUs than this.
     pub first_counted_cpus: Option<u64>,
+    /// Slurm has picked this many nodes for a constraint's counts, and takes them as if the job had named them.
+    pub picked_nodes: u64,
+    /// The nodes that Slurm takes first come last in the node table, and so get their tasks last.
+    pub deals_in_reverse: bool,
     pub is_exclusive: bool,
     pub overcommits: bool,
 }
@@ -142,6 +155,7 @@ impl<'a> Demand<'a> {
             extra_nodes: 0,
             tasks: given(Count::Tasks),
             tasks_per_node: given(Count::TasksPerNode),
+            tasks_per_socket: given(Count::TasksPerSocket),
             cpus_per_task: given(Count::CpusPerTask).unwrap_or(1),
             has_cpus_per_task: job.flag(Count::CpusPerTask),
             min_cpus: 0,
@@ -157,6 +171,8 @@ impl<'a> Demand<'a> {
             takes_broken_sockets: false,
             keeps_first_cut: false,
             first_counted_cpus: None,
+            picked_nodes: 0,
+            deals_in_reverse: false,
             is_exclusive: job.flag(Count::Exclusive) || partition.exclusive || has_core_spec(job, partition),
             overcommits: job.flag(Count::Overcommit),
         };
@@ -324,6 +340,9 @@ impl<'a> Demand<'a> {
             if let Some(tasks @ 1..) = gres.per_node.checked_div(gres.per_task) {
                 self.tasks_per_node.get_or_insert(tasks);
             }
+            if let Some(tasks @ 1..) = gres.per_socket.checked_div(gres.per_task) {
+                self.tasks_per_socket.get_or_insert(tasks);
+            }
             if gres.per_task > 0 {
                 let by_nodes = self.min_nodes.saturating_mul(self.tasks_per_node.unwrap_or(1));
                 let implied = if gres.per_job > 0 { gres.per_job.div_ceil(gres.per_task) } else { by_nodes };
@@ -349,7 +368,9 @@ impl<'a> Demand<'a> {
         self.tasks = self.tasks.or(self.tasks_per_node.map(|each| each.saturating_mul(self.min_nodes)));
         self.min_cpus_per_node = self.min_cpus_per_node.max(self.cpus_per_task);
         if let Some(tasks) = self.tasks.filter(|_| !self.overcommits) {
-            let is_settled = self.job.flag(Count::Submitted) && !self.behaviour.adds_cpus_for_new_tasks;
+            // Tasks that follow from GPUs are not new, even if a record has more of them than CPUs.
+            let may_be_new = self.behaviour.adds_cpus_for_new_tasks && !self.job.flag(Count::TasksPerGpu);
+            let is_settled = self.job.flag(Count::Submitted) && !may_be_new;
             if tasks > self.min_cpus && !is_settled {
                 self.min_cpus = self.cpus_of(tasks);
             }
@@ -435,20 +456,11 @@ impl<'a> Demand<'a> {
         if self.job.flag(Count::Spread) {
             self.max_nodes = self.max_nodes.or(self.tasks);
             if self.behaviour.spreads_over_weights && !self.is_tried_on_one_node() {
-                self.extra_nodes = context.shapes.iter().map(|shape| shape.weights).sum::<u64>().saturating_sub(1);
-                // Slurm counts GRES only after it has stopped adding nodes, and extra nodes take it past its own limit.
-                if self.has_gres_per_job() {
-                    let all = context.shapes.iter().map(|shape| shape.count).fold(0, u64::saturating_add);
-                    let limit = self.max_nodes.filter(|_| self.extra_nodes == 0).unwrap_or(all);
-                    self.extra_nodes = limit.saturating_sub(self.min_nodes);
-                }
+                self.extra_nodes = self.nodes_added_by_spreading(context);
             }
         }
-        // select/linear adds no nodes for --ntasks-per-node, but a later sbatch does.
-        let may_add_nodes = match self.partition.grain {
-            Grain::Node => self.behaviour.counts_nodes_for_tasks && self.given(Count::MinNodes).is_none(),
-            _ => self.max_nodes != Some(1),
-        };
+        // select/linear adds no nodes for --ntasks-per-node.
+        let may_add_nodes = self.partition.grain != Grain::Node && self.max_nodes != Some(1);
         if let (Some(tasks), Some(each)) = (self.tasks, self.tasks_per_node.filter(|_| may_add_nodes)) {
             // Slurm may ignore --ntasks-per-node for a job that it tries on one node, or that has GRES for the whole job.
             if (self.max_nodes.is_none() || self.min_nodes > 1) && !self.has_gres_per_job() {
@@ -458,12 +470,29 @@ impl<'a> Demand<'a> {
         }
         // The nodes for each count of a constraint, and the named ones, may or may not be the same nodes.
         if context.choice.counted > 0 && self.max_nodes.is_none() {
-            self.extra_nodes += (context.choice.counted + context.choice.named).saturating_sub(self.min_nodes);
+            let picked = (context.choice.counted + context.choice.named).saturating_sub(self.min_nodes);
+            self.extra_nodes = self.extra_nodes.saturating_add(picked);
             // Slurm picks the nodes of a count with one CPU each, so each may give the GPUs of one task only.
             let most = self.gres.iter().map(|gres| self.nodes_beside_counts(gres, context)).max().unwrap_or(0);
             let most = most.max(self.most_nodes_of_counts(context));
             self.extra_nodes = self.extra_nodes.max(most.saturating_sub(self.min_nodes));
         }
+    }
+
+    /// Later releases take a node of each scheduling weight for a `--spread-job`, even if it has enough.
+    fn nodes_added_by_spreading(&self, context: &SizingContext<'_>) -> u64 {
+        let choice = context.choice;
+        let weights: u64 = context.shapes.iter().map(|shape| shape.weights).sum();
+        // The first weight has a node that the job needs, unless the job has named all of those.
+        let has_named_all = choice.named >= self.min_nodes && self.max_nodes.is_none_or(|most| most > choice.named);
+        let by_weights = if has_named_all { weights } else { weights.saturating_sub(1) };
+        if !self.has_gres_per_job() && choice.counted == 0 {
+            return by_weights;
+        }
+        // Slurm counts GRES only after it has stopped adding nodes, and it adds more for each count of a constraint.
+        // The nodes of further weights take it past its own limit.
+        let all = context.shapes.iter().map(|shape| shape.count).fold(0, u64::saturating_add);
+        self.max_nodes.filter(|_| by_weights == 0).unwrap_or(all).saturating_sub(self.min_nodes)
     }
 
     /// Slurm picks the nodes of each count as if they alone had to have the GRES of the whole job. So several counts may
@@ -473,14 +502,11 @@ impl<'a> Demand<'a> {
         if choice.counts < 2 {
             return 0;
         }
-        let nodes_for = |gres: &GresDemand| {
-            let usable = |has: u64| has - has % gres.per_task.max(1);
-            let on_nodes = context.shapes.iter().map(|shape| usable(shape.gres_count(&gres.name)));
-            on_nodes.filter(|has| *has > 0).min().map_or(0, |fewest| gres.per_job.div_ceil(fewest))
-        };
-        let beyond_one = self.gres.iter().map(nodes_for).max().unwrap_or(0).saturating_sub(1);
+        let for_gres = self.gres.iter().map(|gres| gres.most_nodes_needed(context.shapes)).max().unwrap_or(0);
+        // Each count has at least one node already.
+        let added = for_gres.saturating_sub(1).saturating_mul(choice.counts);
         let allowed = context.shapes.iter().map(|shape| choice.allowed_of(shape)).fold(0, u64::saturating_add);
-        beyond_one.saturating_mul(choice.counts).saturating_add(choice.counted + choice.named).min(allowed)
+        added.saturating_add(choice.counted + choice.named).min(allowed)
     }
 
     /// The nodes that may be needed for `gres` if those of a constraint's counts each serve one task.
@@ -522,11 +548,17 @@ impl<'a> Demand<'a> {
             vary(&|demand| demand.takes_broken_sockets = true);
         }
         // Older releases cut down all the nodes of one weight as they choose the first.
-        if self.partition.takes_least_loaded && !self.behaviour.gives_gpus_their_cpus && !self.gres.is_empty() {
+        let may_be_cut = !self.gres.is_empty() || self.wanted_nodes(context) > 1;
+        if self.partition.takes_least_loaded && !self.behaviour.gives_gpus_their_cpus && may_be_cut {
             vary(&|demand| demand.keeps_first_cut = true);
         }
         if self.partition.takes_least_loaded && self.behaviour.miscounts_least_loaded && context.shapes.len() > 1 {
-            let fewest = context.shapes.iter().filter_map(|shape| Some(Capacity::of(self, shape)?.cpus)).min();
+            let counted_cpus = |shape: &NodeShape| {
+                let node = Capacity::of(self, shape)?;
+                let most = |pass| Portion::most_of(self, &node, &Progress::none(self), pass);
+                Some(most(Pass::First).or_else(|| most(Pass::Second)).map_or(node.cpus, |most| most.counted_cpus))
+            };
+            let fewest = context.shapes.iter().filter_map(counted_cpus).min();
             vary(&|demand| demand.first_counted_cpus = fewest);
         }
         // Once Slurm has picked the nodes of a constraint's counts, they are the job's least, and share its CPUs.
@@ -539,6 +571,16 @@ impl<'a> Demand<'a> {
                     (demand.min_nodes, demand.min_cpus) = (picked, demand.min_cpus.max(picked));
                 });
             }
+        }
+        if context.choice.counted > 0 && self.has_gres_per_job() {
+            let picked = self.most_nodes_of_counts(context).max(context.choice.counted + context.choice.named);
+            vary(&|demand| demand.picked_nodes = picked);
+        }
+        // Slurm takes named and picked nodes first, wherever they are in the node table.
+        let has_first_nodes = context.choice.named + context.choice.counted > 0;
+        let rounds_cpus_up = matches!(self.partition.grain, Grain::Core | Grain::Socket) && !self.is_exclusive;
+        if has_first_nodes && rounds_cpus_up && self.most_nodes(context) > context.choice.named {
+            vary(&|demand| demand.deals_in_reverse = true);
         }
         // Once Slurm has tried a job on an exclusive partition, the job is exclusive on its other partitions too.
         if !self.is_exclusive && context.list.iter().any(|other| other.exclusive) {

@@ -93,6 +93,7 @@ impl<'a> Layout<'a> {
             let cut = || Some(at_start.as_taken(demand, node, &start, goal.wanted)?.offered_cpus);
             let earlier_nodes = progress.nodes;
             let most = |at: &Progress| match demand.partition.takes_least_loaded {
+                _ if at.nodes < demand.picked_nodes => Portion::most_of(demand, node, at, goal.pass),
                 true if at.nodes > start.nodes && demand.keeps_first_cut => {
                     Portion::within(cut()?, demand, node, at, goal.pass)
                 }
@@ -177,6 +178,9 @@ impl<'a> Layout<'a> {
             return self;
         }
         // Tasks go to the nodes in the order of the node table.
+        if demand.deals_in_reverse {
+            self.shares.reverse();
+        }
         self.shares.sort_by_key(|share| share.node.shape.nodes.first());
         let each = demand.cpus_per_task;
         let room_by_cpus = |share: &Share<'_>| {

@@ -19,7 +19,7 @@ type Order = SmallVec<[usize; 8]>;
 /// A job on several nodes is also tried on mixes of this many of the dearest kinds.
 const MIXED_KINDS: usize = 4;
 /// Up to this many nodes, each proportion of those kinds is tried.
-const FEW_NODES: u64 = 8;
+pub const FEW_NODES: u64 = 8;
 
 /// What the job would get if all its nodes were of one kind.
 struct Alone {
@@ -82,39 +82,48 @@ pub fn search(search: &mut Search<'_>, required: &[Supply<'_>], kinds: &[Supply<
         }
         Layout::new(demand, goal, required, &supplies)
     };
+    // Returns the nodes that the job takes besides the named ones. `None` means that the first nodes are too small.
+    let try_order = |search: &mut Search<'_>, order: &[usize]| {
+        let Some(layout) = lay_out(order, u64::MAX, &[]) else {
+            // The job gets as many of the small nodes as larger nodes can make up for.
+            for larger in [&most_cpus, &most_gres] {
+                let first = last_passing(0, goal.most, |first| lay_out(order, first, larger).is_some());
+                search.consider_any(lay_out(order, first, larger));
+            }
+            return None;
+        };
+        search.consider(&layout);
+        // A job that stops when it has enough may end on a node that is far larger than it needs.
+        if layout.nodes > goal.wanted.max(named) {
+            for last in dearest.iter().take(MIXED_KINDS) {
+                search.consider_any(lay_out(order, layout.nodes - named - 1, &[*last]));
+            }
+        }
+        Some(layout.nodes.saturating_sub(named))
+    };
     let (mut most_nodes, mut has_small_nodes) = (0, false);
     for (index, order) in orders.iter().enumerate() {
-        if orders[..index].contains(order) {
-            continue;
-        }
-        if let Some(layout) = lay_out(order, u64::MAX, &[]) {
-            search.consider(&layout);
-            most_nodes = most_nodes.max(layout.nodes - named.min(layout.nodes));
-            // A job that stops when it has enough may end on a node that is far larger than it needs.
-            if layout.nodes > goal.wanted.max(named) {
-                for last in dearest.iter().take(MIXED_KINDS) {
-                    search.consider_any(lay_out(order, layout.nodes - named - 1, &[*last]));
-                }
-            }
-            continue;
-        }
-        // These nodes are too small, so the job gets as many of them as larger nodes can make up for.
-        has_small_nodes = true;
-        for larger in [&most_cpus, &most_gres] {
-            let first = last_passing(0, goal.most, |first| lay_out(order, first, larger).is_some());
-            search.consider_any(lay_out(order, first, larger));
+        if !orders[..index].contains(order) {
+            let nodes = try_order(search, order);
+            has_small_nodes |= nodes.is_none();
+            most_nodes = most_nodes.max(nodes.unwrap_or(goal.wanted.saturating_sub(named)));
         }
     }
-
-    // What a shared node gives depends on the nodes that are taken before it, so the dearest mix may be no pure order.
-    // Nor need it be one if the dearest nodes are too small for the job.
-    if has_small_nodes {
-        most_nodes = most_nodes.max(goal.wanted.saturating_sub(named));
-    }
-    if (demand.is_exclusive && most_nodes <= goal.wanted && !has_small_nodes) || most_nodes > FEW_NODES {
+    if demand.is_exclusive && most_nodes <= goal.wanted && !has_small_nodes {
         return;
     }
+
+    // What a shared node gives depends on the nodes that are taken before it, and weights can put the kinds in any order.
     let few = &dearest[..dearest.len().min(MIXED_KINDS)];
+    for_each_order(&mut dearest.clone(), few.len(), &mut |order| {
+        if !orders.iter().any(|tried| tried[..] == *order) {
+            try_order(search, order);
+        }
+    });
+    // The dearest mix may also be no pure order, above all if the dearest nodes are too small for the job.
+    if most_nodes > FEW_NODES {
+        return;
+    }
     for_each_mix(&mut few.iter().map(|at| kinds[*at]).collect::<SmallVec<[_; 4]>>(), 0, most_nodes, &mut |mix| {
         search.consider_any(Layout::new(demand, goal, required, mix));
     });
@@ -124,6 +133,17 @@ pub fn search(search: &mut Search<'_>, required: &[Supply<'_>], kinds: &[Supply<
         for first in (1..most_nodes.min(kinds[one].count + 1)).filter(|_| one != other) {
             search.consider_any(lay_out(&[one], first, &then));
         }
+    }
+}
+
+/// Visits each order of the first `count` kinds. The others stay where they are.
+fn for_each_order(kinds: &mut [usize], count: usize, visit: &mut dyn FnMut(&[usize])) {
+    if count <= 1 {
+        return visit(kinds);
+    }
+    for _ in 0..count {
+        for_each_order(kinds, count - 1, visit);
+        kinds[..count].rotate_left(1);
     }
 }
 

@@ -327,6 +327,92 @@ mod tests {
         assert_eq!([got.cpus, got.gres.count("gpu:a100")], [12, 1]);
     }
 
+    /// The CPUs and nodes of the dearest allocation on the latest release.
+    fn dearest(options: &str, partition: &Partition, price: Price<'_>) -> [u64; 2] {
+        let context = SizingContext { partition, shapes: &partition.shapes, ..SizingContext::default() };
+        let got = Sizing::of(&sbatch::from_line(options).unwrap()[0], &context, price).resources;
+        [got.cpus, got.nodes]
+    }
+
+    #[test]
+    fn weights_may_put_the_kinds_of_node_in_any_order() {
+        let kinds = [(3, [2, 8, 1], ""), (4, [2, 6, 1], ""), (4, [2, 16, 1], "")];
+        let partition = Partition { grain: Grain::Socket, ..of_kinds(&kinds) };
+        // This is what 26.05 gave.
+        assert_eq!(dearest("-n51 -c3", &partition, &|all| all.cpus.into()), [176, 7]);
+    }
+
+    #[test]
+    fn a_spread_job_may_cost_most_on_some_of_the_nodes() {
+        let partition = of_kinds(&[(2, [2, 16, 1], ""), (2, [4, 6, 2], "")]);
+        let price = |all: &Resources| (5 * all.cpus + 3 * all.nodes).into();
+        // 26.05 gave 16 CPUs on two nodes to a job that preferred the second kind.
+        assert_eq!(dearest("--spread-job -n8 --hint=nomultithread", &partition, &price), [16, 2]);
+    }
+
+    #[test]
+    fn the_least_loaded_node_may_count_for_the_cpus_beside_the_gpu_of_another() {
+        let kinds = [(2, [4, 8, 4], "gpu:l40s:4"), (5, [1, 14, 1], "gpu:a100:1"), (4, [2, 4, 1], "gpu:l40s:4")];
+        let mut partition = Partition { takes_least_loaded: true, ..of_kinds(&kinds) };
+        (partition.shapes[0].gpu_sockets, partition.shapes[2].gpu_sockets) = (4, 2);
+        let price = |all: &Resources| (all.cpus + 9 * all.gres.count("gpu:a100").min(1) + 9 * all.nodes).into();
+        // This is what 26.05 gave.
+        assert_eq!(dearest("-n6 --gres=gpu:1", &partition, &price), [9, 2]);
+    }
+
+    #[test]
+    fn select_linear_adds_no_nodes_for_the_tasks_in_a_jobs_record() {
+        let partition = Partition { grain: Grain::Node, ..booster() };
+        let context = SizingContext { partition: &partition, shapes: &partition.shapes, ..SizingContext::default() };
+        let mut job = Submission::default();
+        for field in [Count::Submitted, Count::Overcommit, Count::MinCpus, Count::TasksPerNode] {
+            job[field] = Some(1);
+        }
+        job[Count::Tasks] = Some(2);
+        // 26.05 gave one node to `-n2 --ntasks-per-node=1 --overcommit --nodelist=NODE`, whose record this is.
+        assert_eq!(Sizing::of(&job, &context, &|all| all.cpus.into()).resources.nodes, 1);
+    }
+
+    #[test]
+    fn the_nodes_that_sbatch_adds_for_overcommitted_tasks_bring_no_cpus_for_threads() {
+        let partition = Partition { one_task_per_core: true, ..of_kinds(&[(5, [2, 8, 4], "")]) };
+        let options = "-n2 --ntasks-per-node=1 --overcommit --ntasks-per-socket=4 --threads-per-core=3";
+        // This is what 26.05 gave.
+        assert_eq!(dearest(options, &partition, &|all| all.cpus.into()), [8, 2]);
+    }
+
+    #[test]
+    fn a_spread_job_gets_nodes_besides_those_that_it_names_or_counts() {
+        let mut partition = of_kinds(&[(5, [2, 6, 1], "")]);
+        partition.shapes[0].weights = 1;
+        // This is what 26.05 gave.
+        for (options, nodes) in [("-w n2", 2), ("-C big*2", 5)] {
+            let job = &sbatch::from_line(&format!("--spread-job {options}")).unwrap()[0];
+            let (choice, shapes) = (&NodeChoice::of(job, None), &partition.shapes);
+            let context = SizingContext { partition: &partition, shapes, choice, ..SizingContext::default() };
+            assert_eq!(Sizing::of(job, &context, &|all| all.nodes.into()).resources.nodes, nodes, "{options}");
+        }
+    }
+
+    #[test]
+    fn gpus_for_each_socket_and_each_task_give_the_tasks_of_a_socket() {
+        let job = &sbatch::from_line("-n2 --gpus-per-socket=4 --sockets-per-node=2 --gpus-per-task=2").unwrap()[0];
+        assert_eq!(Demand::new(job, &SizingContext::default()).tasks_per_socket, Some(2));
+    }
+
+    #[test]
+    fn the_tasks_that_min_nodes_adds_for_gpus_bring_no_cpus_to_a_jobs_record() {
+        let partition = Partition { min_nodes: 2, ..of_kinds(&[(5, [2, 14, 4], "gpu:4")]) };
+        let context = SizingContext { partition: &partition, shapes: &partition.shapes, ..SizingContext::default() };
+        let options = "--exclusive --ntasks-per-socket=2 --ntasks-per-gpu=3 --gres=gpu:4 --cpus-per-gpu=2";
+        let mut job = sbatch::from_line(options).unwrap().remove(0);
+        for (field, count) in [(Count::Submitted, 1), (Count::MinNodes, 2), (Count::Tasks, 24), (Count::MinCpus, 16)] {
+            job[field] = Some(count);
+        }
+        // This is what 26.05 gave.
+        assert_eq!(Sizing::of(&job, &context, &|all| all.nodes.into()).resources.nodes, 2);
+    }
+
     #[test]
     fn any_figures_give_a_size_without_overflow_or_a_long_search() {
         let mut random = fastrand::Rng::with_seed(2);

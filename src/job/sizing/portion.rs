@@ -98,7 +98,7 @@ impl Demand<'_> {
         let is_fixed = most_nodes == Some(self.min_nodes);
         let mut range = if let Some(tasks) = self.tasks_per_node {
             exactly(tasks)
-        } else if let Some(tasks) = self.given(Count::TasksPerSocket) {
+        } else if let Some(tasks) = self.tasks_per_socket {
             for_each(tasks, shape.socket_count())
         } else if let Some(tasks) = self.tasks_per_core_for_gres() {
             for_each(tasks, shape.all_cores() - shape.specialised_cpus / shape.threads())

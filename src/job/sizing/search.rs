@@ -34,7 +34,7 @@ impl Search<'_> {
         }
     }
 
-    /// A range of nodes is tried at both ends.
+    /// A range of nodes is searched at both ends.
     fn in_pass(&mut self, required: &[Supply<'_>], kinds: &[Supply<'_>], context: &SizingContext<'_>, pass: Pass) {
         let demand = self.demand;
         let (top, most) = (demand.wanted_nodes(context), demand.most_nodes(context));
@@ -44,6 +44,14 @@ impl Search<'_> {
                 mixed::search(self, required, kinds, goal);
             } else {
                 self.consider_any(Layout::new(demand, goal, required, kinds));
+            }
+        }
+        // `--prefer`, a weight or other jobs may leave it fewer nodes, whose cores or sockets can come to more.
+        for wanted in (demand.min_nodes.saturating_add(1)..top).take(mixed::FEW_NODES as usize) {
+            let mut kinds: SmallVec<[_; 4]> = kinds.into();
+            for _ in 0..kinds.len() {
+                self.consider_any(Layout::new(demand, Goal { wanted, most, pass }, required, &kinds));
+                kinds.rotate_left(1);
             }
         }
     }
@@ -56,8 +64,8 @@ impl Search<'_> {
         // If no idle node can take the job, Slurm refuses it. So only a second kind of node can add a placement.
         let mut has_other_sizes = false;
         for node in nodes.iter_mut().flatten().filter(|_| serving > 1) {
-            if let Some(in_part_used) = node.in_part_used(demand) {
-                (*node, has_other_sizes) = (in_part_used, true);
+            if let Some(partly_used) = node.partly_used(demand) {
+                (*node, has_other_sizes) = (partly_used, true);
             }
         }
         if has_other_sizes {

@@ -84,7 +84,7 @@ pub fn cores_taken(demand: &Demand<'_>, free: &BySocket, cpus: u64, threads: u64
     if fills || demand.partition.grain == Grain::Cpu {
         return from_fewest_sockets(free, demand.cores_for(cpus, threads));
     }
-    if let Some(tasks) = demand.given(Count::TasksPerSocket) {
+    if let Some(tasks) = demand.tasks_per_socket {
         return needed_sockets(free, cpus, demand.cpus_of(tasks), threads).in_turn(cpus.div_ceil(threads));
     }
     // Follows `_cyclic_sync_core_bitmap`: whole tasks of several CPUs fill the sockets, and the rest go to each in turn.

@@ -72,7 +72,10 @@ fn node_total(demand: &Demand<'_>, layout: &Layout<'_>, share: &Share<'_>) -> No
         }
         Grain::Cpu => NodeTotal { cpus: used, cpus_with_memory: used },
         Grain::Core if node.is_enlarged => of_cores(demand.cores_for(used, node.threads_used)),
-        Grain::Core | Grain::Socket => of_cores(cores_allocated(demand, share).max(used.div_ceil(shape.threads()))),
+        Grain::Core | Grain::Socket => {
+            let least = used.div_ceil(shape.threads()).max(cores_after_cuts(demand, layout, share));
+            of_cores(cores_allocated(demand, share).max(least))
+        }
     }
 }
 
@@ -108,6 +111,17 @@ fn cores_allocated(demand: &Demand<'_>, share: &Share<'_>) -> u64 {
         Grain::Socket => used.used_sockets().saturating_mul(share.node.shape.cores_per_socket()),
         _ => used.total(),
     }
+}
+
+/// With LLN, older releases cut a node's cores down again for each node that they take, by the GPUs that the job still
+/// needs. What is left may lie on any of the sockets that have GPUs. Returns the cores of those, where sockets are allocated.
+fn cores_after_cuts(demand: &Demand<'_>, layout: &Layout<'_>, share: &Share<'_>) -> u64 {
+    let is_cut_again = demand.keeps_first_cut && layout.nodes > 1 && demand.gpus().any(|gres| gres.per_job > 0);
+    if !is_cut_again || demand.partition.grain != Grain::Socket {
+        return 0;
+    }
+    let shape = share.node.shape;
+    shape.gpu_sockets.min(cores_used(demand, share).total()) * shape.cores_per_socket()
 }
 
 /// Slurm may keep only a count of a GRES that has no type and is bound to no socket.

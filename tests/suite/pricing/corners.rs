@@ -278,6 +278,42 @@ const BY_CORE: &[Corner] = &[
         got: [4, 4000, 13, 4],
         is_upper_bound: false,
     },
+    Corner {
+        name: "with LLN, each node gives no more CPUs than the first",
+        release: 2205,
+        hardware: "CPUs=32 Sockets=2 CoresPerSocket=16 RealMemory=64000",
+        partitions: &["SelectTypeParameters=CR_Socket_Memory LLN=YES MinNodes=2"],
+        options: "-n3 -c6 --mem=1000",
+        got: [48, 3000, 0, 3],
+        is_upper_bound: false,
+    },
+    Corner {
+        name: "with LLN, a node's cores for one GPU lie on two sockets",
+        release: 2205,
+        hardware: BOUND,
+        partitions: &["SelectTypeParameters=CR_Socket_Memory LLN=YES"],
+        options: "-N3 --ntasks-per-gpu=2 --cpus-per-gpu=3 --gres-flags=enforce-binding --mem=1000",
+        got: [40, 3000, 3, 3],
+        is_upper_bound: true,
+    },
+    Corner {
+        name: "enforced binding leaves GPUs for each node on all their sockets",
+        release: 2205,
+        hardware: BOUND,
+        partitions: &[""],
+        options: "-N2 -n2 --gres=gpu:3 --gres-flags=enforce-binding --mem=1000",
+        got: [4, 2000, 6, 2],
+        is_upper_bound: false,
+    },
+    Corner {
+        name: "a named node that is last in the node table gets its tasks last",
+        release: 2205,
+        hardware: FOUR_THREADS,
+        partitions: &[""],
+        options: "-N1-3 --gres=gpu:3 --cpus-per-gpu=3 -w NODE4 --mem=1000",
+        got: [36, 3000, 9, 3],
+        is_upper_bound: false,
+    },
 ];
 
 const BY_CPU: &[Corner] = &[
@@ -326,6 +362,15 @@ const BY_CPU: &[Corner] = &[
         got: [17, 112_000, 0, 2],
         is_upper_bound: true,
     },
+    Corner {
+        name: "the nodes of a count in a constraint are taken as named nodes are",
+        release: 2205,
+        hardware: "CPUs=32 Sockets=2 CoresPerSocket=8 ThreadsPerCore=2 RealMemory=121600 Gres=gpu:l40s:4 Features=big",
+        partitions: &["DefCpuPerGPU=3"],
+        options: "--gpus=l40s:4 --mem-per-cpu=13000 --constraint=big*2 --ntasks-per-node=3",
+        got: [11, 143_000, 4, 2],
+        is_upper_bound: false,
+    },
 ];
 
 const LINEAR: &[Corner] = &[
@@ -346,6 +391,25 @@ const LINEAR: &[Corner] = &[
         options: "-N1 --contiguous -n7 -c3 --mem=1000",
         got: [12, 1000, 0, 1],
         is_upper_bound: true,
+    },
+    Corner {
+        name: "a node whose cores count as CPUs takes a job that asks for threads",
+        release: 2605,
+        hardware: "CPUs=32 Sockets=2 CoresPerSocket=16 ThreadsPerCore=4 RealMemory=256000\n\
+                   CPUs=32 Sockets=2 CoresPerSocket=8 ThreadsPerCore=2 RealMemory=64000 Weight=5",
+        partitions: &[""],
+        options: "-N2 --threads-per-core=2 --mem=0",
+        got: [64, 512_000, 0, 2],
+        is_upper_bound: false,
+    },
+    Corner {
+        name: "an overcommitted job has only the node that it names, whatever its tasks for each node",
+        release: 2605,
+        hardware: "CPUs=12 Sockets=2 CoresPerSocket=6 RealMemory=24000",
+        partitions: &[""],
+        options: "-n2 --ntasks-per-node=1 -c4 --overcommit -w NODE2 --mem=1000",
+        got: [12, 1000, 0, 1],
+        is_upper_bound: false,
     },
 ];
 

@@ -112,7 +112,8 @@ impl Draft<'_> {
         self.maybe_word(65, "time", &["5", "20", "20", "0:25:30", "1:00:00", "1:30:00"]);
         self.maybe_word(8, "time", &["0-3", "1-0", "0"]);
         self.maybe_word(4, "time-min", &["3", "15"]);
-        self.maybe_word(2, "deadline", &["now+2hours", "now+3days"]);
+        // No limit is as long as one of these. Slurm would refuse such a job if a new second began as it was submitted.
+        self.maybe_word(2, "deadline", &["now+125minutes", "now+3days"]);
         if self.dice.percent(35) {
             let most = if self.site.release >= 2411 && self.dice.percent(40) { 3 } else { 1 };
             let names = self.dice.several(QOS.iter().map(|(name, ..)| *name), most);
