@@ -33,6 +33,8 @@ pub struct Storage {
     connection: LedgerConnection,
     /// It is called with each policy that comes into force.
     announce: fn(&Policy),
+    /// Where a new policy came from. The log tells of it only once the hooks use it.
+    policy_source: Option<String>,
     status: ControllerStatus,
     roster: Arc<Roster>,
     snapshot: Snapshot,
@@ -74,6 +76,7 @@ impl Storage {
             tree: TreeWatch::default(),
             connection: LedgerConnection::new(state_folder),
             announce,
+            policy_source: None,
             roster: Arc::default(),
             snapshot: Snapshot::Foreign,
             outbox: Outbox::default(),
@@ -144,10 +147,10 @@ impl Storage {
             self.status.policy_loaded = now;
             self.status.policy_id = self.watch.policy_id().unwrap_or_default();
             self.status.mode = policy.mode;
-            match self.watch.errors() {
-                [] => log::info!(target: NOTABLE, "policy loaded from {}", self.watch.path().display()),
-                _ => log::info!(target: NOTABLE, "policy loaded from the saved copy"),
-            }
+            self.policy_source = Some(match self.watch.errors() {
+                [] => self.watch.path().display().to_string(),
+                _ => "the saved copy".into(),
+            });
         }
         if is_in_charge {
             self.watch.save();
@@ -202,8 +205,11 @@ impl Storage {
             }
             state.set_funds_known(self.knows_funds);
         }
-        // Freeing the old books takes long enough to keep a hook waiting.
+        // Logging, or freeing the old books, takes long enough to keep a hook waiting.
         drop(locked);
+        if let Some(source) = self.policy_source.take() {
+            log::info!(target: NOTABLE, "policy loaded from {source}");
+        }
         drop(old_books);
         read.and(split)
     }
