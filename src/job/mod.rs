@@ -31,6 +31,7 @@ pub use reservation::{Booking, Repeat, Reservation};
 pub use resources::{GresCounts, Resources, gres_kind, is_gres_of};
 pub use run::{Outcome, Run, RunKey, STATES};
 pub use sizing::{NodeChoice, Sizing, SizingContext, Unfit};
+use submission::ANY_TASKS_PER_CORE;
 pub use submission::{Count, Submission, Text, TimeLimit};
 pub use weights::{Billing, BillingWeights, Combination, Tres};
 

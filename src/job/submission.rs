@@ -58,6 +58,9 @@ impl Text {
     pub const GRES: &[Self] = &[Self::GresPerJob, Self::GresPerNode, Self::GresPerSocket, Self::GresPerTask];
 }
 
+/// This value of [`Count::TasksPerCore`] means no limit. Slurm also writes it into the record of a job that gives none.
+pub const ANY_TASKS_PER_CORE: u64 = u16::MAX as u64;
+
 fields! {
     /// The fields that hold a number. A flag is 1 or 0.
     Count {

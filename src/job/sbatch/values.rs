@@ -7,7 +7,9 @@ use jiff::tz::TimeZone;
 
 use super::options::adds_up;
 use super::{Error, Setting};
-use crate::job::{Behaviour, Count, Extra, Submission, Text, TimeLimit, begin, mail_type, spelling};
+use crate::job::{
+    ANY_TASKS_PER_CORE, Behaviour, Count, Extra, Submission, Text, TimeLimit, begin, mail_type, spelling,
+};
 
 const MEMORY: [&str; 3] = ["mem", "mem-per-cpu", "mem-per-gpu"];
 const TIME_FORMS: &str = "a time such as 16:00, now+1hour or 2027-01-20T12:00";
@@ -252,7 +254,7 @@ fn joined(first: &str, second: &str) -> Option<Cow<'static, str>> {
 fn take_hints(job: &mut Submission<'static>, hints: &str) {
     for hint in hints.split(',') {
         match hint {
-            "multithread" => job[Count::TasksPerCore] = Some(u16::MAX.into()),
+            "multithread" => job[Count::TasksPerCore] = Some(ANY_TASKS_PER_CORE),
             "nomultithread" => job[Count::ThreadsPerCore] = Some(1),
             "memory_bound" => (job[Count::CoresPerSocket], job[Count::ThreadsPerCore]) = (Some(1), Some(1)),
             "compute_bound" => {

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::demand::{Demand, GresDemand, Memory, has_core_spec};
 use super::sockets::BySocket;
-use crate::job::{Count, Grain, NodeShape, is_gres_of};
+use crate::job::{ANY_TASKS_PER_CORE, Count, Grain, NodeShape, is_gres_of};
 
 /// Stands for a figure that is not known, and so limits nothing.
 pub const PLENTY: u64 = 1 << 48;
@@ -78,7 +78,7 @@ impl Demand<'_> {
     /// `--hint=multithread` sets no limit, in place of the site's one task to a core.
     pub fn tasks_per_core(&self) -> Option<u64> {
         let limit = self.given(Count::TasksPerCore).or(self.partition.one_task_per_core.then_some(1));
-        limit.filter(|tasks| *tasks < u16::MAX.into())
+        limit.filter(|tasks| *tasks < ANY_TASKS_PER_CORE)
     }
 
     /// The job's own limit on the threads that it uses of each core.

@@ -5,13 +5,14 @@
 use super::SizingContext;
 use super::dearest::{Dearest, Price};
 use super::demand::{Memory, given_per_gpu, memory};
-use crate::job::{Count, Grain, NodeShape, Partition, Resources, Submission, Text, is_gres_of, spelling};
+use crate::job::{
+    ANY_TASKS_PER_CORE, Count, Grain, NodeShape, Partition, Resources, Submission, Text, is_gres_of, spelling,
+};
 
 /// The counts that only the search understands.
-const UNUSUAL: [Count; 13] = [
+const UNUSUAL: [Count; 12] = [
     Count::TasksPerNode,
     Count::TasksPerSocket,
-    Count::TasksPerCore,
     Count::TasksPerGpu,
     Count::ThreadsPerCore,
     Count::SocketsPerNode,
@@ -27,6 +28,7 @@ const UNUSUAL: [Count; 13] = [
 fn is_plain_job(job: &Submission<'_>) -> bool {
     job[Count::MinNodes].max(job[Count::MaxNodes]) <= Some(1)
         && job[Count::CoreSpec].or(job[Count::ThreadSpec]).is_none()
+        && matches!(job[Count::TasksPerCore], None | Some(0 | ANY_TASKS_PER_CORE))
         && !UNUSUAL.iter().any(|field| job.flag(*field))
         && [Text::GresPerJob, Text::GresPerSocket, Text::GresPerTask].iter().all(|field| job[*field].is_none())
 }
@@ -194,6 +196,21 @@ mod tests {
     }
 
     #[test]
+    fn the_record_of_a_common_job_takes_the_short_way() {
+        let shape = NodeShape { count: 1, cpus: 8, memory_mb: 8000, ..NodeShape::default() };
+        let partition = Partition { grain: Grain::Core, shapes: vec![shape], ..Partition::default() };
+        let context = SizingContext { partition: &partition, shapes: &partition.shapes, ..Default::default() };
+        // These are the counts that 22.05 records for a job that asks for nothing.
+        let mut job = Submission::default();
+        for field in [Count::Submitted, Count::MinCpus, Count::MinCpusPerNode, Count::Requeue] {
+            job[field] = Some(1);
+        }
+        job[Count::TasksPerCore] = Some(65_535);
+        let got = totals(&job, &context, &|all| all.cpus.into()).unwrap();
+        assert_eq!([got.nodes, got.cpus, got.memory_mb], [1, 1, 8000]);
+    }
+
+    #[test]
     fn the_short_way_gives_what_the_search_gives() {
         let (mut random, mut taken, mut taken_with_gpus) = (fastrand::Rng::with_seed(3), 0, 0);
         let price = |all: &Resources| i128::from(all.cpus + all.memory_mb / 1000 + 9 * all.gres.count("gpu:a100"));
@@ -205,6 +222,10 @@ mod tests {
                 let is_common = matches!(field, Count::Tasks | Count::CpusPerTask);
                 let most = if matches!(field, Count::MemoryPerNode | Count::MemoryPerCpu) { 9000 } else { 8 };
                 job[field] = (random.u8(..if is_common { 2 } else { 20 }) == 0).then(|| random.u64(..most));
+            }
+            if random.bool() {
+                job[Count::Submitted] = Some(1);
+                job[Count::TasksPerCore] = Some(ANY_TASKS_PER_CORE);
             }
             let gres = ["gpu", "gpu:2", "gpu:4", "gpu:a100:1", "gpu:L40S:2", "gpu:0", "shard:1", "gpu:1,gpu:3"];
             job[Text::GresPerNode] = gres.get(random.usize(..12)).map(|text| (*text).into());
