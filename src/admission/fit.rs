@@ -189,6 +189,7 @@ fn refusal(request: &Request<'_>, placement: &Placement<'_>, limits: &Partition,
             asked: placement.sizing.resources.clone(),
             unfit: unfit.clone(),
             shapes: limits.shapes.clone(),
+            max_cpus_per_node: limits.max_cpus_per_node,
         },
     }
 }

@@ -63,6 +63,7 @@ pub enum Refusal {
         asked: Resources,
         unfit: Unfit,
         shapes: Vec<NodeShape>,
+        max_cpus_per_node: Option<u64>,
     },
     Ungranted {
         account: Name,

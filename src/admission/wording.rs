@@ -153,7 +153,9 @@ impl Refusal {
                 format!("This job has no time limit, and none is known for {partition}, so its cost has no bound."),
                 "Give one with --time, such as --time=2:00:00",
             ),
-            Self::Shape { partition, asked, unfit, shapes } => shape(partition, asked, unfit, shapes),
+            Self::Shape { partition, asked, unfit, shapes, max_cpus_per_node } => {
+                shape(partition, asked, unfit, shapes, *max_cpus_per_node)
+            }
             Self::Ungranted { account, partition, why } => ungranted(policy, Shown(account), partition, why),
             Self::OutsideTerm { account, parent, partition, term } => {
                 let owner = parent
@@ -269,7 +271,7 @@ fn ungranted(policy: &Policy, account: Shown<'_>, partition: &str, why: &Ungrant
     }
 }
 
-fn shape(partition: &str, asked: &Resources, unfit: &Unfit, shapes: &[NodeShape]) -> Words {
+fn shape(partition: &str, asked: &Resources, unfit: &Unfit, shapes: &[NodeShape], max_cpus: Option<u64>) -> Words {
     const ANOTHER_PARTITION: &str = "choose another --partition";
     let total = asked.in_words();
     let nodes = |count: &u64| counted(*count, "node");
@@ -317,7 +319,9 @@ fn shape(partition: &str, asked: &Resources, unfit: &Unfit, shapes: &[NodeShape]
         .iter()
         .take(4)
         .map(|shape| format!("{partition} has {} with {}", nodes(&shape.count), shape.resources().in_words()));
-    Words { figures: figures.collect(), ..words }
+    let limit = max_cpus.filter(|most| shapes.iter().any(|shape| shape.cpus > *most));
+    let limit = limit.map(|most| format!("{partition} may use at most {} of each node", counted(most, "CPU")));
+    Words { figures: figures.chain(limit).collect(), ..words }
 }
 
 fn shortfall(policy: &Policy, short: &Shortfall, is_for_holds: bool, smaller: Smaller) -> Words {

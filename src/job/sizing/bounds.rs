@@ -54,10 +54,13 @@ pub fn unfit(demand: &Demand<'_>, context: &SizingContext<'_>) -> Option<Unfit> 
     if partition.may_grow || partition.shapes.is_empty() {
         return node_limits(demand, context, fewest);
     }
-    let cpus =
-        |shape: &NodeShape| (shape.cpus + shape.specialised_cpus).min(partition.max_cpus_per_node.unwrap_or(u64::MAX));
+    let all_cpus = |shape: &NodeShape| shape.cpus + shape.specialised_cpus;
+    let cpus = |shape: &NodeShape| all_cpus(shape).min(partition.max_cpus_per_node.unwrap_or(u64::MAX));
+    // Slurm may start a job whose --mincpus is above `MaxCPUsPerNode`.
+    let asked_cpus = asked_cpus_per_node(demand);
     let can_serve = |shape: &&NodeShape| {
         cpus(shape) >= least.cpus
+            && all_cpus(shape) >= asked_cpus
             && shape.memory_mb >= least.memory_mb
             && least.gres.iter().all(|(name, count)| shape.gres.could_give(name) >= count)
     };
@@ -65,7 +68,7 @@ pub fn unfit(demand: &Demand<'_>, context: &SizingContext<'_>) -> Option<Unfit> 
     let most = |figure: &dyn Fn(&NodeShape) -> u64| suitable().map(figure).max().unwrap_or(0).max(1);
     let count = suitable().map(|shape| shape.count).fold(0, u64::saturating_add);
     if count == 0 {
-        return Some(Unfit::Node(least));
+        return Some(Unfit::Node(Resources { cpus: least.cpus.max(asked_cpus), ..least }));
     }
 
     let tasks = demand.tasks.unwrap_or(0);
@@ -105,19 +108,22 @@ fn gpu_cpus(demand: &Demand<'_>, gpus: u64) -> u64 {
     gpus.saturating_mul(given_per_gpu(demand.job, Text::CpusPerGres).unwrap_or(0))
 }
 
+/// The value of --mincpus. In a job's record, the CPUs of --ntasks-per-node stand in its place.
+fn asked_cpus_per_node(demand: &Demand<'_>) -> u64 {
+    let by_tasks = demand.tasks_per_node.map(|each| each.saturating_mul(cpus_per_task(demand)));
+    demand.given(Count::MinCpusPerNode).filter(|cpus| Some(*cpus) != by_tasks).unwrap_or(1)
+}
+
 fn least_per_node(demand: &Demand<'_>) -> Resources {
     // Beside fewer --ntasks, --ntasks-per-node is only a maximum.
     let tasks = demand.tasks_per_node.filter(|each| demand.tasks >= Some(*each)).unwrap_or(1);
-    // In a job's record, the CPUs of --ntasks-per-node stand where --mincpus does.
-    let by_tasks = demand.tasks_per_node.map(|each| each.saturating_mul(cpus_per_task(demand)));
-    let asked_cpus = demand.given(Count::MinCpusPerNode).filter(|cpus| Some(*cpus) != by_tasks);
     let mut gres = GresCounts::default();
     for asked in &demand.gres {
         gres.raise(&asked.name, asked.per_node.max(asked.per_socket).max(asked.per_task.saturating_mul(tasks)).max(1));
     }
     let task_cpus = if demand.overcommits { 1 } else { tasks.saturating_mul(cpus_per_task(demand)) };
     let gpus = gres.count("gpu");
-    let cpus = task_cpus.max(gpu_cpus(demand, gpus)).max(asked_cpus.unwrap_or(1));
+    let cpus = task_cpus.max(gpu_cpus(demand, gpus));
     let memory_mb = match demand.memory {
         _ if demand.partition.ignores_memory => 0,
         _ if demand.mb_per_gpu > 0 && !demand.gives_memory() => demand.mb_per_gpu.saturating_mul(gpus),

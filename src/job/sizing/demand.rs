@@ -94,6 +94,8 @@ pub struct Demand<'a> {
     pub picked_nodes: u64,
     /// The nodes that Slurm takes first come last in the node table, and so get their tasks last.
     pub deals_in_reverse: bool,
+    /// The nodes get their tasks one at a time, whatever threads they have.
+    pub deals_evenly: bool,
     pub is_exclusive: bool,
     pub overcommits: bool,
 }
@@ -173,6 +175,7 @@ impl<'a> Demand<'a> {
             first_counted_cpus: None,
             picked_nodes: 0,
             deals_in_reverse: false,
+            deals_evenly: false,
             is_exclusive: job.flag(Count::Exclusive) || partition.exclusive || has_core_spec(job, partition),
             overcommits: job.flag(Count::Overcommit),
         };
@@ -581,6 +584,10 @@ impl<'a> Demand<'a> {
         let rounds_cpus_up = matches!(self.partition.grain, Grain::Core | Grain::Socket) && !self.is_exclusive;
         if has_first_nodes && rounds_cpus_up && self.most_nodes(context) > context.choice.named {
             vary(&|demand| demand.deals_in_reverse = true);
+        }
+        // Later releases offer the nodes of a spread job equal shares of its CPUs, unless other options need more.
+        if self.job.flag(Count::Spread) && self.behaviour.spreads_over_weights && rounds_cpus_up {
+            vary(&|demand| demand.deals_evenly = true);
         }
         // Once Slurm has tried a job on an exclusive partition, the job is exclusive on its other partitions too.
         if !self.is_exclusive && context.list.iter().any(|other| other.exclusive) {

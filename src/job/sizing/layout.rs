@@ -191,9 +191,9 @@ impl<'a> Layout<'a> {
             most.saturating_sub(share.tasks)
         };
         let room = |share: &Share<'_>| room_by_cpus(share).min(share.task_limit(demand).saturating_sub(share.tasks));
-        let turn = |share: &Share<'_>| plane.unwrap_or((share.node.shape.threads() / each).max(1));
-        let second =
-            |share: &Share<'_>| plane.map_or(u64::from(share.node.shape.threads() > each), |size| size - first_tasks);
+        let threads = |share: &Share<'_>| if demand.deals_evenly { 1 } else { share.node.shape.threads() };
+        let turn = |share: &Share<'_>| plane.unwrap_or((threads(share) / each).max(1));
+        let second = |share: &Share<'_>| plane.map_or(u64::from(threads(share) > each), |size| size - first_tasks);
         left = self.deal(left, |share| second(share).min(room(share)));
         if !demand.places_every_task() {
             return self;

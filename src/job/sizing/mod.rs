@@ -351,6 +351,14 @@ mod tests {
     }
 
     #[test]
+    fn a_spread_job_has_as_many_tasks_on_a_node_with_fewer_threads() {
+        let kinds = [(1, [2, 6, 4], ""), (1, [2, 6, 2], "")];
+        let partition = Partition { grain: Grain::Socket, min_nodes: 2, ..of_kinds(&kinds) };
+        // This is what 26.05 gave.
+        assert_eq!(dearest("--spread-job -n6 --cores-per-socket=4", &partition, &|all| all.cpus.into()), [48, 2]);
+    }
+
+    #[test]
     fn the_least_loaded_node_may_count_for_the_cpus_beside_the_gpu_of_another() {
         let kinds = [(2, [4, 8, 4], "gpu:l40s:4"), (5, [1, 14, 1], "gpu:a100:1"), (4, [2, 4, 1], "gpu:l40s:4")];
         let mut partition = Partition { takes_least_loaded: true, ..of_kinds(&kinds) };

@@ -2,8 +2,8 @@
 
 use super::scenario::scenarios;
 use super::{cpu_policy, this_year};
-use crate::support::cluster::{Cluster, Setup};
-use crate::support::{dated_grant, grant, wait_for};
+use crate::support::cluster::{Cluster, NODES, Setup};
+use crate::support::{dated_grant, grant, policy, wait_for};
 
 scenarios! {
     both each_refusal_gives_its_own_cause_and_figures("contact = 'help@example.org'", [
@@ -150,4 +150,17 @@ fn nothing_tells_a_user_of_the_books_of_an_account_that_they_are_not_in() {
             assert!(!text.contains(|letter: char| letter.is_ascii_digit()), "{options}: {text}");
         }
     }
+}
+
+#[test]
+fn a_refusal_for_size_names_the_partitions_limit_on_the_cpus_of_a_node() {
+    let nodes = &format!("{NODES}\nPartitionName=narrow Nodes=c1 MaxCPUsPerNode=6");
+    let policy = policy("", &(grant("a", "default", 100.0) + "[partition.'*']\nrate = 'cpus'\n"));
+    let cluster = Cluster::start_with(&policy, &Setup { nodes, with_nodes: false, ..Setup::default() });
+    cluster
+        .sbatch("-p narrow -t 1 -c7")
+        .exits(1)
+        .says("it needs 7 CPUs")
+        .says("narrow may use at most 6 CPUs of each node");
+    cluster.submit("-p narrow -t 1 -c6");
 }

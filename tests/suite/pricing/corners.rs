@@ -314,6 +314,15 @@ const BY_CORE: &[Corner] = &[
         got: [36, 3000, 9, 3],
         is_upper_bound: false,
     },
+    Corner {
+        name: "a job whose --mincpus is above MaxCPUsPerNode starts",
+        release: 2605,
+        hardware: "CPUs=28 Sockets=2 CoresPerSocket=14 ThreadsPerCore=4 RealMemory=56000 Gres=gpu:4",
+        partitions: &["MaxCPUsPerNode=6 LLN=YES"],
+        options: "-N2 --spread-job -c6 --mincpus=10 --ntasks-per-core=1 --threads-per-core=1 --gpus=2 --mem=1000",
+        got: [12, 2000, 2, 2],
+        is_upper_bound: true,
+    },
 ];
 
 const BY_CPU: &[Corner] = &[
