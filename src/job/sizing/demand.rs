@@ -88,6 +88,8 @@ pub struct Demand<'a> {
     pub takes_broken_sockets: bool,
     /// With LLN, each node has no more CPUs than the job's first node was cut down to.
     pub keeps_first_cut: bool,
+    /// With LLN, each node has only the cores that Slurm kept as it looked for the job's first node.
+    pub keeps_first_cores: bool,
     /// With LLN, the first node of each kind counts for no more CPUs than this.
     pub first_counted_cpus: Option<u64>,
     /// Slurm has picked this many nodes for a constraint's counts, and takes them as if the job had named them.
@@ -172,6 +174,7 @@ impl<'a> Demand<'a> {
             has_cpus_for_memory: false,
             takes_broken_sockets: false,
             keeps_first_cut: false,
+            keeps_first_cores: false,
             first_counted_cpus: None,
             picked_nodes: 0,
             deals_in_reverse: false,
@@ -554,6 +557,11 @@ impl<'a> Demand<'a> {
         let may_be_cut = !self.gres.is_empty() || self.wanted_nodes(context) > 1;
         if self.partition.takes_least_loaded && !self.behaviour.gives_gpus_their_cpus && may_be_cut {
             vary(&|demand| demand.keeps_first_cut = true);
+        }
+        // Later releases cut down only the cores. The GPUs of a socket that is left without a core no longer count.
+        let spans_sockets = self.gpus().next().is_some() && context.shapes.iter().any(|shape| shape.gpu_sockets > 1);
+        if self.partition.takes_least_loaded && self.behaviour.gives_gpus_their_cpus && spans_sockets {
+            vary(&|demand| demand.keeps_first_cores = true);
         }
         if self.partition.takes_least_loaded && self.behaviour.miscounts_least_loaded && context.shapes.len() > 1 {
             let counted_cpus = |shape: &NodeShape| {

@@ -97,6 +97,9 @@ impl<'a> Layout<'a> {
                 true if at.nodes > start.nodes && demand.keeps_first_cut => {
                     Portion::within(cut()?, demand, node, at, goal.pass)
                 }
+                true if at.nodes > start.nodes && demand.keeps_first_cores => {
+                    Portion::most_of(demand, &Capacity { cores: at_start.cores.clone(), ..node.clone() }, at, goal.pass)
+                }
                 true if at.nodes > start.nodes => Portion::most_of(demand, node, at, goal.pass),
                 _ => Some(at_start.clone()),
             };

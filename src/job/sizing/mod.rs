@@ -369,6 +369,26 @@ mod tests {
     }
 
     #[test]
+    fn the_least_loaded_nodes_after_the_first_give_only_the_gpus_beside_the_cores_that_were_kept() {
+        let mut partition = Partition { takes_least_loaded: true, ..of_kinds(&[(4, [4, 6, 4], "gpu:l40s:2")]) };
+        partition.shapes[0].gpu_sockets = 2;
+        // This is what 26.05 gave.
+        for (min_nodes, options, got) in [
+            (1, "-n4", [12, 3]),
+            (1, "-n4 --threads-per-core=2", [12, 3]),
+            (2, "-n4", [16, 4]),
+            (2, "-n4 --threads-per-core=2", [12, 3]),
+            (2, "-n4 --threads-per-core=1", [16, 2]),
+            (2, "-n8 --threads-per-core=2", [16, 2]),
+            (2, "", [8, 2]),
+        ] {
+            partition.min_nodes = min_nodes;
+            let price = |all: &Resources| (all.cpus + 100 * all.nodes).into();
+            assert_eq!(dearest(&format!("--gpus=4 {options}"), &partition, &price), got, "{min_nodes} {options}");
+        }
+    }
+
+    #[test]
     fn select_linear_adds_no_nodes_for_the_tasks_in_a_jobs_record() {
         let partition = Partition { grain: Grain::Node, ..booster() };
         let context = SizingContext { partition: &partition, shapes: &partition.shapes, ..SizingContext::default() };
