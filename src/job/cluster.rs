@@ -73,7 +73,8 @@ pub struct Behaviour {
     pub keeps_last_mail_type: bool,
     /// With `enforce-binding`, a job may have the GPUs of more sockets than its tasks need.
     pub binds_on_every_socket: bool,
-    /// With LLN, Slurm may count a node that it takes with the CPUs of the last node that it compared.
+    /// With LLN, Slurm may count a node that it takes with the CPUs of the last node that it compared. Older releases
+    /// cut down the CPUs of every node that they compare.
     pub miscounts_least_loaded: bool,
 }
 

@@ -555,7 +555,7 @@ impl<'a> Demand<'a> {
         }
         // Older releases cut down all the nodes of one weight as they choose the first.
         let may_be_cut = !self.gres.is_empty() || self.wanted_nodes(context) > 1;
-        if self.partition.takes_least_loaded && !self.behaviour.gives_gpus_their_cpus && may_be_cut {
+        if self.partition.takes_least_loaded && !self.behaviour.miscounts_least_loaded && may_be_cut {
             vary(&|demand| demand.keeps_first_cut = true);
         }
         // Later releases cut down only the cores. The GPUs of a socket that is left without a core no longer count.
