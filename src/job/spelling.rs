@@ -82,12 +82,14 @@ pub fn memory(megabytes: u64) -> String {
 pub fn gres(list: &str) -> impl Iterator<Item = (&str, u64)> {
     // What stands in a node's parentheses may hold commas, and leaves pieces that begin with a digit.
     list.split(',').filter(|entry| entry.starts_with(char::is_alphabetic)).filter_map(|entry| {
-        let entry = entry.split('(').next()?;
+        let entry = &entry[..entry.bytes().position(|byte| byte == b'(').unwrap_or(entry.len())];
         let entry = entry.strip_prefix("gres:").or_else(|| entry.strip_prefix("gres/")).unwrap_or(entry);
-        let counted = entry.rsplit_once([':', '=']).and_then(|(name, digits)| Some((name, count(digits)?)));
+        let last_mark = entry.bytes().rposition(|byte| matches!(byte, b':' | b'='));
+        let counted = last_mark.and_then(|at| Some((&entry[..at], count(&entry[at + 1..])?)));
         let (name, count) = counted.unwrap_or((entry, 1));
         let name = name.strip_suffix(":no_consume").unwrap_or(name);
-        (name != "cpu" && !name.eq_ignore_ascii_case("none") && !name.contains('/')).then_some((name, count))
+        (name != "cpu" && !name.eq_ignore_ascii_case("none") && !name.bytes().any(|byte| byte == b'/'))
+            .then_some((name, count))
     })
 }
 
@@ -195,10 +197,15 @@ pub fn hosts_written(list: &str) -> Option<u64> {
 pub fn hosts(list: &str) -> Option<u64> {
     /// Past this many, names are counted as written, so that one request cannot keep the controller busy.
     const MOST_COMPARED: u64 = 1024;
-    let written = hosts_written(list)?;
-    let may_repeat = written <= MOST_COMPARED && list.contains(&HOST_MARKS[1..]);
-    let Some(ranges) = may_repeat.then(|| host_ranges(list)).flatten() else { return Some(written) };
-    Some(ranges.iter().flat_map(HostRange::names).collect::<BTreeSet<Name>>().len() as u64)
+    let may_repeat = list.contains(&HOST_MARKS[1..]);
+    let names = may_repeat.then(|| host_names(list, MOST_COMPARED)).flatten();
+    names.map(|names| names.len() as u64).or_else(|| hosts_written(list))
+}
+
+/// The different names of a host list, unless it writes more than `most`.
+pub fn host_names(list: &str, most: u64) -> Option<BTreeSet<Name>> {
+    hosts_written(list).filter(|written| *written <= most)?;
+    Some(host_ranges(list)?.iter().flat_map(HostRange::names).collect())
 }
 
 /// The names that one range of a host list stands for, such as `gpu[01-04]-ib`.
@@ -356,6 +363,13 @@ mod tests {
         for bad in ["n[2-1]", "n[]", "n[1", "n[0-18446744073709551615]"] {
             assert_eq!(hosts(bad), None, "{bad}");
         }
+    }
+
+    #[test]
+    fn a_host_list_is_spelt_out_as_scontrol_does() {
+        let names = Vec::from_iter(host_names("a[08-10,7],b,r[1-2]n[3-4]", 9).unwrap());
+        assert_eq!(names.join(" "), "a08 a09 a10 a7 b r1n3 r1n4 r2n3 r2n4");
+        assert_eq!(host_names("a[1-10]", 9), None);
     }
 
     #[test]

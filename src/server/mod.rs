@@ -3,7 +3,6 @@
 mod api;
 mod caller;
 mod failure;
-mod host_list;
 mod jwt;
 mod listener;
 mod metrics;

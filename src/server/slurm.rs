@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 
-use super::host_list;
-use crate::job::UnixTime;
+use crate::job::{Name, UnixTime, spelling};
 
 const CACHE_LIFETIME: Duration = Duration::from_secs(30);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(4);
+/// No cluster has this many nodes.
+const MOST_NODES: u64 = 1 << 20;
 
 pub struct QueueInfo {
     pub read_at: UnixTime,
@@ -62,10 +63,10 @@ fn ask() -> anyhow::Result<QueueInfo> {
     let jobs = slurm("squeue", &["--noheader", "--all", "--states=PENDING", "--format=%S|%Y"])?;
     let reservations = slurm("scontrol", &["--oneliner", "show", "reservation"])?;
 
-    let mut needed: HashMap<String, UnixTime> = HashMap::new();
+    let mut needed: HashMap<Name, UnixTime> = HashMap::new();
     let mut note_needed = |start: &str, list: &str| {
         let Ok(start) = start.parse::<UnixTime>() else { return };
-        for node in host_list::expand(list).unwrap_or_default() {
+        for node in spelling::host_names(list, MOST_NODES).unwrap_or_default() {
             let earliest = needed.entry(node).or_insert(start);
             *earliest = start.min(*earliest);
         }
