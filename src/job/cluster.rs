@@ -64,6 +64,7 @@ pub struct Behaviour {
     /// sbatch asks for the nodes that `--ntasks` and `--ntasks-per-node` need.
     pub counts_nodes_for_tasks: bool,
     /// For a job on one node, Slurm tries the nodes one by one. It adds up their GPUs, so the job may start with too few.
+    /// A job without `--nodes` is limited to one node for each task.
     pub tries_single_nodes: bool,
     /// An update that raises a job's tasks raises its CPUs.
     pub adds_cpus_for_new_tasks: bool,

@@ -149,6 +149,13 @@ impl<'a> Submission<'a> {
         self[field] = Some(value);
     }
 
+    /// The value of `--mincpus`. Slurm keeps the CPUs of one task, or of a node's tasks, in the same field.
+    pub fn own_min_cpus(&self) -> Option<u64> {
+        let each = self[Count::CpusPerTask].unwrap_or(1);
+        let derived = [each, self[Count::TasksPerNode].unwrap_or(1).saturating_mul(each)];
+        self[Count::MinCpusPerNode].filter(|cpus| !derived.contains(cpus))
+    }
+
     /// The name in each entry of its requests for GRES.
     pub fn asked_gres(&self) -> impl Iterator<Item = &str> {
         Text::GRES.iter().flat_map(|field| spelling::gres(self.text(*field))).map(|(name, _)| name)

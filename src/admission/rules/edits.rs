@@ -153,19 +153,12 @@ fn write_extra(job: &mut Submission<'_>, field: Extra, number: i64) -> bool {
     is_changed
 }
 
-/// The job's `--mincpus`. Slurm keeps the CPUs of one task, or of a node's tasks, in the same field.
-fn own_min_cpus(job: &Submission<'_>) -> Option<u64> {
-    let each = job[Count::CpusPerTask].unwrap_or(1);
-    let derived = [each, job[Count::TasksPerNode].unwrap_or(1).saturating_mul(each)];
-    job[Count::MinCpusPerNode].filter(|cpus| !derived.contains(cpus))
-}
-
 /// Slurm takes either this or `--cpus-per-task`, and takes this only from a job that asks for GPUs.
 fn set_cpus_per_gpu(job: &mut Submission<'_>, edit: &Edit, count: u64, totals: Totals, occasion: Occasion<'_>) -> bool {
     let has_gpus = job.asked_gpus().next().is_some() || job.flag(Count::TasksPerGpu);
     // Later releases never start a job whose `--mincpus` is above the CPUs of a node's GPUs. So one of the two must go.
     let cpus_per_node = count.saturating_mul((totals.gpus / totals.nodes.max(1)).max(1));
-    let asks_for_more = own_min_cpus(job) > Some(cpus_per_node);
+    let asks_for_more = job.own_min_cpus() > Some(cpus_per_node);
     if !has_gpus || (asks_for_more && edit.only_if_not_given) {
         return false;
     }
@@ -226,7 +219,7 @@ fn write_number(job: &mut Submission<'_>, edit: &Edit, number: f64, nodes: u64) 
 
 /// Sets a count, and fixes what sbatch derived from its old value.
 fn set_count(job: &mut Submission<'_>, field: Count, count: u64) {
-    let own_min_cpus = own_min_cpus(job);
+    let own_min_cpus = job.own_min_cpus();
     job.set_count(field, count);
     match field {
         Count::MemoryPerNode | Count::MemoryPerCpu => job[Text::MemoryPerGres] = None,

@@ -57,7 +57,7 @@ pub fn unfit(demand: &Demand<'_>, context: &SizingContext<'_>) -> Option<Unfit> 
     let all_cpus = |shape: &NodeShape| shape.cpus + shape.specialised_cpus;
     let cpus = |shape: &NodeShape| all_cpus(shape).min(partition.max_cpus_per_node.unwrap_or(u64::MAX));
     // Slurm may start a job whose --mincpus is above `MaxCPUsPerNode`.
-    let asked_cpus = asked_cpus_per_node(demand);
+    let asked_cpus = demand.job.own_min_cpus().unwrap_or(1);
     let can_serve = |shape: &&NodeShape| {
         cpus(shape) >= least.cpus
             && all_cpus(shape) >= asked_cpus
@@ -92,7 +92,7 @@ pub fn unfit(demand: &Demand<'_>, context: &SizingContext<'_>) -> Option<Unfit> 
         }
     }
     let all = suitable().map(|shape| cpus(shape).saturating_mul(shape.count)).fold(0, u64::saturating_add);
-    node_limits(demand, context, needed).or(match demand.given(Count::MaxNodes) {
+    node_limits(demand, context, to_pack).or(match demand.given(Count::MaxNodes) {
         _ if needed > count => Some(Unfit::Capacity { needed, suitable: count }),
         Some(asked) if to_pack > asked => Some(Unfit::Packing { needed, asked }),
         _ if needed_cpus > all => Some(Unfit::Cpus { needed: needed_cpus, all }),
@@ -106,12 +106,6 @@ fn cpus_per_task(demand: &Demand<'_>) -> u64 {
 
 fn gpu_cpus(demand: &Demand<'_>, gpus: u64) -> u64 {
     gpus.saturating_mul(given_per_gpu(demand.job, Text::CpusPerGres).unwrap_or(0))
-}
-
-/// The value of --mincpus. In a job's record, the CPUs of --ntasks-per-node stand in its place.
-fn asked_cpus_per_node(demand: &Demand<'_>) -> u64 {
-    let by_tasks = demand.tasks_per_node.map(|each| each.saturating_mul(cpus_per_task(demand)));
-    demand.given(Count::MinCpusPerNode).filter(|cpus| Some(*cpus) != by_tasks).unwrap_or(1)
 }
 
 fn least_per_node(demand: &Demand<'_>) -> Resources {

@@ -18,6 +18,15 @@ pub enum Memory {
     WholeNode,
 }
 
+/// With LLN, Slurm cuts down all the nodes that it compares for the job's first node. This is what they keep.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FirstCut {
+    /// Each has no more CPUs than the first node gave.
+    Cpus,
+    /// Each has only the cores that it had as Slurm looked for the first node.
+    Cores,
+}
+
 /// What is asked of one generic resource. A count of 0 was not given.
 #[derive(Clone, Default)]
 pub struct GresDemand {
@@ -61,6 +70,8 @@ pub struct Demand<'a> {
     pub fewest_nodes: u64,
     pub min_nodes: u64,
     pub max_nodes: Option<u64>,
+    /// The latest releases have a way of their own for a job that may have only one node.
+    pub is_tried_on_one_node: bool,
     /// The nodes that Slurm may give beyond those that were asked for.
     extra_nodes: u64,
     pub tasks: Option<u64>,
@@ -86,10 +97,7 @@ pub struct Demand<'a> {
     pub mb_per_gpu: u64,
     /// Where whole sockets are allocated, the job may have one that has a specialised core.
     pub takes_broken_sockets: bool,
-    /// With LLN, each node has no more CPUs than the job's first node was cut down to.
-    pub keeps_first_cut: bool,
-    /// With LLN, each node has only the cores that Slurm kept as it looked for the job's first node.
-    pub keeps_first_cores: bool,
+    pub first_cut: Option<FirstCut>,
     /// With LLN, the first node of each kind counts for no more CPUs than this.
     pub first_counted_cpus: Option<u64>,
     /// Slurm has picked this many nodes for a constraint's counts, and takes them as if the job had named them.
@@ -155,6 +163,7 @@ impl<'a> Demand<'a> {
             behaviour: context.behaviour,
             min_nodes: given(Count::MinNodes).unwrap_or(1).max(context.choice.named),
             max_nodes: given(Count::MaxNodes),
+            is_tried_on_one_node: false,
             fewest_nodes: 0,
             extra_nodes: 0,
             tasks: given(Count::Tasks),
@@ -173,8 +182,7 @@ impl<'a> Demand<'a> {
             mb_per_gpu: 0,
             has_cpus_for_memory: false,
             takes_broken_sockets: false,
-            keeps_first_cut: false,
-            keeps_first_cores: false,
+            first_cut: None,
             first_counted_cpus: None,
             picked_nodes: 0,
             deals_in_reverse: false,
@@ -312,7 +320,7 @@ impl<'a> Demand<'a> {
     /// the GRES has no type.
     pub fn may_be_short_of(&self, gres: &GresDemand, shape: &NodeShape) -> bool {
         let has_no_type = shape.gres.iter().any(|(name, _)| name == gres.name && !name.contains(':'));
-        self.is_tried_on_one_node() && has_no_type
+        self.is_tried_on_one_node && has_no_type
     }
 
     pub fn gives_memory(&self) -> bool {
@@ -455,13 +463,26 @@ impl<'a> Demand<'a> {
         }
     }
 
+    /// The latest releases give a job without `--nodes` a limit of one node for each task.
+    pub fn recorded_max_nodes(&self) -> Option<u64> {
+        self.max_nodes.or(self.tasks.filter(|_| self.behaviour.tries_single_nodes))
+    }
+
+    /// Follows `get_node_cnts`: a QOS lifts `MaxNodes` only for a job that has a limit of its own.
+    fn partition_max_nodes(&self, context: &SizingContext<'_>) -> Option<u64> {
+        self.partition.max_nodes.filter(|_| !context.lifts_max_nodes || self.recorded_max_nodes().is_none())
+    }
+
     fn settle_node_range(&mut self, context: &SizingContext<'_>) {
         if !context.lifts_min_nodes {
             self.min_nodes = self.min_nodes.max(self.partition.min_nodes);
         }
+        self.is_tried_on_one_node = self.behaviour.tries_single_nodes
+            && self.partition.grain != Grain::Node
+            && [self.recorded_max_nodes(), self.partition_max_nodes(context)].contains(&Some(1));
         if self.job.flag(Count::Spread) {
             self.max_nodes = self.max_nodes.or(self.tasks);
-            if self.behaviour.spreads_over_weights && !self.is_tried_on_one_node() {
+            if self.behaviour.spreads_over_weights && !self.is_tried_on_one_node {
                 self.extra_nodes = self.nodes_added_by_spreading(context);
             }
         }
@@ -534,11 +555,6 @@ impl<'a> Demand<'a> {
         fewest.map_or(0, |each| counted.saturating_add(tasks.saturating_sub(counted).div_ceil(each)))
     }
 
-    /// The latest releases have a way of their own for a job that may have only one node.
-    pub fn is_tried_on_one_node(&self) -> bool {
-        self.behaviour.tries_single_nodes && self.max_nodes == Some(1) && self.partition.grain != Grain::Node
-    }
-
     /// The same request as Slurm may also come to see it, since it keeps some state from one try to the next.
     pub fn variants(&self, context: &SizingContext<'_>) -> Vec<Self> {
         let mut all = vec![self.clone()];
@@ -556,12 +572,12 @@ impl<'a> Demand<'a> {
         // Older releases cut down all the nodes of one weight as they choose the first.
         let may_be_cut = !self.gres.is_empty() || self.wanted_nodes(context) > 1;
         if self.partition.takes_least_loaded && !self.behaviour.miscounts_least_loaded && may_be_cut {
-            vary(&|demand| demand.keeps_first_cut = true);
+            vary(&|demand| demand.first_cut = Some(FirstCut::Cpus));
         }
         // Later releases cut down only the cores. The GPUs of a socket that is left without a core no longer count.
         let spans_sockets = self.gpus().next().is_some() && context.shapes.iter().any(|shape| shape.gpu_sockets > 1);
         if self.partition.takes_least_loaded && self.behaviour.gives_gpus_their_cpus && spans_sockets {
-            vary(&|demand| demand.keeps_first_cores = true);
+            vary(&|demand| demand.first_cut = Some(FirstCut::Cores));
         }
         if self.partition.takes_least_loaded && self.behaviour.miscounts_least_loaded && context.shapes.len() > 1 {
             let counted_cpus = |shape: &NodeShape| {
@@ -630,7 +646,7 @@ impl<'a> Demand<'a> {
     /// The most nodes that Slurm would give. Each must have a task.
     pub fn most_nodes(&self, context: &SizingContext<'_>) -> u64 {
         let by_tasks = self.tasks.filter(|_| self.tasks_per_node.is_none());
-        let by_partition = self.partition.max_nodes.filter(|_| !context.lifts_max_nodes);
+        let by_partition = self.partition_max_nodes(context);
         let most = [self.max_nodes, by_tasks, by_partition].into_iter().flatten().fold(u64::from(u32::MAX), u64::min);
         most.max(self.min_nodes).saturating_add(self.extra_nodes)
     }

@@ -5,7 +5,7 @@
 use smallvec::SmallVec;
 
 use super::capacity::{Capacity, PLENTY};
-use super::demand::Demand;
+use super::demand::{Demand, FirstCut};
 use super::portion::{Pass, Portion, Progress};
 use crate::job::{Count, Grain};
 
@@ -17,6 +17,14 @@ const MOST_SHARES: usize = 1024;
 pub struct Supply<'a> {
     pub node: &'a Capacity<'a>,
     pub count: u64,
+    /// Each has this many CPUs for the job.
+    pub cpus: u64,
+}
+
+impl<'a> Supply<'a> {
+    pub fn of(node: &'a Capacity<'a>, count: u64) -> Self {
+        Self { node, count, cpus: node.cpus }
+    }
 }
 
 /// Nodes of one kind that each get the same.
@@ -78,32 +86,59 @@ impl<'a> Layout<'a> {
     /// Takes the named nodes, and then nodes from each supply in turn. `None` means that they cannot hold the job.
     pub fn new(demand: &'a Demand<'a>, goal: Goal, named: &[Supply<'a>], others: &[Supply<'a>]) -> Option<Self> {
         let mut layout = Self { demand, shares: SmallVec::new(), nodes: 0 };
+        if goal.pass != Pass::AfterCuts {
+            return layout.take_all(goal, named, others).then(|| layout.with_tasks());
+        }
+        if layout.take_all(Goal { pass: Pass::First, ..goal }, named, others) {
+            return Some(layout.with_tasks());
+        }
+        let mut taken = layout.shares.iter().peekable();
+        let mut as_left = |supplies: &[Supply<'a>]| {
+            let mut left = Vec::new();
+            for mut supply in supplies.iter().copied() {
+                while let Some(share) =
+                    taken.next_if(|share| std::ptr::eq(share.node, supply.node) && share.nodes <= supply.count)
+                {
+                    let cpus = if share.portion.is_cut { share.portion.offered_cpus } else { supply.cpus };
+                    left.push(Supply { count: share.nodes, cpus, ..supply });
+                    supply.count -= share.nodes;
+                }
+                left.push(supply);
+            }
+            left
+        };
+        Self::new(demand, Goal { pass: Pass::Second, ..goal }, &as_left(named), &as_left(others))
+    }
+
+    /// Returns whether the nodes hold the job.
+    fn take_all(&mut self, goal: Goal, named: &[Supply<'a>], others: &[Supply<'a>]) -> bool {
+        let demand = self.demand;
         let mut progress = Progress::none(demand);
+        let offer =
+            |supply: &Supply<'_>, at: &Progress| Portion::within(supply.cpus, demand, supply.node, at, goal.pass);
         for supply in named {
-            layout.take(*supply, goal, &mut progress, |at| Portion::most_of(demand, supply.node, at, goal.pass));
+            self.take(*supply, goal, &mut progress, |at| offer(supply, at));
         }
         if named.iter().map(|supply| supply.count).sum::<u64>().min(goal.most) > progress.nodes {
-            return None;
+            return false;
         }
         let start = progress.clone();
         for supply in others {
             // Slurm works out what all these nodes could give before it takes one. With LLN, it does so again for each.
             let node = supply.node;
-            let Some(at_start) = Portion::most_of(demand, node, &start, goal.pass) else { continue };
+            let Some(at_start) = offer(supply, &start) else { continue };
             let cut = || Some(at_start.as_taken(demand, node, &start, goal.wanted)?.offered_cpus);
             let earlier_nodes = progress.nodes;
-            let most = |at: &Progress| match demand.partition.takes_least_loaded {
-                _ if at.nodes < demand.picked_nodes => Portion::most_of(demand, node, at, goal.pass),
-                true if at.nodes > start.nodes && demand.keeps_first_cut => {
-                    Portion::within(cut()?, demand, node, at, goal.pass)
+            let most = |at: &Progress| match demand.first_cut {
+                _ if at.nodes < demand.picked_nodes => offer(supply, at),
+                _ if at.nodes == start.nodes || !demand.partition.takes_least_loaded => Some(at_start.clone()),
+                Some(FirstCut::Cpus) => offer(&Supply { cpus: cut()?, ..*supply }, at),
+                Some(FirstCut::Cores) => {
+                    offer(&Supply { node: &Capacity { cores: at_start.cores.clone(), ..node.clone() }, ..*supply }, at)
                 }
-                true if at.nodes > start.nodes && demand.keeps_first_cores => {
-                    Portion::most_of(demand, &Capacity { cores: at_start.cores.clone(), ..node.clone() }, at, goal.pass)
-                }
-                true if at.nodes > start.nodes => Portion::most_of(demand, node, at, goal.pass),
-                _ => Some(at_start.clone()),
+                None => offer(supply, at),
             };
-            layout.take(*supply, goal, &mut progress, |at| {
+            self.take(*supply, goal, &mut progress, |at| {
                 let mut portion = most(at)?;
                 if let Some(cpus) = demand.first_counted_cpus.filter(|_| at.nodes == earlier_nodes) {
                     portion.counted_cpus = portion.counted_cpus.min(cpus);
@@ -111,8 +146,8 @@ impl<'a> Layout<'a> {
                 Some(portion)
             });
         }
-        layout.nodes = progress.nodes;
-        (progress.nodes >= demand.min_nodes && progress.has_cpus_and_gres(demand)).then(|| layout.with_tasks())
+        self.nodes = progress.nodes;
+        progress.nodes >= demand.min_nodes && progress.has_cpus_and_gres(demand)
     }
 
     /// `most` gives all that the next node could give.
@@ -123,7 +158,7 @@ impl<'a> Layout<'a> {
         progress: &mut Progress,
         most: impl Fn(&Progress) -> Option<Portion>,
     ) {
-        let (demand, Supply { node, count: mut available }) = (self.demand, supply);
+        let (demand, Supply { node, count: mut available, .. }) = (self.demand, supply);
         let is_needed = |progress: &Progress| {
             progress.nodes < goal.most && (progress.nodes < goal.wanted || !progress.has_cpus_and_gres(demand))
         };

@@ -389,6 +389,30 @@ mod tests {
     }
 
     #[test]
+    fn a_second_pass_finds_the_nodes_as_the_first_cut_them_down() {
+        let kinds = [(2, [4, 14, 2], "gpu:4"), (2, [2, 16, 2], "gpu:2")];
+        let mut partition = Partition { grain: Grain::Socket, ..of_kinds(&kinds) };
+        partition.shapes[1].gpu_sockets = 2;
+        let (shapes, behaviour) = (&partition.shapes, oldest());
+        let context = SizingContext { partition: &partition, shapes, behaviour, ..SizingContext::default() };
+        let job = &sbatch::from_line("-N4 -n8 -c5 --threads-per-core=1 --gres=gpu:1").unwrap()[0];
+        // This is what 22.05 gave.
+        assert_eq!(Sizing::of(job, &context, &|all| all.cpus.into()).resources.cpus, 320);
+    }
+
+    #[test]
+    fn one_task_or_max_nodes_makes_a_job_one_for_a_single_node() {
+        let mut partition = of_kinds(&[(3, [4, 8, 2], "gpu:4")]);
+        (partition.allows_core_spec, partition.default_mb_per_cpu) = (true, Some(500));
+        // This is what 26.05 gave.
+        for (max_nodes, tasks, megabytes) in [(None, "-n1", 30_000), (None, "-n2", 1000), (Some(1), "", 30_000)] {
+            partition.max_nodes = max_nodes;
+            let got = size(&format!("--core-spec=2 --gres=gpu:1 {tasks}"), &partition).resources;
+            assert_eq!(got.memory_mb, megabytes, "{max_nodes:?} {tasks}");
+        }
+    }
+
+    #[test]
     fn select_linear_adds_no_nodes_for_the_tasks_in_a_jobs_record() {
         let partition = Partition { grain: Grain::Node, ..booster() };
         let context = SizingContext { partition: &partition, shapes: &partition.shapes, ..SizingContext::default() };

@@ -14,6 +14,8 @@ use crate::job::{Count, Grain, NodeShape};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pass {
     First,
+    /// The second pass, on nodes that have only the CPUs that a failed first pass cut them down to.
+    AfterCuts,
     Second,
 }
 
@@ -38,6 +40,8 @@ pub struct Portion {
     pub counted_cpus: u64,
     /// Slurm gives these CPUs even if the node's tasks do not need them.
     pub least_cpus: u64,
+    /// Slurm has lowered the node's CPUs to those that it offers, and does not raise them for another pass.
+    pub is_cut: bool,
     pub most_tasks: u64,
     counted_tasks: u64,
     pub gres: GresAmounts,
@@ -94,8 +98,7 @@ impl Demand<'_> {
         let is_late = self.behaviour.keeps_task_count;
         let exactly = |tasks: u64| TaskRange { least: tasks, most: tasks };
         let for_each = |tasks: u64, places: u64| TaskRange { least: tasks, most: tasks.saturating_mul(places) };
-        let most_nodes = self.max_nodes.or(self.tasks.filter(|_| is_late));
-        let is_fixed = most_nodes == Some(self.min_nodes);
+        let is_fixed = self.recorded_max_nodes() == Some(self.min_nodes);
         let mut range = if let Some(tasks) = self.tasks_per_node {
             exactly(tasks)
         } else if let Some(tasks) = self.tasks_per_socket {
@@ -340,6 +343,7 @@ impl Portion {
             offered_cpus: cpus,
             counted_cpus: cpus,
             least_cpus: 0,
+            is_cut: false,
             most_tasks: PLENTY,
             counted_tasks: 0,
             gres: node.gres.iter().map(|has| has.count).collect(),
@@ -388,7 +392,7 @@ impl Portion {
         if demand.has_gres_per_job() && !node.is_enlarged {
             portion.count_gres(demand, progress, all_cpus)?;
         }
-        if !demand.gres.is_empty() && !node.is_enlarged && !demand.is_tried_on_one_node() {
+        if !demand.gres.is_empty() && !node.is_enlarged && !demand.is_tried_on_one_node {
             portion.offered_cpus = portion.offered_cpus.min(portion.cores.total().saturating_mul(node.shape.threads()));
         }
         Some(portion)
@@ -403,7 +407,7 @@ impl Portion {
             let has_least = demand.behaviour.gives_gpus_their_cpus && self.least_cpus > 0;
             let for_gres = if has_least { self.least_cpus } else { demand.gpu_cpus_per_node() };
             self.counted_cpus = rest.max(demand.min_cpus_per_node).max(for_gres);
-            self.offered_cpus = self.counted_cpus;
+            (self.offered_cpus, self.is_cut) = (self.counted_cpus, true);
         }
     }
 
@@ -426,7 +430,7 @@ impl Portion {
             self.counted_cpus = gres_cpus;
         }
         if is_late {
-            self.offered_cpus = self.counted_cpus;
+            (self.offered_cpus, self.is_cut) = (self.counted_cpus, true);
         }
         Some(())
     }

@@ -90,10 +90,10 @@ impl Search<'_> {
             let Some(node) = node.as_ref().filter(|_| allowed > 0) else { continue };
             serving += 1;
             if named > 0 {
-                required.push(Supply { node, count: named });
+                required.push(Supply::of(node, named));
             }
             if allowed > named {
-                kinds.push(Supply { node, count: allowed - named });
+                kinds.push(Supply::of(node, allowed - named));
             }
         }
         if all_allowed == 0 || all_named < choice.required.len() {
@@ -103,8 +103,10 @@ impl Search<'_> {
         // Among several kinds of node, the first pass may fail on those that Slurm tries first.
         let passes_differ = !demand.gres.is_empty() && context.shapes.iter().any(|shape| shape.gpu_sockets > 0)
             || demand.gres.iter().any(|gres| demand.estimated_cpus_for_each(gres).is_some());
-        if passes_differ && (self.dearest.resources.is_none() || context.shapes.len() > 1) {
-            self.in_pass(&required, &kinds, context, Pass::Second);
+        for pass in [Pass::AfterCuts, Pass::Second] {
+            if passes_differ && (self.dearest.resources.is_none() || context.shapes.len() > 1) {
+                self.in_pass(&required, &kinds, context, pass);
+            }
         }
         Some(serving)
     }
@@ -115,7 +117,7 @@ impl Search<'_> {
         let shapes = if context.shapes.is_empty() { &unknown } else { context.shapes };
         let goal = Goal { wanted: demand.wanted_nodes(context), most: u64::MAX, pass: Pass::Second };
         let on = |search: &mut Self, node: &Capacity<'_>| {
-            search.consider_any(Layout::new(demand, goal, &[], &[Supply { node, count: u64::MAX }]));
+            search.consider_any(Layout::new(demand, goal, &[], &[Supply::of(node, u64::MAX)]));
         };
         for node in shapes.iter().filter_map(|shape| Capacity::of(demand, shape)) {
             on(self, &node);

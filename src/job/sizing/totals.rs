@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use smallvec::SmallVec;
 
 use super::dearest::Price;
-use super::demand::{Demand, GresDemand, Memory, has_core_spec, is_shared};
+use super::demand::{Demand, FirstCut, GresDemand, Memory, has_core_spec, is_shared};
 use super::layout::{Layout, Share};
 use super::sockets::{BySocket, cores_taken};
 use crate::job::{Count, Grain, GresCounts, NodeShape, Resources, gres_kind, is_gres_of};
@@ -116,7 +116,8 @@ fn cores_allocated(demand: &Demand<'_>, share: &Share<'_>) -> u64 {
 /// With LLN, older releases cut a node's cores down again for each node that they take, by the GPUs that the job still
 /// needs. What is left may lie on any of the sockets that have GPUs. Returns the cores of those, where sockets are allocated.
 fn cores_after_cuts(demand: &Demand<'_>, layout: &Layout<'_>, share: &Share<'_>) -> u64 {
-    let is_cut_again = demand.keeps_first_cut && layout.nodes > 1 && demand.gpus().any(|gres| gres.per_job > 0);
+    let is_cut_again =
+        demand.first_cut == Some(FirstCut::Cpus) && layout.nodes > 1 && demand.gpus().any(|gres| gres.per_job > 0);
     if !is_cut_again || demand.partition.grain != Grain::Socket {
         return 0;
     }

@@ -90,6 +90,24 @@ const BY_CORE: &[Corner] = &[
         is_upper_bound: true,
     },
     Corner {
+        name: "so does a job that MaxNodes keeps to one node",
+        release: 2605,
+        hardware: UNTYPED,
+        partitions: &["MaxNodes=1"],
+        options: "--gpus=8 --mem=1000",
+        got: [1, 1000, 4, 1],
+        is_upper_bound: true,
+    },
+    Corner {
+        name: "a QOS lifts MaxNodes for a job whose tasks need more of the dearer nodes",
+        release: 2605,
+        hardware: "CPUs=64 Sockets=2 CoresPerSocket=32 RealMemory=64000 Weight=9\nCPUs=16 Sockets=2 CoresPerSocket=8 RealMemory=64000",
+        partitions: &["MaxNodes=2"],
+        options: "-n60 --qos=wide --mem=1000",
+        got: [60, 4000, 0, 4],
+        is_upper_bound: false,
+    },
+    Corner {
         name: "enforced binding takes a core of each socket",
         release: 2605,
         hardware: TWO_SOCKETS,
@@ -452,7 +470,7 @@ fn start(selection: &str, corners: &[&Corner]) -> Cluster {
         gres: &gres,
         accounts: "rich,poor",
         accounting: &[
-            "add qos wide Flags=PartitionMinNodes",
+            "add qos wide Flags=PartitionMinNodes,PartitionMaxNodes",
             "modify cluster test set QOS=normal,wide DefaultQOS=normal",
         ],
         with_nodes: false,

@@ -226,7 +226,11 @@ impl Site {
     }
 
     fn add_kind(&mut self, dice: &mut Dice, name: String, may_have_gpus: bool) -> Kind {
-        let (sockets, cores_per_socket) = (dice.pick(&[1, 2, 2, 2, 4]), dice.pick(&[4, 6, 8, 14, 16]));
+        // Slurm takes each CPU for a socket if a node's line gives only `CPUs`.
+        let (sockets, cores_per_socket) = match dice.percent(8) {
+            true => (dice.pick(&[8, 12, 32]), 1),
+            false => (dice.pick(&[1, 2, 2, 2, 4]), dice.pick(&[4, 5, 6, 8, 14, 16])),
+        };
         let threads = dice.pick(&[1, 1, 1, 2, 2, 4]);
         // A site may count cores as CPUs.
         let cpus = sockets * cores_per_socket * if dice.percent(10) { 1 } else { threads };
@@ -262,7 +266,10 @@ impl Site {
         // Where whole sockets are allocated, Slurm does not start unless a node has one without specialised cores.
         let most_specialised = if self.settings.contains("CR_Socket") { sockets - 1 } else { 2 };
         if most_specialised > 0 && dice.percent(12) {
-            write!(line, " CoreSpecCount={}", dice.between(1, most_specialised)).unwrap();
+            write!(line, " CoreSpecCount={}", dice.between(1, most_specialised.min(3))).unwrap();
+        } else if most_specialised > 0 && dice.percent(5) {
+            let cores = dice.between(1, 2);
+            write!(line, " CpuSpecList=0-{}", cores * cpus / (sockets * cores_per_socket) - 1).unwrap();
         }
         if dice.percent(12) {
             line += " MemSpecLimit=1000";
@@ -278,7 +285,10 @@ impl Site {
     fn add_gres(&mut self, dice: &mut Dice, kind: &Kind) -> String {
         let nodes = format!("NodeName={}[1-{}]", kind.name, kind.count);
         // Slurm reads all of gres.conf for each node, so GPUs share a line where they can.
-        let gpus_in_line = if dice.percent(30) { kind.gpu_count().div_ceil(kind.sockets) } else { 0 };
+        let is_bound = kind.cores_per_socket > 1 && dice.percent(35);
+        // The GPUs may all be on the last socket.
+        let first_socket = if dice.percent(15) { kind.sockets - 1 } else { 0 };
+        let gpus_in_line = if is_bound { kind.gpu_count().div_ceil(kind.sockets - first_socket) } else { 0 };
         let (mut entries, mut device) = (Vec::new(), 0);
         for (model, count) in &kind.gpus {
             entries.push(format!("gpu:{model}:{count}").replace("::", ":"));
@@ -290,7 +300,7 @@ impl Site {
                     write!(line, " Type={model}").unwrap();
                 }
                 if let Some(socket) = device.checked_div(gpus_in_line) {
-                    let first = socket * kind.cores_per_socket;
+                    let first = (first_socket + socket) * kind.cores_per_socket;
                     write!(line, " Cores={first}-{}", first + kind.cores_per_socket - 1).unwrap();
                 }
                 writeln!(self.gres, "{line}").unwrap();
@@ -317,8 +327,8 @@ impl Site {
         maybe(35, "DefaultTime", &["10", "45", "120"]);
         maybe(25, "QOS", &["hour", "shift"]);
         maybe(20, "OverSubscribe", &["EXCLUSIVE", "EXCLUSIVE", "YES", "FORCE:2"]);
-        maybe(6, "MinNodes", &["2"]);
-        maybe(10, "MaxNodes", &["2", "3"]);
+        maybe(6, "MinNodes", &["2", "2", "3"]);
+        maybe(14, "MaxNodes", &["1", "2", "3"]);
         maybe(8, "MaxCPUsPerNode", &["6", "12", "24"]);
         maybe(20, "PriorityTier", &["2", "3"]);
         maybe(5, "LLN", &["YES"]);
