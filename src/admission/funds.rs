@@ -12,12 +12,12 @@ use crate::policy::expr::Funds;
 use crate::policy::{Account, AccountId, Mode, OnError, Policy, Suspension};
 
 impl Admission<'_> {
-    /// The day on which the job asks to begin, if that is after today.
+    /// It is the value of [`Identity::begin_day`].
     pub(super) fn begin_day(&self, job: &Submission<'_>) -> Option<Date> {
         let calendar = &self.policy().calendar;
         let typed = || Some(begin::parse(job.extras.get(Extra::Begin)?, self.now.time, &calendar.zone)?.as_second());
         let time = job[Count::BeginTime].map(|time| time as UnixTime).or_else(typed)?;
-        (time > self.now.time).then(|| calendar.moment(time).day).filter(|day| *day > self.now.day)
+        (time > self.now.time && time >= self.books.next_period_start(self.now.day)).then(|| calendar.moment(time).day)
     }
 
     /// Each limit on the job in `pool`, with what it has for the job.

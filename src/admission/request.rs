@@ -34,7 +34,7 @@ pub struct Identity {
     pub mode: Mode,
     pub user: Name,
     pub qos: Name,
-    /// The day on which the job asks to begin, if that is after today.
+    /// The day on which the job asks to begin, if a period of any grant starts between today and then.
     pub begin_day: Option<Date>,
 }
 
@@ -46,6 +46,12 @@ impl Identity {
     /// The day whose periods pay for the job in `pool`. `None` means today.
     pub fn later_day(&self, policy: &Policy, pool: &str, today: Date) -> Option<Date> {
         policy.accounts.later_funding_day(self.id, pool, today, self.begin_day?)
+    }
+
+    /// Whether any budget could refuse the job, as that of an enforced parent can for an account that is only paced.
+    #[inline(never)]
+    fn is_enforced(&self, admission: &Admission<'_>, pool: &str) -> bool {
+        self.mode != Mode::Pace || admission.books.chain(self.spender(pool)).any(|budget| budget.binds(self.mode))
     }
 
     /// The name of the account that has this budget of the job's.
@@ -190,6 +196,11 @@ impl<'a> Admission<'a> {
         if accounts.get(parent).has_default_grants { AccountId::UNLISTED } else { parent }
     }
 
+    #[inline(never)]
+    fn has_qos_that_lifts_max_nodes(&self) -> bool {
+        self.cluster.is_some_and(|cluster| cluster.qos.iter().any(|qos| qos.lifts_max_nodes))
+    }
+
     /// Without a cluster, every partition exists, and is as its tariff assumes.
     fn partition(&self, name: &str) -> Option<&'a Partition> {
         match self.cluster {
@@ -328,6 +339,8 @@ impl<'a> Request<'a> {
             || job[Count::TimeMin].is_some()
             || job[Count::MaxNodes] > job[Count::MinNodes]
             || partitions.iter().any(|partition| partition.min_nodes > 1)
+            || (partitions.iter().any(|partition| partition.max_nodes.is_some())
+                && admission.has_qos_that_lifts_max_nodes())
             || admission.cluster.is_some_and(|cluster| !cluster.enforces_associations);
         if !needs_rights && identity.account.is_empty() {
             identity.account = admission.directory.default_account(job).unwrap_or_default();
@@ -407,23 +420,17 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// Whether any budget could refuse the job, as that of an enforced parent can for an account that is only paced.
-    #[inline(never)]
-    fn is_enforced(&self, admission: &Admission<'_>, pool: &str) -> bool {
-        let who = &self.identity;
-        who.mode != Mode::Pace || admission.books.chain(who.spender(pool)).any(|budget| budget.binds(who.mode))
-    }
-
-    /// Makes an offer of each placement that has a price, even if another has none.
+    /// Makes an offer of each placement that has a price, even if another has none. The offers take the placements'
+    /// totals, so a request is priced only once.
     pub fn price(
-        &self,
+        &mut self,
         admission: &Admission<'_>,
         job: &Submission<'_>,
         offers: &mut SmallVec<[Offer; 1]>,
     ) -> Result<(), Box<Refusal>> {
         let tariffs = &admission.policy().tariffs;
         let mut refusal = None;
-        for placement in &self.placements {
+        for placement in &mut self.placements {
             let (partition, time_limit) = (placement.name.clone(), placement.time.limit);
             let Some(tariff) = tariffs.partition(&partition) else {
                 refusal.get_or_insert_with(|| Box::new(Refusal::NoTariff { partition }));
@@ -434,11 +441,11 @@ impl<'a> Request<'a> {
             let cost = terms.charge(time_limit.seconds().unwrap_or(0)).times(array_tasks);
             if time_limit == TimeLimit::Unlimited
                 && terms.accrued(3600) > Amount::ZERO
-                && self.is_enforced(admission, &terms.pool)
+                && self.identity.is_enforced(admission, &terms.pool)
             {
                 refusal.get_or_insert_with(|| Box::new(Refusal::NoTimeLimit { partition: partition.clone() }));
             }
-            let resources = placement.sizing.resources.clone();
+            let resources = std::mem::take(&mut placement.sizing.resources);
             let fixed_site_factor = tariffs.fixed_site_factor(tariff, &placement.qos);
             offers.push(Offer { partition, resources, time_limit, array_tasks, terms, cost, fixed_site_factor });
         }

@@ -13,6 +13,7 @@ mod standing;
 #[cfg(test)]
 mod tests;
 
+use std::cell::Cell;
 use std::ops::{Neg, Range};
 use std::sync::Arc;
 
@@ -30,8 +31,8 @@ pub use standing::{Funding, Standing, Term};
 
 use crate::billing::{Amount, Payer};
 use crate::calendar::Moment;
-use crate::job::Name;
-use crate::policy::{Account, AccountId, Accounts, Mode, Policy, UserCap};
+use crate::job::{Name, UnixTime};
+use crate::policy::{Account, AccountId, Accounts, Mode, Policy, UserCap, next_start};
 use budget::Holds;
 use entry::{Entry, Reach};
 
@@ -115,6 +116,8 @@ pub struct Books {
     /// Each account owns a range of `entries`.
     owned: Vec<Range<u32>>,
     changes: u64,
+    /// It keeps the answer of [`Self::next_period_start`] for one day.
+    next_period_start: Cell<Option<(Date, UnixTime)>>,
 }
 
 /// Changes those of one account's budgets that limit `who`.
@@ -177,7 +180,7 @@ impl Books {
             }
             owned.push(first..entries.len() as u32);
         }
-        Self { policy, entries, owned, changes: 0 }
+        Self { policy, entries, owned, changes: 0, next_period_start: Cell::new(None) }
     }
 
     pub fn policy(&self) -> &Arc<Policy> {
@@ -336,8 +339,25 @@ impl Books {
         self.chain(who).filter(counts).map(of).min()
     }
 
+    /// The first second after `today` in which a period of any grant starts. Today's periods pay for what begins earlier.
+    pub fn next_period_start(&self, today: Date) -> UnixTime {
+        match self.next_period_start.get() {
+            Some((day, time)) if day == today => time,
+            _ => self.work_out_next_period_start(today),
+        }
+    }
+
+    #[cold]
+    fn work_out_next_period_start(&self, today: Date) -> UnixTime {
+        let day = next_start(self.policy.accounts.own_grants(), today);
+        let time = day.map_or(UnixTime::MAX, |day| self.policy.calendar.start_of(day));
+        self.next_period_start.set(Some((today, time)));
+        time
+    }
+
     /// Works out every standing now, so that no verdict has to.
     pub fn work_out_standings(&self, today: Date) {
+        self.work_out_next_period_start(today);
         for (_, budget) in self.entries.iter().flat_map(Entry::budgets) {
             self.standing(budget, today);
         }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::{Name, Shown, counted, folded, spelling};
 
@@ -41,7 +42,7 @@ impl fmt::Display for Resources {
 
 /// Generic resources by name: a kind such as `gpu`, or one of its types such as `gpu:a100`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct GresCounts(Vec<(Name, u64)>);
+pub struct GresCounts(SmallVec<[(Name, u64); 1]>);
 
 /// Whether `name` is `wanted`, or one of its types.
 pub fn is_gres_of(name: &str, wanted: &str) -> bool {

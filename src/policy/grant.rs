@@ -211,11 +211,11 @@ pub fn stretch<'a>(grants: impl IntoIterator<Item = &'a Arc<Grant>>, day: Date) 
 }
 
 /// The first day after `day` on which a period of these grants begins.
-pub fn next_start(grants: &[Arc<Grant>], day: Date) -> Option<Date> {
+pub fn next_start<'a>(grants: impl IntoIterator<Item = &'a Arc<Grant>>, day: Date) -> Option<Date> {
     let next = |grant: &Arc<Grant>| {
         if grant.start > day { Some(grant.start) } else { Some(grant.period_after(grant.period_on(day)?)?.start) }
     };
-    grants.iter().filter_map(next).min()
+    grants.into_iter().filter_map(next).min()
 }
 
 /// The first day after `day` on which other periods pay.

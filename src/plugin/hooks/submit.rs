@@ -22,11 +22,13 @@ pub fn submit(state: &mut PluginState, slurm: &dyn Reading, job: &mut Submission
         Ok(()) => state.fund(slurm, &review, replaced, &[], call),
         Err(refusal) => Verdict::Refuse(refusal),
     };
-    let earlier_components = &state.add_component(&review, call);
-    // Slurm allows no update of a crontab's job, so it could not be moved back.
-    if verdict.refusal().is_some() && !call.is_crontab {
-        let occasion = Occasion { earlier_components, ..occasion };
-        verdict = state.admission(slurm, now).move_if_exhausted(job, occasion, &mut review, verdict);
+    if state.policy().exhausted.is_some() {
+        let earlier_components = &state.add_component(&review, call);
+        // Slurm allows no update of a crontab's job, so it could not be moved back.
+        if verdict.refusal().is_some() && !call.is_crontab {
+            let occasion = Occasion { earlier_components, ..occasion };
+            verdict = state.admission(slurm, now).move_if_exhausted(job, occasion, &mut review, verdict);
+        }
     }
     let answer = answer(state, slurm, Case { job, occasion, review: &review, verdict, id: None });
     if answer.refusal.is_none() && !answer.must_wait {

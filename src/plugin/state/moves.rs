@@ -50,11 +50,9 @@ pub struct PlannedMove {
 
 impl PluginState {
     /// Notes what a new job costs, since it may be one component of several. It returns the costs of the earlier ones.
+    #[inline(never)]
     pub fn add_component(&mut self, review: &Review, call: &Call) -> Vec<(HoldKey, Amount)> {
         let (policy, today, all) = (self.books.policy(), self.today.first.day, &mut self.moves.components);
-        if policy.exhausted.is_none() {
-            return Vec::new();
-        }
         if all.len() >= MOST_THREADS && !call.is_later_component {
             all.clear();
         }
