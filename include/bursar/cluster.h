@@ -22,8 +22,10 @@ struct bursar_partition {
 
 struct bursar_node {
 	uint32_t index, weight;
-	uint64_t cpus, specialised_cpus, specialised_cores, threads_per_core, sockets, memory_mb, specialised_memory_mb, disk_mb, gpu_sockets;
+	uint64_t cpus, specialised_cpus, threads_per_core, sockets, memory_mb, specialised_memory_mb, disk_mb, gpu_socket_mask;
 	const char *name, *gres, *features;
+	/* The numbers of the CPUs that the scheduler passes over, such as "0-1,14", or NULL. */
+	const char *specialised_list;
 };
 
 /* Places in Slurm's node table. `end` is the first place after the range. */
@@ -53,7 +55,7 @@ struct bursar_behaviour {
 	bool counts_sockets_for_gres, prefers_layout_to_hint, linear_counts_threads, sorts_partitions_by_tier;
 	bool takes_qos_list;
 	bool always_lifts_min_nodes, counts_nodes_for_tasks, tries_single_nodes, adds_cpus_for_new_tasks, updates_gres_type;
-	bool binds_on_every_socket, miscounts_least_loaded, keeps_last_mail_type;
+	bool binds_on_every_socket, miscounts_least_loaded, keeps_last_mail_type, plans_only_own_tasks, fills_tasks_per_node;
 };
 
 struct bursar_settings {

@@ -77,6 +77,10 @@ pub struct Behaviour {
     /// With LLN, Slurm may count a node that it takes with the CPUs of the last node that it compared. Older releases
     /// cut down the CPUs of every node that they compare.
     pub miscounts_least_loaded: bool,
+    /// Slurm keeps no more of a node's cores for a job with GRES than all the job's tasks need.
+    pub plans_only_own_tasks: bool,
+    /// Each node gets the CPUs of `--ntasks-per-node`, even if the job has fewer `--ntasks`.
+    pub fills_tasks_per_node: bool,
 }
 
 impl Behaviour {
@@ -102,6 +106,8 @@ impl Behaviour {
         keeps_last_mail_type: true,
         binds_on_every_socket: true,
         miscounts_least_loaded: true,
+        plans_only_own_tasks: true,
+        fills_tasks_per_node: true,
     };
 }
 
@@ -219,12 +225,13 @@ pub struct NodeShape {
     pub memory_mb: u64,
     pub gres: GresCounts,
     pub specialised_cpus: u64,
-    /// The cores that the scheduler passes over. Older releases know them only once the node has registered.
-    pub specialised_cores: u64,
+    /// How many cores of each socket the scheduler passes over. It is empty if there are none. Older releases know
+    /// those of `CoreSpecCount` only once the node has registered.
+    pub specialised_by_socket: Box<[u64]>,
     pub specialised_memory_mb: u64,
     pub disk_mb: u64,
-    /// The sockets that gres.conf binds its GPUs to. It is 0 if they are not bound.
-    pub gpu_sockets: u64,
+    /// It has a bit for each socket that gres.conf binds GPUs to, and is 0 if they are not bound.
+    pub gpu_socket_mask: u64,
     /// How many different scheduling weights they can have at one time.
     pub weights: u64,
     /// It is empty where no controller has described the nodes, as for a tariff's `node`.
@@ -232,6 +239,11 @@ pub struct NodeShape {
 }
 
 impl NodeShape {
+    /// How many sockets have GPUs bound to them.
+    pub fn gpu_sockets(&self) -> u64 {
+        self.gpu_socket_mask.count_ones().into()
+    }
+
     /// The resources of one node.
     pub fn resources(&self) -> Resources {
         Resources { nodes: 1, cpus: self.cpus, memory_mb: self.memory_mb, gres: self.gres.clone() }

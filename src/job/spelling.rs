@@ -171,6 +171,11 @@ fn host_numbers(range: &str) -> Option<(RangeInclusive<u64>, usize)> {
     Some((number(first)?..=number(last)?, first.len())).filter(|(numbers, _)| !numbers.is_empty())
 }
 
+/// The ranges of a list of CPUs, such as `0-1,14`.
+pub fn cpu_ranges(list: &str) -> impl Iterator<Item = RangeInclusive<u64>> {
+    list.split(',').filter_map(host_numbers).map(|(numbers, _)| numbers)
+}
+
 /// How many names `a[1-3,7],b` stands for. A node that is named twice counts twice.
 pub fn hosts_written(list: &str) -> Option<u64> {
     let add_range = |sum: u64, range: &str| {

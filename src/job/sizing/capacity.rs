@@ -1,10 +1,12 @@
 //! What one idle node offers a job, before Slurm chooses among the nodes. This follows `_can_job_run_on_node`.
 
+use std::collections::BTreeSet;
+
 use smallvec::SmallVec;
 
 use super::demand::{Demand, GresDemand, Memory, has_core_spec};
 use super::sockets::BySocket;
-use crate::job::{ANY_TASKS_PER_CORE, Count, Grain, NodeShape, is_gres_of};
+use crate::job::{ANY_TASKS_PER_CORE, Count, Grain, NodeShape, is_gres_of, spelling};
 
 /// Stands for a figure that is not known, and so limits nothing.
 pub const PLENTY: u64 = 1 << 48;
@@ -50,6 +52,17 @@ impl NodeShape {
         self.all_cores().div_ceil(self.socket_count())
     }
 
+    /// Notes the sockets of the specialised cores, from a list of CPUs such as `CpuSpecList`.
+    pub fn specialise(&mut self, cpus: &str) {
+        let (threads, last) = (self.threads(), self.all_cores() - 1);
+        let ranges = spelling::cpu_ranges(cpus).map(|cpus| cpus.start() / threads..=last.min(cpus.end() / threads));
+        let mut counts = BySocket::even(self.socket_count(), 0);
+        for core in ranges.flatten().collect::<BTreeSet<u64>>() {
+            counts[(core / self.cores_per_socket()) as usize] += 1;
+        }
+        self.specialised_by_socket = if counts.total() > 0 { counts[..].into() } else { Box::default() };
+    }
+
     /// A node that no controller has described may have GPUs of any type.
     pub(super) fn gres_count(&self, name: &str) -> u64 {
         match self.nodes.is_empty() {
@@ -61,13 +74,15 @@ impl NodeShape {
 
     /// The GPUs are taken to lie evenly on their sockets, in the order of the node's list.
     fn gpus_by_socket(&self, wanted: &str) -> BySocket {
-        let mut places = BySocket::even(self.socket_count(), self.gres.count("gpu").div_ceil(self.gpu_sockets));
+        let each = self.gres.count("gpu").div_ceil(self.gpu_sockets());
+        let on_socket = |at: u64| if at < 64 && self.gpu_socket_mask >> at & 1 == 1 { each } else { 0 };
+        let mut places: BySocket = (0..self.socket_count()).map(on_socket).collect();
         let mut found = BySocket::even(self.socket_count(), 0);
         for (name, count) in self.gres.iter().filter(|(name, _)| is_gres_of(name, "gpu")) {
             let taken = places.in_order(count);
             places = places.without(&taken);
             if is_gres_of(name, wanted) {
-                found = found.iter().zip(taken.iter()).map(|(found, taken)| found + taken).collect();
+                found = found.with(&taken);
             }
         }
         found
@@ -121,16 +136,23 @@ impl Demand<'_> {
         }
     }
 
-    /// The node's cores without the specialised ones, which Slurm takes from each socket in turn, from the last.
-    /// The job may have its own number of them in place of the node's.
+    /// The node's cores without the specialised ones. The job may have its own number of those. Slurm then takes the
+    /// node's first, and any more from each socket in turn, from the last.
     pub fn free_cores(&self, shape: &NodeShape) -> BySocket {
         let by_threads = self.job[Count::ThreadSpec].filter(|_| shape.threads() == 1);
         let own = self.job[Count::CoreSpec].or(by_threads).filter(|_| self.partition.allows_core_spec);
         let all = BySocket::even(shape.socket_count(), shape.cores_per_socket());
-        match own.unwrap_or(shape.specialised_cores) {
-            0 => all,
-            kept => all.without(&all.in_turn(kept).reversed()),
+        if own.is_none() && shape.specialised_by_socket.is_empty() {
+            return all;
         }
+        let of_node: BySocket = (0..all.len()).map(|at| *shape.specialised_by_socket.get(at).unwrap_or(&0)).collect();
+        let from_last = |count: u64| all.in_turn(count).reversed();
+        let kept = match own.unwrap_or(of_node.total()) {
+            count if count <= of_node.total() => of_node.in_order(count),
+            count if of_node == from_last(of_node.total()) => from_last(count),
+            count => of_node.with(&from_last(count - of_node.total())),
+        };
+        all.without(&kept.at_most(shape.cores_per_socket()))
     }
 
     /// Older releases lose a CPU of a one-node job with GRES, if the node's free CPUs end within a core.
@@ -237,7 +259,7 @@ impl<'a> Capacity<'a> {
     /// Of the sockets that have the job's GPUs, Slurm drops those with the fewest until the tasks need all that are left.
     /// It does so only for GPUs that are counted for the whole job.
     fn limit_bound_sockets(&mut self, demand: &Demand<'_>) {
-        let Some(needed) = demand.sockets_for_tasks().filter(|_| self.shape.gpu_sockets > 0) else { return };
+        let Some(needed) = demand.sockets_for_tasks().filter(|_| self.shape.gpu_sockets() > 0) else { return };
         for gres in demand.gpus().filter(|gres| gres.per_job > 0 && gres.per_socket == 0) {
             let gpus = self.shape.gpus_by_socket(&gres.name);
             let mut sockets: SmallVec<[usize; 4]> = (0..gpus.len()).filter(|at| gpus[*at] > 0).collect();
@@ -317,7 +339,7 @@ impl<'a> Capacity<'a> {
         if demand.partition.grain == Grain::Node {
             return (found.count >= demand.least_on_node(gres)).then_some(found);
         }
-        if shape.gpu_sockets > 0 && gres.is_gpu() {
+        if shape.gpu_sockets() > 0 && gres.is_gpu() {
             found.by_socket = shape.gpus_by_socket(&gres.name);
             if demand.job.flag(Count::EnforcesBinding) {
                 let if_near = |(count, cores): (&u64, &u64)| if *cores > 0 { *count } else { 0 };

@@ -566,7 +566,9 @@ impl<'a> Demand<'a> {
             }
         };
         // Slurm sees that a socket is not whole only on a node that has had no job of the partition.
-        if self.partition.grain == Grain::Socket && context.shapes.iter().any(|shape| shape.specialised_cores > 0) {
+        if self.partition.grain == Grain::Socket
+            && context.shapes.iter().any(|shape| !shape.specialised_by_socket.is_empty())
+        {
             vary(&|demand| demand.takes_broken_sockets = true);
         }
         // Older releases cut down all the nodes of one weight as they choose the first.
@@ -575,7 +577,7 @@ impl<'a> Demand<'a> {
             vary(&|demand| demand.first_cut = Some(FirstCut::Cpus));
         }
         // Later releases cut down only the cores. The GPUs of a socket that is left without a core no longer count.
-        let spans_sockets = self.gpus().next().is_some() && context.shapes.iter().any(|shape| shape.gpu_sockets > 1);
+        let spans_sockets = self.gpus().next().is_some() && context.shapes.iter().any(|shape| shape.gpu_sockets() > 1);
         if self.partition.takes_least_loaded && self.behaviour.gives_gpus_their_cpus && spans_sockets {
             vary(&|demand| demand.first_cut = Some(FirstCut::Cores));
         }

@@ -179,7 +179,8 @@ impl<'a> Layout<'a> {
     fn tasks_to_place(&self) -> u64 {
         let (demand, nodes) = (self.demand, self.nodes);
         let by_nodes = demand.tasks_per_node.map(|each| each.saturating_mul(nodes));
-        if let Some(tasks) = by_nodes.or(demand.tasks).filter(|_| demand.behaviour.keeps_task_count) {
+        let given = demand.given(Count::Tasks).and(demand.tasks).filter(|_| !demand.behaviour.fills_tasks_per_node);
+        if let Some(tasks) = given.or(by_nodes).or(demand.tasks).filter(|_| demand.behaviour.keeps_task_count) {
             return tasks;
         }
         let has_planes = demand.job.flag(Count::PlaneSize) && demand.places_every_task();

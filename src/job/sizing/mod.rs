@@ -233,7 +233,7 @@ mod tests {
                 sockets: 2,
                 memory_mb: 16_000 << random.u64(..4),
                 gres: GresCounts::parse(gres),
-                gpu_sockets: random.u64(..3),
+                gpu_socket_mask: random.u64(..4),
                 nodes: std::iter::once(next - count..next).collect(),
                 ..NodeShape::default()
             }
@@ -362,7 +362,7 @@ mod tests {
     fn the_least_loaded_node_may_count_for_the_cpus_beside_the_gpu_of_another() {
         let kinds = [(2, [4, 8, 4], "gpu:l40s:4"), (5, [1, 14, 1], "gpu:a100:1"), (4, [2, 4, 1], "gpu:l40s:4")];
         let mut partition = Partition { takes_least_loaded: true, ..of_kinds(&kinds) };
-        (partition.shapes[0].gpu_sockets, partition.shapes[2].gpu_sockets) = (4, 2);
+        (partition.shapes[0].gpu_socket_mask, partition.shapes[2].gpu_socket_mask) = (0b1111, 0b11);
         let price = |all: &Resources| (all.cpus + 9 * all.gres.count("gpu:a100").min(1) + 9 * all.nodes).into();
         // This is what 26.05 gave.
         assert_eq!(dearest("-n6 --gres=gpu:1", &partition, &price), [9, 2]);
@@ -371,7 +371,7 @@ mod tests {
     #[test]
     fn the_least_loaded_nodes_after_the_first_give_only_the_gpus_beside_the_cores_that_were_kept() {
         let mut partition = Partition { takes_least_loaded: true, ..of_kinds(&[(4, [4, 6, 4], "gpu:l40s:2")]) };
-        partition.shapes[0].gpu_sockets = 2;
+        partition.shapes[0].gpu_socket_mask = 0b11;
         // This is what 26.05 gave.
         for (min_nodes, options, got) in [
             (1, "-n4", [12, 3]),
@@ -392,7 +392,7 @@ mod tests {
     fn a_second_pass_finds_the_nodes_as_the_first_cut_them_down() {
         let kinds = [(2, [4, 14, 2], "gpu:4"), (2, [2, 16, 2], "gpu:2")];
         let mut partition = Partition { grain: Grain::Socket, ..of_kinds(&kinds) };
-        partition.shapes[1].gpu_sockets = 2;
+        partition.shapes[1].gpu_socket_mask = 0b11;
         let (shapes, behaviour) = (&partition.shapes, oldest());
         let context = SizingContext { partition: &partition, shapes, behaviour, ..SizingContext::default() };
         let job = &sbatch::from_line("-N4 -n8 -c5 --threads-per-core=1 --gres=gpu:1").unwrap()[0];
@@ -410,6 +410,19 @@ mod tests {
             let got = size(&format!("--core-spec=2 --gres=gpu:1 {tasks}"), &partition).resources;
             assert_eq!(got.memory_mb, megabytes, "{max_nodes:?} {tasks}");
         }
+    }
+
+    #[test]
+    fn specialised_cores_beside_a_gpu_make_a_job_take_another_node() {
+        let mut partition = of_kinds(&[(5, [4, 4, 1], "gpu:a100:2")]);
+        (partition.grain, partition.default_cpus_per_gpu) = (Grain::Socket, Some(3));
+        let shape = &mut partition.shapes[0];
+        (shape.cpus, shape.specialised_cpus, shape.gpu_socket_mask) = (14, 2, 0b11);
+        shape.specialise("0-1");
+        assert_eq!(*shape.specialised_by_socket, [2, 0, 0, 0]);
+        // This is what 24.11 and 26.05 gave.
+        let options = "--exclusive --overcommit --hint=memory_bound --gpus=a100:3";
+        assert_eq!(dearest(options, &partition, &|all| all.cpus.into()), [42, 3]);
     }
 
     #[test]

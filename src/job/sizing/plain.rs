@@ -89,7 +89,7 @@ impl Need {
             Memory::WholeNode => shape.memory_mb,
             _ => return None,
         };
-        (shape.count > 0 && shape.specialised_cores == 0).then(|| Resources {
+        (shape.count > 0 && shape.specialised_by_socket.is_empty()).then(|| Resources {
             nodes: 1,
             cpus,
             memory_mb,
@@ -141,7 +141,7 @@ fn on_dearest_kind(
         if let Some((name, _)) = only_type.filter(|(_, has)| *has >= count) {
             let mut resources = need.on(shape)?;
             // Slurm keeps the CPUs on the sockets of bound GPUs, so any one socket must be enough, with a core to spare.
-            if shape.gpu_sockets > 0 && resources.cpus + shape.threads() > shape.cpus / shape.socket_count() {
+            if shape.gpu_sockets() > 0 && resources.cpus + shape.threads() > shape.cpus / shape.socket_count() {
                 return None;
             }
             // Older releases may keep too few cores for tasks that end within a core.
@@ -172,7 +172,7 @@ mod tests {
             gres: GresCounts::parse(
                 ["", "gpu:4", "gpu:a100:4", "gpu:l40s:2,shard:8", "gpu:a100:1,gpu:l40s:4"][random.usize(..5)],
             ),
-            gpu_sockets: random.u64(..3),
+            gpu_socket_mask: random.u64(..4),
             nodes: std::iter::once(first..first + 2).filter(|_| random.u8(..8) > 0).collect(),
             ..NodeShape::default()
         };

@@ -117,7 +117,7 @@ impl Demand<'_> {
         if !self.overcommits {
             range.most = range.most.min(Some(cpus / self.cpus_per_task).filter(|most| *most >= range.least)?);
         }
-        if is_late {
+        if self.behaviour.plans_only_own_tasks {
             range.most = range.most.min(self.tasks.unwrap_or(PLENTY));
         }
         Some(range)
@@ -265,7 +265,7 @@ impl GresFilter<'_> {
         let far = self.cores.without(&near);
         let far = far.without(&far.in_order(self.cores.total() - needed));
         let near = near.reversed().in_turn(needed).reversed();
-        self.keep(near.iter().zip(far.iter()).map(|(near, far)| near + far).collect());
+        self.keep(near.with(&far));
     }
 
     /// Returns how many of the GRES the node can give.

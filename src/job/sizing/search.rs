@@ -101,7 +101,7 @@ impl Search<'_> {
         }
         self.in_pass(&required, &kinds, context, Pass::First);
         // Among several kinds of node, the first pass may fail on those that Slurm tries first.
-        let passes_differ = !demand.gres.is_empty() && context.shapes.iter().any(|shape| shape.gpu_sockets > 0)
+        let passes_differ = !demand.gres.is_empty() && context.shapes.iter().any(|shape| shape.gpu_sockets() > 0)
             || demand.gres.iter().any(|gres| demand.estimated_cpus_for_each(gres).is_some());
         for pass in [Pass::AfterCuts, Pass::Second] {
             if passes_differ && (self.dearest.resources.is_none() || context.shapes.len() > 1) {

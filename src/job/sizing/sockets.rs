@@ -49,6 +49,10 @@ impl BySocket {
         self.iter().map(|count| each.min(*count)).collect()
     }
 
+    pub fn with(&self, more: &Self) -> Self {
+        self.iter().zip(more.iter()).map(|(count, more)| count + more).collect()
+    }
+
     pub fn without(&self, taken: &Self) -> Self {
         self.iter().zip(taken.iter()).map(|(count, taken)| count - taken).collect()
     }
@@ -74,7 +78,7 @@ impl BySocket {
         let rounds = last_passing(0, fullest.min(wanted), |rounds| self.at_most(rounds).total() <= wanted);
         let whole_rounds = self.at_most(rounds);
         let last_round = self.without(&whole_rounds).at_most(1).in_order(wanted - whole_rounds.total());
-        whole_rounds.iter().zip(last_round.iter()).map(|(first, last)| first + last).collect()
+        whole_rounds.with(&last_round)
     }
 }
 
@@ -95,7 +99,7 @@ pub fn cores_taken(demand: &Demand<'_>, free: &BySocket, cpus: u64, threads: u64
     };
     let first = free.iter().map(for_whole_tasks).collect::<BySocket>().in_order(wanted);
     let rest = free.without(&first).in_turn(wanted - first.total());
-    first.iter().zip(rest.iter()).map(|(first, rest)| first + rest).collect()
+    first.with(&rest)
 }
 
 /// Follows `_block_sync_core_bitmap`: the smallest socket that is enough, or else the largest ones.

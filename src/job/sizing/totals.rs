@@ -122,12 +122,12 @@ fn cores_after_cuts(demand: &Demand<'_>, layout: &Layout<'_>, share: &Share<'_>)
         return 0;
     }
     let shape = share.node.shape;
-    shape.gpu_sockets.min(cores_used(demand, share).total()) * shape.cores_per_socket()
+    shape.gpu_sockets().min(cores_used(demand, share).total()) * shape.cores_per_socket()
 }
 
 /// Slurm may keep only a count of a GRES that has no type and is bound to no socket.
 fn is_only_counted(shape: &NodeShape, gres: &GresDemand) -> bool {
-    shape.gpu_sockets == 0 && exact_count(shape, &gres.name) > 0 && !gres.name.contains(':')
+    shape.gpu_sockets() == 0 && exact_count(shape, &gres.name) > 0 && !gres.name.contains(':')
 }
 
 /// What `--gpus-per-socket` is multiplied by.
@@ -139,7 +139,7 @@ fn sockets_counted(demand: &Demand<'_>, share: &Share<'_>, gres: &GresDemand) ->
         cores_allocated(demand, share)
     } else {
         // Slurm adds sockets that GPUs are bound to, until the job has as many as it asked for.
-        cores_used(demand, share).used_sockets().max(asked.min(shape.gpu_sockets))
+        cores_used(demand, share).used_sockets().max(asked.min(shape.gpu_sockets()))
     }
 }
 
@@ -196,7 +196,7 @@ fn gres_total(demand: &Demand<'_>, layout: &Layout<'_>, gres: &GresDemand) -> u6
     // that it has without a type. In later releases, any other node may give as much as the whole job asked for,
     // or all that it offered.
     let may_repeat =
-        demand.behaviour.spreads_over_weights && spare_nodes > u64::from(!demand.job.flag(Count::TasksPerGpu));
+        demand.behaviour.gives_gpus_their_cpus && spare_nodes > u64::from(!demand.job.flag(Count::TasksPerGpu));
     let when_overrun = |share: &Share<'_>| match () {
         _ if spare_nodes > 1 && is_only_counted(share.node.shape, gres) => u64::MAX,
         _ if may_repeat => gres.per_job.max(offered_gres(demand, share, gres)),

@@ -28,7 +28,7 @@ impl NodeTable {
         for shape in &self.shapes {
             let nodes = shape.nodes.intersection(nodes);
             if !nodes.is_empty() {
-                shapes.push(NodeShape { count: nodes.len(), nodes, gres: shape.gres.clone(), ..*shape });
+                shapes.push(NodeShape { count: nodes.len(), nodes, ..shape.clone() });
             }
         }
         shapes.sort_by_key(|shape| shape.nodes.first());
@@ -36,18 +36,17 @@ impl NodeTable {
     }
 }
 
-/// The node's figures, without its GRES.
+/// The node's figures, without those that come as text.
 fn hardware(node: &shim::bursar_node) -> NodeShape {
     NodeShape {
         cpus: node.cpus,
         specialised_cpus: node.specialised_cpus,
-        specialised_cores: node.specialised_cores,
         threads_per_core: node.threads_per_core,
         sockets: node.sockets,
         memory_mb: node.memory_mb,
         specialised_memory_mb: node.specialised_memory_mb,
         disk_mb: node.disk_mb,
-        gpu_sockets: node.gpu_sockets,
+        gpu_socket_mask: node.gpu_socket_mask,
         ..NodeShape::default()
     }
 }
@@ -62,6 +61,7 @@ impl Locked {
             (node.index + 1, node.weight, hardware(node)) == (next.index, next.weight, hardware(next))
                 && text(node.gres) == text(next.gres)
                 && text(node.features) == text(next.features)
+                && text(node.specialised_list) == text(next.specialised_list)
         };
         let names = NodeNames::new(nodes.iter().map(|node| (node.index, text(node.name))));
         let mut table = NodeTable { names, ..NodeTable::default() };
@@ -71,7 +71,8 @@ impl Locked {
         for alike in nodes.chunk_by(is_like_next) {
             let node = &alike[0];
             let places = node.index..node.index + alike.len() as u32;
-            let shape = NodeShape { gres: GresCounts::parse(&text(node.gres)), ..hardware(node) };
+            let mut shape = NodeShape { gres: GresCounts::parse(&text(node.gres)), ..hardware(node) };
+            shape.specialise(&text(node.specialised_list));
             let at = *known.entry(shape).or_insert_with_key(|shape| {
                 table.shapes.push(shape.clone());
                 table.shapes.len() - 1
@@ -237,6 +238,8 @@ impl Locked {
                 updates_gres_type: release.updates_gres_type,
                 binds_on_every_socket: release.binds_on_every_socket,
                 miscounts_least_loaded: release.miscounts_least_loaded,
+                plans_only_own_tasks: release.plans_only_own_tasks,
+                fills_tasks_per_node: release.fills_tasks_per_node,
             },
             priority_weights: weights
                 .into_iter()

@@ -63,6 +63,8 @@ struct bursar_settings bursar_settings(void)
 			.prefers_layout_to_hint = SINCE(25, 11),
 			.binds_on_every_socket = SINCE(25, 11),
 			.miscounts_least_loaded = SINCE(25, 11),
+			.plans_only_own_tasks = SINCE(25, 11),
+			.fills_tasks_per_node = SINCE(25, 5),
 			.adds_cpus_for_new_tasks = SINCE(23, 2),
 			.keeps_last_mail_type = SINCE(25, 5),
 			.updates_gres_type = SINCE(23, 2),
@@ -222,8 +224,8 @@ static int find_gpus(void *item, void *found)
 	return 0;
 }
 
-/* How many sockets have a GPU bound to them. It is 0 unless each GPU is bound to the cores of one socket. */
-static uint64_t gpu_sockets(const node_record_t *node)
+/* It has a bit for each socket that has a GPU bound to it. It is 0 unless each GPU is bound to the cores of one socket. */
+static uint64_t gpu_socket_mask(const node_record_t *node)
 {
 	const gres_node_state_t *gpus = NULL;
 	uint64_t sockets = 0;
@@ -238,7 +240,7 @@ static uint64_t gpu_sockets(const node_record_t *node)
 			return 0;
 		sockets |= UINT64_C(1) << first / node->cores % 64;
 	}
-	return __builtin_popcountll(sockets);
+	return sockets;
 }
 
 /* Slurm schedules by what is configured, whatever a node reports. */
@@ -254,13 +256,13 @@ static struct bursar_node describe_node(const node_record_t *node, int index)
 		.name = node->name,
 		.cpus = cpus,
 		.specialised_cpus = config->cpus - cpus,
-		.specialised_cores = node->node_spec_bitmap && node->tpc ? (config->cpus - cpus) / node->tpc : 0,
+		.specialised_list = node->node_spec_bitmap ? node->cpu_spec_list : NULL,
 		.threads_per_core = node->tpc,
 		.sockets = config->tot_sockets,
 		.memory_mb = config->real_memory - specialised_memory,
 		.specialised_memory_mb = specialised_memory,
 		.disk_mb = config->tmp_disk,
-		.gpu_sockets = gpu_sockets(node),
+		.gpu_socket_mask = gpu_socket_mask(node),
 		.gres = node->gres ? node->gres : config->gres,
 		.features = node->features,
 	};
