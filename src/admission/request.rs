@@ -179,6 +179,7 @@ struct Placer<'a, 'j> {
     default_time: Option<TimeLimit>,
     partitions: &'j [&'a Partition],
     keeps_min_nodes: bool,
+    placements: u64,
 }
 
 impl<'a> Admission<'a> {
@@ -301,6 +302,7 @@ impl<'a> Placer<'a, '_> {
             lifts_min_nodes: qos.is_some_and(|qos| qos.lifts_min_nodes),
             lifts_max_nodes: qos.is_some_and(|qos| qos.lifts_max_nodes),
             keeps_min_nodes: self.keeps_min_nodes,
+            placements: self.placements,
         };
         let hourly_price = |resources: &Resources| {
             let Some(tariff) = policy.tariffs.partition(name) else { return 0 };
@@ -360,6 +362,7 @@ impl<'a> Request<'a> {
         let keeps_min_nodes = rights.as_deref().and_then(Rights::first_qos).is_some_and(|qos| qos.lifts_min_nodes)
             && admission.behaviour().always_lifts_min_nodes;
         let choice = NodeChoice::of(job, admission.cluster);
+        let all_qos = rights.as_deref().map_or(&[][..], |rights| &rights.qos);
         let placer = Placer {
             admission,
             job,
@@ -368,8 +371,8 @@ impl<'a> Request<'a> {
             default_time,
             partitions: &partitions,
             keeps_min_nodes,
+            placements: (names.len() * all_qos.len().max(1)) as u64,
         };
-        let all_qos = rights.as_deref().map_or(&[][..], |rights| &rights.qos);
         let mut placements = SmallVec::new();
         for name in names {
             for at in 0..all_qos.len().max(1) {

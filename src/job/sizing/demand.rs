@@ -4,8 +4,6 @@
 //! sbatch or from a job's record has been through some of them already.
 
 use super::SizingContext;
-use super::capacity::Capacity;
-use super::portion::{Pass, Portion, Progress};
 use crate::job::{
     Behaviour, Count, Grain, GresCounts, Name, NodeShape, Partition, Submission, Text, folded, gres_kind, is_gres_of,
     spelling,
@@ -73,7 +71,7 @@ pub struct Demand<'a> {
     /// The latest releases have a way of their own for a job that may have only one node.
     pub is_tried_on_one_node: bool,
     /// The nodes that Slurm may give beyond those that were asked for.
-    extra_nodes: u64,
+    pub extra_nodes: u64,
     pub tasks: Option<u64>,
     pub tasks_per_node: Option<u64>,
     pub tasks_per_socket: Option<u64>,
@@ -91,7 +89,7 @@ pub struct Demand<'a> {
     /// It is 0 if the job has no GPUs, or if they come without CPUs.
     pub cpus_per_gpu: u64,
     /// It is the value of `--cpus-per-gpu`, or 0.
-    given_cpus_per_gpu: u64,
+    pub given_cpus_per_gpu: u64,
     /// Slurm works out the job's least CPUs by this. It keeps the default of the first partition that it tries.
     pub least_cpus_per_gpu: u64,
     pub mb_per_gpu: u64,
@@ -524,7 +522,7 @@ impl<'a> Demand<'a> {
 
     /// Slurm picks the nodes of each count as if they alone had to have the GRES of the whole job. So several counts may
     /// bring this many nodes.
-    fn most_nodes_of_counts(&self, context: &SizingContext<'_>) -> u64 {
+    pub fn most_nodes_of_counts(&self, context: &SizingContext<'_>) -> u64 {
         let choice = context.choice;
         if choice.counts < 2 {
             return 0;
@@ -553,89 +551,6 @@ impl<'a> Demand<'a> {
         let on_nodes = context.shapes.iter().map(|shape| shape.gres_count(&gres.name) / for_task);
         let fewest = on_nodes.filter(|tasks| *tasks > 0).min();
         fewest.map_or(0, |each| counted.saturating_add(tasks.saturating_sub(counted).div_ceil(each)))
-    }
-
-    /// The same request as Slurm may also come to see it, since it keeps some state from one try to the next.
-    pub fn variants(&self, context: &SizingContext<'_>) -> Vec<Self> {
-        let mut all = vec![self.clone()];
-        let mut vary = |change: &dyn Fn(&mut Self)| {
-            all.extend_from_within(..);
-            let half = all.len() / 2;
-            for demand in &mut all[half..] {
-                change(demand);
-            }
-        };
-        // Slurm sees that a socket is not whole only on a node that has had no job of the partition.
-        if self.partition.grain == Grain::Socket
-            && context.shapes.iter().any(|shape| !shape.specialised_by_socket.is_empty())
-        {
-            vary(&|demand| demand.takes_broken_sockets = true);
-        }
-        // Older releases cut down all the nodes of one weight as they choose the first.
-        let may_be_cut = !self.gres.is_empty() || self.wanted_nodes(context) > 1;
-        if self.partition.takes_least_loaded && !self.behaviour.miscounts_least_loaded && may_be_cut {
-            vary(&|demand| demand.first_cut = Some(FirstCut::Cpus));
-        }
-        // Later releases cut down only the cores. The GPUs of a socket that is left without a core no longer count.
-        let spans_sockets = self.gpus().next().is_some() && context.shapes.iter().any(|shape| shape.gpu_sockets() > 1);
-        if self.partition.takes_least_loaded && self.behaviour.gives_gpus_their_cpus && spans_sockets {
-            vary(&|demand| demand.first_cut = Some(FirstCut::Cores));
-        }
-        if self.partition.takes_least_loaded && self.behaviour.miscounts_least_loaded && context.shapes.len() > 1 {
-            let counted_cpus = |shape: &NodeShape| {
-                let node = Capacity::of(self, shape)?;
-                let most = |pass| Portion::most_of(self, &node, &Progress::none(self), pass);
-                Some(most(Pass::First).or_else(|| most(Pass::Second)).map_or(node.cpus, |most| most.counted_cpus))
-            };
-            let fewest = context.shapes.iter().filter_map(counted_cpus).min();
-            vary(&|demand| demand.first_counted_cpus = fewest);
-        }
-        // Once Slurm has picked the nodes of a constraint's counts, they are the job's least, and share its CPUs.
-        let mut least = self.min_nodes;
-        for picked in [context.choice.counted + context.choice.named, self.most_nodes_of_counts(context)] {
-            if context.choice.counted > 0 && self.max_nodes.is_none() && picked > least {
-                least = picked;
-                vary(&|demand| {
-                    demand.extra_nodes = demand.extra_nodes.saturating_sub(picked - demand.min_nodes);
-                    (demand.min_nodes, demand.min_cpus) = (picked, demand.min_cpus.max(picked));
-                });
-            }
-        }
-        if context.choice.counted > 0 && self.has_gres_per_job() {
-            let picked = self.most_nodes_of_counts(context).max(context.choice.counted + context.choice.named);
-            vary(&|demand| demand.picked_nodes = picked);
-        }
-        // Slurm takes named and picked nodes first, wherever they are in the node table.
-        let has_first_nodes = context.choice.named + context.choice.counted > 0;
-        let rounds_cpus_up = matches!(self.partition.grain, Grain::Core | Grain::Socket) && !self.is_exclusive;
-        if has_first_nodes && rounds_cpus_up && self.most_nodes(context) > context.choice.named {
-            vary(&|demand| demand.deals_in_reverse = true);
-        }
-        // Later releases offer the nodes of a spread job equal shares of its CPUs, unless other options need more.
-        if self.job.flag(Count::Spread) && self.behaviour.spreads_over_weights && rounds_cpus_up {
-            vary(&|demand| demand.deals_evenly = true);
-        }
-        // Once Slurm has tried a job on an exclusive partition, the job is exclusive on its other partitions too.
-        if !self.is_exclusive && context.list.iter().any(|other| other.exclusive) {
-            vary(&|demand| demand.is_exclusive = true);
-        }
-        if context.list.len() > 1 && self.gpus().next().is_some() && self.partition.grain != Grain::Node {
-            // Slurm drops the default memory by the DefMemPerGPU of the partition that it tried before this one.
-            let has_default = |other: &&Partition| other.default_mb_per_gpu.is_some();
-            let is_by_default = !self.gives_memory() && self.job[Text::MemoryPerGres].is_none();
-            if is_by_default && context.list.iter().any(|other| has_default(other) != (self.mb_per_gpu > 0)) {
-                let other = if self.mb_per_gpu > 0 { self.memory_without_gpus } else { Memory::WholeNode };
-                vary(&|demand| demand.memory = other);
-            }
-            let defaults = || context.list.iter().map(|other| other.default_cpus_per_gpu.unwrap_or(0));
-            if self.given_cpus_per_gpu == 0 && !self.job.flag(Count::CpusPerTask) {
-                let mut ends = [defaults().min(), defaults().max()].into_iter().flatten();
-                while let Some(cpus) = ends.find(|cpus| *cpus != self.cpus_per_gpu) {
-                    vary(&|demand| demand.least_cpus_per_gpu = cpus);
-                }
-            }
-        }
-        all.split_off(1)
     }
 
     /// The job takes this many nodes if it can, even if fewer would do.

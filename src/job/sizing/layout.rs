@@ -2,6 +2,8 @@
 //!
 //! Nodes that get the same are handled together, so the work does not grow with the size of the job.
 
+use std::ptr;
+
 use smallvec::SmallVec;
 
 use super::capacity::{Capacity, PLENTY};
@@ -42,6 +44,9 @@ pub struct Layout<'a> {
     pub nodes: u64,
 }
 
+/// The nodes could not hold the job. These were taken, and have the CPUs that Slurm has cut them down to.
+pub struct Shortage<'a>(Vec<Supply<'a>>);
+
 /// How many nodes a job is after, and in which pass.
 #[derive(Clone, Copy)]
 pub struct Goal {
@@ -64,6 +69,25 @@ pub fn last_passing(mut first: u64, mut last: u64, mut test: impl FnMut(u64) -> 
     first
 }
 
+impl<'a> Shortage<'a> {
+    /// The named nodes and the others, with the CPUs that a second pass finds. `None` means that no node was cut down.
+    pub fn leaves(&self, named: &[Supply<'a>], others: &[Supply<'a>]) -> Option<[Vec<Supply<'a>>; 2]> {
+        let mut taken = self.0.iter().peekable();
+        let as_left = |supplies: &[Supply<'a>]| {
+            let mut left = Vec::new();
+            for mut rest in supplies.iter().copied() {
+                while let Some(some) = taken.next_if(|some| ptr::eq(some.node, rest.node) && some.count <= rest.count) {
+                    left.push(*some);
+                    rest.count -= some.count;
+                }
+                left.push(rest);
+            }
+            left
+        };
+        self.0.iter().any(|some| some.cpus != some.node.cpus).then(|| [named, others].map(as_left))
+    }
+}
+
 impl Share<'_> {
     /// The CPUs that the job uses on each node, before Slurm rounds them up to cores or sockets.
     pub fn cpus(&self, demand: &Demand<'_>) -> u64 {
@@ -83,31 +107,22 @@ impl Share<'_> {
 }
 
 impl<'a> Layout<'a> {
-    /// Takes the named nodes, and then nodes from each supply in turn. `None` means that they cannot hold the job.
-    pub fn new(demand: &'a Demand<'a>, goal: Goal, named: &[Supply<'a>], others: &[Supply<'a>]) -> Option<Self> {
+    /// Takes the named nodes, and then nodes from each supply in turn.
+    pub fn new(
+        demand: &'a Demand<'a>,
+        goal: Goal,
+        named: &[Supply<'a>],
+        others: &[Supply<'a>],
+    ) -> Result<Self, Shortage<'a>> {
         let mut layout = Self { demand, shares: SmallVec::new(), nodes: 0 };
-        if goal.pass != Pass::AfterCuts {
-            return layout.take_all(goal, named, others).then(|| layout.with_tasks());
+        if layout.take_all(goal, named, others) {
+            return Ok(layout.with_tasks());
         }
-        if layout.take_all(Goal { pass: Pass::First, ..goal }, named, others) {
-            return Some(layout.with_tasks());
-        }
-        let mut taken = layout.shares.iter().peekable();
-        let mut as_left = |supplies: &[Supply<'a>]| {
-            let mut left = Vec::new();
-            for mut supply in supplies.iter().copied() {
-                while let Some(share) =
-                    taken.next_if(|share| std::ptr::eq(share.node, supply.node) && share.nodes <= supply.count)
-                {
-                    let cpus = if share.portion.is_cut { share.portion.offered_cpus } else { supply.cpus };
-                    left.push(Supply { count: share.nodes, cpus, ..supply });
-                    supply.count -= share.nodes;
-                }
-                left.push(supply);
-            }
-            left
+        let as_left = |share: &Share<'a>| match share.portion.is_cut {
+            true => Supply { node: share.node, count: share.nodes, cpus: share.portion.offered_cpus },
+            false => Supply::of(share.node, share.nodes),
         };
-        Self::new(demand, Goal { pass: Pass::Second, ..goal }, &as_left(named), &as_left(others))
+        Err(Shortage(layout.shares.iter().map(as_left).collect()))
     }
 
     /// Returns whether the nodes hold the job.
@@ -207,9 +222,12 @@ impl<'a> Layout<'a> {
     fn with_tasks(mut self) -> Self {
         let demand = self.demand;
         let plane = demand.given(Count::PlaneSize).filter(|_| demand.places_every_task());
-        // Planes may leave the last nodes without a task. That costs more only where whole sockets are allocated.
-        let first_tasks = u64::from(plane.is_none() || demand.partition.grain != Grain::Socket);
-        let mut left = self.tasks_to_place().saturating_sub(first_tasks * self.nodes);
+        let tasks = self.tasks_to_place();
+        // Planes or too few tasks may leave the last nodes without one. That costs more only where whole sockets are
+        // allocated, and filled one after another.
+        let leaves_nodes = (plane.is_some() || tasks < self.nodes) && demand.fills_sockets();
+        let first_tasks = u64::from(!leaves_nodes || demand.partition.grain != Grain::Socket);
+        let mut left = tasks.saturating_sub(first_tasks * self.nodes);
         for share in &mut self.shares {
             share.tasks = first_tasks;
         }
@@ -221,6 +239,10 @@ impl<'a> Layout<'a> {
             self.shares.reverse();
         }
         self.shares.sort_by_key(|share| share.node.shape.nodes.first());
+        if first_tasks == 0 && plane.is_none() {
+            self.deal(left, |_| 1);
+            return self;
+        }
         let each = demand.cpus_per_task;
         let room_by_cpus = |share: &Share<'_>| {
             let most = match plane {

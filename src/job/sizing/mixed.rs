@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use smallvec::SmallVec;
 
-use super::layout::{Goal, Layout, Supply, last_passing};
+use super::layout::{Goal, Supply, last_passing};
 use super::portion::{Portion, Progress};
 use super::search::Search;
 use super::totals::totals;
@@ -33,7 +33,7 @@ pub fn search(search: &mut Search<'_>, required: &[Supply<'_>], kinds: &[Supply<
     let unbounded = Goal { most: goal.most.max(u32::MAX.into()), ..goal };
     let mut alone: SmallVec<[Alone; 4]> = SmallVec::new();
     for kind in kinds {
-        let layout = Layout::new(demand, unbounded, &[], &[Supply { count: u64::MAX, ..*kind }]);
+        let layout = search.lay_out(unbounded, &[], &[Supply { count: u64::MAX, ..*kind }]);
         let resources = layout.map(|layout| totals(demand, &layout, search.dearest.price)).unwrap_or_default();
         alone.push(Alone { price: (search.dearest.price)(&resources), resources });
     }
@@ -68,7 +68,7 @@ pub fn search(search: &mut Search<'_>, required: &[Supply<'_>], kinds: &[Supply<
 
     let named: u64 = required.iter().map(|supply| supply.count).sum();
     // The job takes up to `first` nodes in `order`, and any more in the order `then`.
-    let lay_out = |order: &[usize], first: u64, then: &[usize]| {
+    let in_order = |order: &[usize], first: u64, then: &[usize]| {
         let mut left: SmallVec<[u64; 8]> = kinds.iter().map(|kind| kind.count).collect();
         let mut supplies: SmallVec<[_; 8]> = SmallVec::new();
         let mut quota = first;
@@ -80,43 +80,45 @@ pub fn search(search: &mut Search<'_>, required: &[Supply<'_>], kinds: &[Supply<
         for &at in then {
             supplies.push(Supply { count: std::mem::take(&mut left[at]), ..kinds[at] });
         }
-        Layout::new(demand, goal, required, &supplies)
+        supplies
     };
     // Returns the nodes that the job takes besides the named ones. `None` means that the first nodes are too small.
     let try_order = |search: &mut Search<'_>, order: &[usize]| {
-        let Some(layout) = lay_out(order, u64::MAX, &[]) else {
+        let Some(nodes) = search.consider(goal, required, &in_order(order, u64::MAX, &[])) else {
             // The job gets as many of the small nodes as larger nodes can make up for.
+            let most = kinds.iter().map(|kind| kind.count).fold(0, u64::saturating_add).min(goal.most);
             for larger in [&most_cpus, &most_gres] {
-                let first = last_passing(0, goal.most, |first| lay_out(order, first, larger).is_some());
-                search.consider_any(lay_out(order, first, larger));
+                let holds_job = |first| search.lay_out(goal, required, &in_order(order, first, larger)).is_ok();
+                let first = last_passing(0, most, holds_job);
+                search.consider(goal, required, &in_order(order, first, larger));
             }
             return None;
         };
-        search.consider(&layout);
         // A job that stops when it has enough may end on a node that is far larger than it needs.
-        if layout.nodes > goal.wanted.max(named) {
+        if nodes > goal.wanted.max(named) {
             for last in dearest.iter().take(MIXED_KINDS) {
-                search.consider_any(lay_out(order, layout.nodes - named - 1, &[*last]));
+                search.consider(goal, required, &in_order(order, nodes - named - 1, &[*last]));
             }
         }
-        Some(layout.nodes.saturating_sub(named))
+        Some(nodes.saturating_sub(named))
     };
     let (mut most_nodes, mut has_small_nodes) = (0, false);
     for (index, order) in orders.iter().enumerate() {
-        if !orders[..index].contains(order) {
+        let has_enough = index > 0 && search.is_spent() && search.dearest.resources.is_some();
+        if !has_enough && !orders[..index].contains(order) {
             let nodes = try_order(search, order);
             has_small_nodes |= nodes.is_none();
             most_nodes = most_nodes.max(nodes.unwrap_or(goal.wanted.saturating_sub(named)));
         }
     }
-    if demand.is_exclusive && most_nodes <= goal.wanted && !has_small_nodes {
+    if search.is_spent() || (demand.is_exclusive && most_nodes <= goal.wanted && !has_small_nodes) {
         return;
     }
 
     // What a shared node gives depends on the nodes that are taken before it, and weights can put the kinds in any order.
     let few = &dearest[..dearest.len().min(MIXED_KINDS)];
     for_each_order(&mut dearest.clone(), few.len(), &mut |order| {
-        if !orders.iter().any(|tried| tried[..] == *order) {
+        if !search.is_spent() && !orders.iter().any(|tried| tried[..] == *order) {
             try_order(search, order);
         }
     });
@@ -125,13 +127,18 @@ pub fn search(search: &mut Search<'_>, required: &[Supply<'_>], kinds: &[Supply<
         return;
     }
     for_each_mix(&mut few.iter().map(|at| kinds[*at]).collect::<SmallVec<[_; 4]>>(), 0, most_nodes, &mut |mix| {
-        search.consider_any(Layout::new(demand, goal, required, mix));
+        if !search.is_spent() {
+            search.consider(goal, required, mix);
+        }
     });
     // Any kind may also come before a dearer one.
     for (one, other) in few.iter().flat_map(|one| few.iter().map(move |other| (*one, *other))) {
         let then: Order = [other].into_iter().chain(dearest.iter().copied()).collect();
         for first in (1..most_nodes.min(kinds[one].count + 1)).filter(|_| one != other) {
-            search.consider_any(lay_out(&[one], first, &then));
+            if search.is_spent() {
+                return;
+            }
+            search.consider(goal, required, &in_order(&[one], first, &then));
         }
     }
 }

@@ -16,6 +16,7 @@ mod portion;
 mod search;
 mod sockets;
 mod totals;
+mod variants;
 
 use std::sync::LazyLock;
 
@@ -25,6 +26,10 @@ pub use choice::NodeChoice;
 use dearest::Price;
 use demand::Demand;
 use search::{Found, Search};
+use variants::Variants;
+
+/// The placements of one request share this many layouts, which bounds the time of a hook.
+const MOST_LAYOUTS: u64 = 8000;
 
 /// Where a job is sized.
 #[derive(Clone, Copy)]
@@ -41,6 +46,8 @@ pub struct SizingContext<'a> {
     pub lifts_max_nodes: bool,
     /// Slurm does not raise the job to `MinNodes` as it is submitted.
     pub keeps_min_nodes: bool,
+    /// How many pairs of a partition and a QOS the request is sized for.
+    pub placements: u64,
 }
 
 /// A partition of which nothing is known.
@@ -57,6 +64,7 @@ impl Default for SizingContext<'_> {
             lifts_min_nodes: false,
             lifts_max_nodes: false,
             keeps_min_nodes: false,
+            placements: 1,
         }
     }
 }
@@ -92,15 +100,22 @@ impl Sizing {
         let ignores_gres = context.partition.ignores_gres || (context.partition.shares_gres && demand.is_exclusive);
         let without_gres = |all: &Resources| price(&Resources { gres: GresCounts::default(), ..*all });
         let price = if ignores_gres { &without_gres } else { price };
-        let Found { mut resources, kinds, unfit } = Search::run(&demand, context, price);
-        for variant in demand.variants(context) {
-            let mut found = Search::run(&variant, context, price);
+        // The request as it stands may have half of the layouts. Its variants share what it leaves.
+        let (variants, mut left) = (Variants::of(&demand, context), MOST_LAYOUTS / context.placements);
+        let Found { mut resources, kinds, unfit, layouts } = Search::run(&demand, context, price, left / 2);
+        left = left.saturating_sub(layouts);
+        for (variant, to_come) in variants.iter().zip((1..=variants.count()).rev()) {
+            let mut found = Search::run(&variant, context, price, left / to_come);
+            left = left.saturating_sub(found.layouts);
             let is_free_of_gres = context.partition.shares_gres && variant.is_exclusive;
             if is_free_of_gres {
                 found.resources.gres = GresCounts::default();
             }
             if found.unfit.is_none() && price(&found.resources) > price(&resources) {
                 resources = found.resources;
+            }
+            if left == 0 {
+                break;
             }
         }
         let unrecorded_gres = ignores_gres.then(|| std::mem::take(&mut resources.gres));
@@ -423,6 +438,32 @@ mod tests {
         // This is what 24.11 and 26.05 gave.
         let options = "--exclusive --overcommit --hint=memory_bound --gpus=a100:3";
         assert_eq!(dearest(options, &partition, &|all| all.cpus.into()), [42, 3]);
+    }
+
+    #[test]
+    fn the_search_is_bounded_however_many_variants_a_request_has() {
+        let kinds = [[2, 16, 2], [4, 8, 1], [2, 8, 2], [2, 32, 1], [2, 24, 1], [2, 12, 2]];
+        let mut partition = of_kinds(&kinds.map(|cores| (20, cores, "gpu:a100:4")));
+        (partition.takes_least_loaded, partition.default_cpus_per_gpu) = (true, Some(2));
+        for shape in &mut partition.shapes {
+            (shape.gpu_socket_mask, shape.weights) = (0b11, 1);
+        }
+        let exclusive = Partition { exclusive: true, default_mb_per_gpu: Some(1000), ..Partition::default() };
+        let job = &sbatch::from_line("-N1-8 -n8 --gpus=8 -C [a*1&b*1] --spread-job").unwrap()[0];
+        let (shapes, choice, list) = (&partition.shapes, &NodeChoice::of(job, None), &[&partition, &exclusive]);
+        for placements in [2, 4096] {
+            let context =
+                SizingContext { partition: &partition, shapes, choice, list, placements, ..Default::default() };
+            assert!(Variants::of(&Demand::new(job, &context), &context).count() > 200);
+            let prices = std::cell::Cell::new(0);
+            let price = |all: &Resources| {
+                prices.set(prices.get() + 1);
+                all.cpus.into()
+            };
+            // The exclusive job gets at least its eight nodes of 64 CPUs.
+            assert!(Sizing::of(job, &context, &price).resources.cpus >= 8 * 64);
+            assert!(prices.get() < MOST_LAYOUTS / placements + 200, "{} of {placements}", prices.get());
+        }
     }
 
     #[test]

@@ -14,8 +14,6 @@ use crate::job::{Count, Grain, NodeShape};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pass {
     First,
-    /// The second pass, on nodes that have only the CPUs that a failed first pass cut them down to.
-    AfterCuts,
     Second,
 }
 
@@ -192,10 +190,11 @@ impl GresFilter<'_> {
 
     /// Slurm takes the sockets with the most cores, until their GRES is enough.
     fn choose_sockets(&mut self, gres: &GresDemand, has: &NodeGres, most: u64, cpus_for_each: u64) -> Chosen {
-        if has.by_socket.is_empty() {
-            return Chosen { sockets: BySocket::even(self.cores.len() as u64, 1), count: has.count };
-        }
         let is_strict = self.is_bound() || self.pass == Pass::First;
+        if has.by_socket.is_empty() {
+            let sockets = self.cores.iter().map(|cores| u64::from(*cores > 0 || !is_strict)).collect();
+            return Chosen { sockets, count: has.count };
+        }
         let least_cores = self.demand.cpus_of(self.tasks.least).div_ceil(self.threads());
         let enough = if gres.per_node > 0 { most.min(gres.per_node) } else { most };
         let mut order: SmallVec<[usize; 4]> = (0..self.cores.len()).collect();

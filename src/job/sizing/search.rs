@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::capacity::Capacity;
 use super::dearest::{Dearest, Price};
 use super::demand::Demand;
-use super::layout::{Goal, Layout, Supply};
+use super::layout::{Goal, Layout, Shortage, Supply};
 use super::portion::Pass;
 use super::totals::totals;
 use super::{NodeChoice, SizingContext, Unfit, bounds, mixed};
@@ -16,22 +16,56 @@ pub struct Found {
     /// How many kinds of node could serve. `None` means that the job's choice leaves no node.
     pub kinds: Option<usize>,
     pub unfit: Option<Unfit>,
+    /// How many were tried.
+    pub layouts: u64,
 }
 
 pub struct Search<'a> {
     pub demand: &'a Demand<'a>,
     pub dearest: Dearest<'a>,
+    layouts: u64,
+    /// Past this many layouts, only the likeliest are tried.
+    most_layouts: u64,
+    /// The job has GRES that Slurm treats differently in its second pass.
+    passes_differ: bool,
+    has_failed: bool,
 }
 
 impl Search<'_> {
-    pub fn consider(&mut self, layout: &Layout<'_>) {
-        self.dearest.consider(totals(self.demand, layout, self.dearest.price));
+    pub fn is_spent(&self) -> bool {
+        self.layouts >= self.most_layouts
     }
 
-    pub fn consider_any(&mut self, layout: Option<Layout<'_>>) {
-        if let Some(layout) = &layout {
-            self.consider(layout);
+    /// Lays the job out on nodes that it need not be able to get.
+    pub fn lay_out<'l>(
+        &mut self,
+        goal: Goal,
+        named: &[Supply<'l>],
+        others: &[Supply<'l>],
+    ) -> Result<Layout<'l>, Shortage<'l>>
+    where
+        Self: 'l,
+    {
+        let layout = Layout::new(self.demand, goal, named, others);
+        self.layouts += 1;
+        self.has_failed |= layout.is_err();
+        layout
+    }
+
+    /// Prices the job on these nodes. Returns how many it takes. `None` means that they do not hold it in this pass.
+    pub fn consider(&mut self, goal: Goal, named: &[Supply<'_>], others: &[Supply<'_>]) -> Option<u64> {
+        match self.lay_out(goal, named, others) {
+            Ok(layout) => {
+                self.dearest.consider(totals(self.demand, &layout, self.dearest.price));
+                return Some(layout.nodes);
+            }
+            Err(shortage) if goal.pass == Pass::First && self.passes_differ => {
+                let [named, others] = shortage.leaves(named, others)?;
+                self.consider(Goal { pass: Pass::Second, ..goal }, &named, &others);
+            }
+            Err(_) => {}
         }
+        None
     }
 
     /// A range of nodes is searched at both ends.
@@ -43,14 +77,14 @@ impl Search<'_> {
             if kinds.len() > 1 {
                 mixed::search(self, required, kinds, goal);
             } else {
-                self.consider_any(Layout::new(demand, goal, required, kinds));
+                self.consider(goal, required, kinds);
             }
         }
         // `--prefer`, a weight or other jobs may leave it fewer nodes, whose cores or sockets can come to more.
         for wanted in (demand.min_nodes.saturating_add(1)..top).take(mixed::FEW_NODES as usize) {
             let mut kinds: SmallVec<[_; 4]> = kinds.into();
-            for _ in 0..kinds.len() {
-                self.consider_any(Layout::new(demand, Goal { wanted, most, pass }, required, &kinds));
+            for _ in 0..if self.is_spent() { 1 } else { kinds.len() } {
+                self.consider(Goal { wanted, most, pass }, required, &kinds);
                 kinds.rotate_left(1);
             }
         }
@@ -81,7 +115,6 @@ impl Search<'_> {
         context: &SizingContext<'_>,
         choice: &NodeChoice,
     ) -> Option<usize> {
-        let demand = self.demand;
         let (mut required, mut kinds) = (SmallVec::<[Supply<'_>; 1]>::new(), SmallVec::<[Supply<'_>; 4]>::new());
         let (mut all_named, mut all_allowed, mut serving) = (0, 0_u64, 0);
         for (shape, node) in context.shapes.iter().zip(nodes) {
@@ -101,12 +134,8 @@ impl Search<'_> {
         }
         self.in_pass(&required, &kinds, context, Pass::First);
         // Among several kinds of node, the first pass may fail on those that Slurm tries first.
-        let passes_differ = !demand.gres.is_empty() && context.shapes.iter().any(|shape| shape.gpu_sockets() > 0)
-            || demand.gres.iter().any(|gres| demand.estimated_cpus_for_each(gres).is_some());
-        for pass in [Pass::AfterCuts, Pass::Second] {
-            if passes_differ && (self.dearest.resources.is_none() || context.shapes.len() > 1) {
-                self.in_pass(&required, &kinds, context, pass);
-            }
+        if self.passes_differ && self.has_failed && (self.dearest.resources.is_none() || context.shapes.len() > 1) {
+            self.in_pass(&required, &kinds, context, Pass::Second);
         }
         Some(serving)
     }
@@ -117,7 +146,7 @@ impl Search<'_> {
         let shapes = if context.shapes.is_empty() { &unknown } else { context.shapes };
         let goal = Goal { wanted: demand.wanted_nodes(context), most: u64::MAX, pass: Pass::Second };
         let on = |search: &mut Self, node: &Capacity<'_>| {
-            search.consider_any(Layout::new(demand, goal, &[], &[Supply::of(node, u64::MAX)]));
+            search.consider(goal, &[], &[Supply::of(node, u64::MAX)]);
         };
         for node in shapes.iter().filter_map(|shape| Capacity::of(demand, shape)) {
             on(self, &node);
@@ -130,8 +159,11 @@ impl Search<'_> {
     }
 
     /// Finds the dearest allocation, or a size for a job that gets none as things stand.
-    pub fn run(demand: &Demand<'_>, context: &SizingContext<'_>, price: Price<'_>) -> Found {
-        let mut search = Search { demand, dearest: Dearest::by(price) };
+    pub fn run(demand: &Demand<'_>, context: &SizingContext<'_>, price: Price<'_>, most_layouts: u64) -> Found {
+        let passes_differ = !demand.gres.is_empty() && context.shapes.iter().any(|shape| shape.gpu_sockets() > 0)
+            || demand.gres.iter().any(|gres| demand.estimated_cpus_for_each(gres).is_some());
+        let dearest = Dearest::by(price);
+        let mut search = Search { demand, dearest, layouts: 0, most_layouts, passes_differ, has_failed: false };
         let kinds = search.on_chosen_nodes(context, context.choice);
         if search.dearest.resources.is_none() && !context.choice.is_open() {
             // Features and reservations can change while the job waits.
@@ -144,6 +176,6 @@ impl Search<'_> {
                 bounds::unfit(demand, context)
             }
         };
-        Found { resources: search.dearest.resources.unwrap_or_default(), kinds, unfit }
+        Found { resources: search.dearest.resources.unwrap_or_default(), kinds, unfit, layouts: search.layouts }
     }
 }

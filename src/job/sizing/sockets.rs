@@ -82,10 +82,16 @@ impl BySocket {
     }
 }
 
+impl Demand<'_> {
+    /// Whether the job's cores fill one socket before the next.
+    pub fn fills_sockets(&self) -> bool {
+        self.job[Count::FillsSockets].map_or(self.partition.fills_sockets, |fills| fills > 0)
+    }
+}
+
 /// The cores that a job gets of `free`, for `cpus` of which each core gives `threads`.
 pub fn cores_taken(demand: &Demand<'_>, free: &BySocket, cpus: u64, threads: u64) -> BySocket {
-    let fills = demand.job[Count::FillsSockets].map_or(demand.partition.fills_sockets, |fills| fills > 0);
-    if fills || demand.partition.grain == Grain::Cpu {
+    if demand.fills_sockets() || demand.partition.grain == Grain::Cpu {
         return from_fewest_sockets(free, demand.cores_for(cpus, threads));
     }
     if let Some(tasks) = demand.tasks_per_socket {

@@ -16,6 +16,8 @@ use crate::plugin::state::PluginState;
 
 /// So many jobs are read or changed each time that Slurm's lock is taken.
 const JOBS_PER_LOCK: usize = 500;
+/// Some jobs take long to price, so the lock is also given back after this time.
+const LONGEST_READING: Duration = Duration::from_millis(5);
 /// A move is a whole update of Slurm's, which takes much longer than a park.
 const MOVES_PER_LOCK: usize = 50;
 /// After so many jobs, hooks that wait for the plugin's state get their turn.
@@ -105,11 +107,16 @@ impl<'a, C: Controller> Pass<'a, C> {
                 changed.push(digest);
             }
         })?;
-        for some in changed.chunks(JOBS_PER_LOCK) {
+        let mut changed = changed.into_iter();
+        while changed.len() > 0 {
             self.reading(|slurm, state| {
                 with(state, |state| {
-                    for digest in some {
-                        state.read_changed_job(slurm, *digest);
+                    let began = Instant::now();
+                    for digest in changed.by_ref().take(JOBS_PER_LOCK) {
+                        state.read_changed_job(slurm, digest);
+                        if began.elapsed() > LONGEST_READING {
+                            break;
+                        }
                     }
                 })
             })?;

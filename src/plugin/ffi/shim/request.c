@@ -93,8 +93,11 @@ static const char *given_per_gres(const char *list)
 /* Later releases work out a count of tasks for the fewest nodes, which must not pass for one that the user gave. */
 static void forget_derived_tasks(uint64_t flags, uint64_t *counts)
 {
-	if (!(flags & JOB_NTASKS_SET) && counts[BURSAR_MIN_NODES] != BURSAR_UNSET &&
-	    counts[BURSAR_TASKS] == counts[BURSAR_MIN_NODES] * (counts[BURSAR_TASKS_PER_NODE] == BURSAR_UNSET ? 1 : counts[BURSAR_TASKS_PER_NODE]))
+	uint64_t nodes = counts[BURSAR_MIN_NODES], each = counts[BURSAR_TASKS_PER_NODE];
+
+	if ((flags & JOB_NTASKS_SET) || (nodes == BURSAR_UNSET && each == BURSAR_UNSET))
+		return;
+	if (counts[BURSAR_TASKS] == (nodes == BURSAR_UNSET ? 1 : nodes) * (each == BURSAR_UNSET ? 1 : each))
 		counts[BURSAR_TASKS] = BURSAR_UNSET;
 }
 
