@@ -23,6 +23,7 @@ mod years;
 const BENCHMARKS: &[(&str, fn())] = &[
     ("hook", controller::hook),
     ("mixed", controller::mixed_hook),
+    ("search", controller::search::run),
     ("queue", controller::queue),
     ("ledger", ledger::run),
     ("years", years::run),

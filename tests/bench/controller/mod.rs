@@ -1,6 +1,7 @@
 //! What bursar costs a real slurmctld. Each variant has a controller of its own, and they take turns in every round.
 
 pub mod rig;
+pub mod search;
 
 use std::os::unix::net::UnixDatagram;
 use std::thread::sleep;

@@ -27,18 +27,19 @@ pub fn policy_with(grants: usize, rules: &str) -> String {
 
 impl Rig {
     pub fn start(policy: &str, conf: &str) -> Self {
-        Self::start_on(NODES, policy, conf, include_str!("job_submit.lua"))
+        Self::start_on(&Setup { conf, ..Setup::default() }, policy, include_str!("job_submit.lua"))
     }
 
     pub fn start_mixed(policy: &str, conf: &str) -> Self {
-        Self::start_on(&format!("{NODES}{MIXED_NODES}"), policy, conf, include_str!("mixed.lua"))
+        let nodes = &format!("{NODES}{MIXED_NODES}");
+        Self::start_on(&Setup { conf, nodes, ..Setup::default() }, policy, include_str!("mixed.lua"))
     }
 
-    fn start_on(nodes: &str, policy: &str, conf: &str, lua: &str) -> Self {
+    pub fn start_on(setup: &Setup<'_>, policy: &str, lua: &str) -> Self {
         let accounts: String = (1..=ACCOUNTS).map(|number| format!("p{number},")).chain(["poor1".into()]).collect();
         // Slurm's own pace of scheduling, and not the tests' hurried one.
-        let conf = &format!("{conf}\nSchedulerParameters=batch_sched_delay=3");
-        let cluster = Cluster::prepare(policy, &Setup { conf, nodes, accounts: &accounts, ..Setup::default() });
+        let conf = &format!("{}\nSchedulerParameters=batch_sched_delay=3", setup.conf);
+        let cluster = Cluster::prepare(policy, &Setup { conf, accounts: &accounts, ..*setup });
         if !policy.is_empty() {
             cluster.bursar("check").exits(0);
         }
