@@ -56,6 +56,12 @@ pub struct Goal {
     pub pass: Pass,
 }
 
+impl Goal {
+    fn needs_node(&self, demand: &Demand<'_>, progress: &Progress) -> bool {
+        progress.nodes < self.most && (progress.nodes < self.wanted || !progress.has_cpus_and_gres(demand))
+    }
+}
+
 /// The last number from `first` to `last` that passes `test`. The first passes, and none passes after one has failed.
 pub fn last_passing(mut first: u64, mut last: u64, mut test: impl FnMut(u64) -> bool) -> u64 {
     while first < last {
@@ -138,7 +144,10 @@ impl<'a> Layout<'a> {
             return false;
         }
         let start = progress.clone();
-        for supply in others {
+        for supply in others.iter().filter(|supply| supply.count > 0) {
+            if !goal.needs_node(demand, &progress) {
+                break;
+            }
             // Slurm works out what all these nodes could give before it takes one. With LLN, it does so again for each.
             let node = supply.node;
             let Some(at_start) = offer(supply, &start) else { continue };
@@ -174,9 +183,7 @@ impl<'a> Layout<'a> {
         most: impl Fn(&Progress) -> Option<Portion>,
     ) {
         let (demand, Supply { node, count: mut available, .. }) = (self.demand, supply);
-        let is_needed = |progress: &Progress| {
-            progress.nodes < goal.most && (progress.nodes < goal.wanted || !progress.has_cpus_and_gres(demand))
-        };
+        let is_needed = |progress: &Progress| goal.needs_node(demand, progress);
         let portion_at = |progress: &Progress| most(progress)?.as_taken(demand, node, progress, goal.wanted);
         while available > 0 && is_needed(progress) && self.shares.len() < MOST_SHARES {
             let Some(portion) = portion_at(progress) else { return };

@@ -2,7 +2,7 @@
 //!
 //! A [`Demand`] is the request as the scheduler sees it. Each kind of node offers it a `Capacity`. A `Layout` takes
 //! a `Portion` of each node and places tasks as idle Slurm does, and `totals` adds it up. Where several layouts can
-//! occur, the dearest counts.
+//! occur, the dearest counts. So it does among the `Variants` of a request.
 
 mod bounds;
 mod capacity;

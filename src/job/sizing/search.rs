@@ -36,7 +36,7 @@ impl Search<'_> {
         self.layouts >= self.most_layouts
     }
 
-    /// Lays the job out on nodes that it need not be able to get.
+    /// Tries a layout without pricing it, so the nodes may be more than the job could get.
     pub fn lay_out<'l>(
         &mut self,
         goal: Goal,
@@ -83,7 +83,8 @@ impl Search<'_> {
         // `--prefer`, a weight or other jobs may leave it fewer nodes, whose cores or sockets can come to more.
         for wanted in (demand.min_nodes.saturating_add(1)..top).take(mixed::FEW_NODES as usize) {
             let mut kinds: SmallVec<[_; 4]> = kinds.into();
-            for _ in 0..if self.is_spent() { 1 } else { kinds.len() } {
+            let orders = if self.is_spent() { 1 } else { kinds.len() };
+            for _ in 0..orders {
                 self.consider(Goal { wanted, most, pass }, required, &kinds);
                 kinds.rotate_left(1);
             }
