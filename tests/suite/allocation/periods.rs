@@ -189,8 +189,8 @@ every = 'month'
 carry_over = 50
 ";
 
-const DEFAULT: &str =
-    "[[grant]]\naccount = '*'\npool = 'cpu'\nstart = 2020-01-01\nend = 2099-12-31\nbudget = 100\nevery = 'year'\n";
+/// It has one period, since a job on real Slurm begins a day later and must not fall into the next.
+const DEFAULT: &str = "[[grant]]\naccount = '*'\npool = 'cpu'\nstart = 2020-01-01\nend = 2099-12-31\nbudget = 100\n";
 
 scenarios! {
     both a_cap_for_everybody_binds_each_user_who_has_none_of_their_own_in_the_pool("", [COURSE]) "

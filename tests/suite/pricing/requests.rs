@@ -10,7 +10,7 @@ pub struct Request {
     pub has_one_price: bool,
     /// Slurm may make the job exclusive on all its partitions as it is submitted. That leaves fewer placements to hold for.
     pub may_turn_exclusive: bool,
-    /// It gives no time or `--time=0`, and no deadline, and one of its partitions has no `MaxTime`.
+    /// It gives no time or `--time=0`, and no deadline. One of its partitions has no `MaxTime`, or one of its QOS lifts it.
     pub may_be_unlimited: bool,
 }
 
@@ -41,11 +41,13 @@ impl Request {
             || last("--time-min=").or(last("--deadline=")).is_some();
         let may_turn_exclusive =
             partitions.len() > 1 && (site.is_linear || partitions.iter().any(|partition| partition.is_exclusive));
+        let lifts_max_time = last("--time=") == Some("0")
+            && last("--qos=").is_some_and(|list| list.contains(',') && list.contains("long"));
         // With --time-min, the backfill scheduler gives a limit, but the main scheduler gives none.
         let may_be_unlimited = (partitions.len() > 1 || last("--time-min=").is_some())
             && last("--time=").is_none_or(|time| time == "0")
             && last("--deadline=").is_none()
-            && partitions.iter().any(|partition| !partition.has_max_time);
+            && (lifts_max_time || partitions.iter().any(|partition| !partition.has_max_time));
         let quoted = options.iter().map(|option| format!("'{option}'"));
         Self {
             options: quoted.collect::<Vec<_>>().join(" "),
