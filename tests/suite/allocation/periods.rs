@@ -218,6 +218,13 @@ scenarios! {
         queue  | three |                  | None
     "
 
+    stub each_period_of_a_default_grant_pays_for_the_jobs_that_begin_in_it("", [DEFAULT, "every = 'year'\n"]) "
+        submit | now   | -A a -n60 -t 60                     |
+        submit | next  | -A a -n60 -t 60 --begin=@2027-01-01 |
+        submit | more  | -A a -n60 -t 60 --begin=@2026-12-31 | refused: held 60
+        submit | later | -A a -n60 -t 60 --begin=@2027-12-31 | refused: on 2027-12-31, when it begins & held 60
+    "
+
     stub a_job_that_begins_in_a_later_grant_is_judged_against_it("", [THIS_YEAR_AND_NEXT]) "
         submit | now   | -A b -t 60                        | refused: has not started & --begin=2026-09-01
         submit | early | -A b -t 60 --begin=@2026-08-31    | refused: has not started
