@@ -211,7 +211,8 @@ fn random_updates_by_every_kind_of_caller_leave_a_parked_job_like_its_twin() {
         "update job JOB Priority=0 TimeMin=9999",
         "update job JOB TimeLimit=N OverSubscribe=yes",
     ];
-    let mut twins = Twins::start("", &[]);
+    // An expired grant has no site factor, and a user may only lower a priority. This keeps both twins above any N00.
+    let mut twins = Twins::start("PriorityWeightPartition=100000", &[]);
     for seed in seeds(1) {
         let mut random = seeded(seed);
         twins.limit("a", false);
