@@ -83,8 +83,10 @@ impl Twins {
     fn fields(&self, job: &str) -> BTreeMap<String, String> {
         let shown = self.cluster.root(&format!("scontrol -o show job {job}"));
         let pairs = shown.split(' ').filter_map(|word| word.split_once('='));
+        // A running job keeps the site factor that its grant had when Slurm last worked out its priority.
+        let is_paced = |key: &str, value: &str| key == "Priority" && value != "0" && shown.contains("JobState=RUNNING");
         let is_compared = |(key, value): &(&str, &str)| {
-            COMPARED.contains(key)
+            (COMPARED.contains(key) && !is_paced(key, value))
                 || (*key == "Reason" && LASTING_REASONS.iter().any(|reason| value.starts_with(reason)))
         };
         pairs.filter(is_compared).map(|(key, value)| (key.into(), value.into())).collect()
