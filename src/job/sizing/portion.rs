@@ -193,7 +193,8 @@ impl GresFilter<'_> {
         let is_strict = self.is_bound() || self.pass == Pass::First;
         if has.by_socket.is_empty() {
             let sockets = self.cores.iter().map(|cores| u64::from(*cores > 0 || !is_strict)).collect();
-            return Chosen { sockets, count: has.count };
+            // Older releases plan tasks for all the GPUs, even if the node has memory for fewer.
+            return Chosen { sockets, count: self.node.shape.gres_count(&gres.name) };
         }
         let least_cores = self.demand.cpus_of(self.tasks.least).div_ceil(self.threads());
         let enough = if gres.per_node > 0 { most.min(gres.per_node) } else { most };

@@ -144,6 +144,15 @@ const BY_CORE: &[Corner] = &[
         is_upper_bound: false,
     },
     Corner {
+        name: "a node gives GPUs to more tasks than DefMemPerGPU has memory for",
+        release: 2205,
+        hardware: TWO_SOCKETS,
+        partitions: &["MaxMemPerCPU=2000 DefMemPerGPU=32000"],
+        options: "-n4 --gpus-per-task=1 --mem=6000",
+        got: [6, 12_000, 6, 2],
+        is_upper_bound: false,
+    },
+    Corner {
         name: "enforced binding takes a core of each socket",
         release: 2605,
         hardware: TWO_SOCKETS,
